@@ -1,0 +1,37 @@
+"""Where the lab keeps things, and the rule that slow things are built once."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parents[2]
+CACHE = Path(os.environ.get("TORCHYARD_CACHE", "/var/cache/torchyard"))
+RUNTIME = Path("/run/torchyard-lab")
+
+
+def say(text):
+    print(f"lab: {text}", file=sys.stderr, flush=True)
+
+
+def sh(*argv, **options):
+    """Run a command and return its output. A failure shows all that it printed."""
+    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, check=False, **options)
+    if done.returncode:
+        raise RuntimeError(f"{' '.join(map(str, argv))} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def cached(name, recipe, build):
+    """Return the folder that build(folder) filled. A new recipe builds it again."""
+    folder = CACHE / f"{name}-{hashlib.sha256(repr(recipe).encode()).hexdigest()[:12]}"
+    marker = folder / ".complete"
+    if not marker.exists():
+        say(f"building {name} (once)")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        build(folder)
+        marker.touch()
+    return folder

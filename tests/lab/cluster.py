@@ -1,0 +1,94 @@
+"""The lab as a whole: an upstream registry, a head for Torchyard's registry, nodes, and their inventory."""
+
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+
+import yaml
+
+from . import daemon, images, machines, tools
+from .cache import CHECKOUT, say
+
+FOLDER = CHECKOUT / ".lab"
+UPSTREAM = f"{machines.REGISTRY_ADDRESSES['upstream']}:5000"
+UPSTREAM_HOSTS = ("docker.io", "nvcr.io", "vault.habana.ai", "ghcr.io")
+# Every one holds the CPU build of PyTorch. Only the names and the environment are the vendors'.
+STOCK = {
+    "pytorch/pytorch:latest": {},
+    "nvidia/pytorch:23.12-py3": {"CUDA_VERSION": "12.3.2.001", "TORCH_CUDA_ARCH_LIST": "6.0 7.0 7.5 8.0 8.6 9.0+PTX"},
+    "rocm/pytorch:latest": {"PYTORCH_ROCM_ARCH": "gfx908;gfx90a;gfx942"},
+    "gaudi-docker/1.19.0/ubuntu22.04/habanalabs/pytorch-installer-2.5.1:latest": {},
+}
+
+
+def build():
+    """Build what needs the outside network. All of it is cached."""
+    for version in tools.NERDCTL_MODULES:
+        tools.nerdctl(version)
+    tools.oldest_ansible()
+    machines.credentials()
+    images.base_layer()
+    images.torch_layer()
+    daemon.start()
+    machines.image()
+
+
+def publish(name, layers, **image):
+    """Put an image in the upstream registry. Returns {architecture: manifest digest}."""
+    return images.push(f"{UPSTREAM}/{name}", layers, options=["--dest-cert-dir", machines.credentials() / "trust"], **image)
+
+
+def publish_torch(name, files=None, version="current", **image):
+    layers = [images.base_layer(), images.torch_layer(version), images.files_layer({"etc/image": name, **(files or {})})]
+    return publish(name, layers, cmd=["python3"], **image)
+
+
+def publish_tiny(name, files=None, **image):
+    """An image with a shell and no PyTorch, for tests that verify nothing."""
+    return publish(name, [images.base_layer(), images.files_layer({"etc/image": name, **(files or {})})], **image)
+
+
+def write_inventory(path, nodes, head=None, variables=None):
+    """nodes and head are Machines."""
+    upstream = {"address": UPSTREAM, "ca_file": str(machines.credentials() / "trust/ca.crt")}
+    groups = {"kube_node": nodes, "pytorch_registry_server": [head] if head else []}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(yaml.safe_dump({"all": {
+        "children": {group: {"hosts": {m.name: {"ansible_host": m.address} for m in members}} for group, members in groups.items()},
+        "vars": {
+            "ansible_user": "root",
+            "ansible_python_interpreter": "/usr/bin/python3",
+            "ansible_ssh_private_key_file": str(machines.credentials() / "ssh_key"),
+            "ansible_ssh_common_args": "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR",
+            "pytorch_upstreams": {host: dict(upstream) for host in UPSTREAM_HOSTS},
+            **(variables or {}),
+        },
+    }}, sort_keys=False))  # fmt: skip
+    return path
+
+
+def clear():
+    for container in daemon.client().containers.list(all=True):
+        container.remove(force=True, v=True)
+
+
+def up(count):
+    """Start a fresh cluster in place of any earlier one. node2 runs the older nerdctl."""
+    clear()
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    machines.create_network()
+    say(f"starting upstream, head and {count} nodes")
+    machines.start_registry("upstream")
+    with ThreadPoolExecutor(4) as pool:
+        head = pool.submit(machines.boot, "head", engine=None)
+        nodes = [pool.submit(machines.boot, f"node{n}", nerdctl="1.7.7" if n == 2 else "2.0.3") for n in range(1, count + 1)]
+        for name, env in STOCK.items():
+            publish_torch(name, env=env)
+    write_inventory(FOLDER / "inventory", [node.result() for node in nodes], head.result())
+    say("ready; try: tests/lab/run ansible-playbook pytorch.yml -i .lab/inventory")
+
+
+def down():
+    if daemon.pid():
+        clear()
+        daemon.stop()
+    shutil.rmtree(FOLDER, ignore_errors=True)

@@ -1,0 +1,147 @@
+"""The lab's machines: Docker containers that boot systemd, and plain registries."""
+
+import io
+import json
+import shlex
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import docker
+
+from . import daemon, node_image, tools
+from .cache import CACHE, cached, sh
+
+NETWORK = "lab"
+REGISTRY_ADDRESSES = {"upstream": "10.213.0.2", "site": "10.213.0.3"}
+
+
+def credentials():
+    """An ssh key, and one self-signed certificate for the lab's plain registries."""
+
+    def build(folder):
+        sh("ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-C", "lab", "-f", folder / "ssh_key")
+        names = ",".join(f"IP:{address}" for address in REGISTRY_ADDRESSES.values())
+        (folder / "trust").mkdir()
+        sh("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", "-days", "3650", "-subj", "/CN=Torchyard lab",
+           "-addext", f"subjectAltName={names}", "-keyout", folder / "tls.key", "-out", folder / "trust/ca.crt")  # fmt: skip
+
+    return cached("credentials", REGISTRY_ADDRESSES, build)
+
+
+def image():
+    archive = node_image.root_archive()
+    client, tag = daemon.client(), f"torchyard-lab:{archive.parent.name}"
+    if not client.images.list(tag):
+        client.api.import_image_from_file(str(archive), *tag.split(":"))
+    return tag
+
+
+def create_network():
+    client = daemon.client()
+    if not client.networks.list([NETWORK]):
+        pool = docker.types.IPAMPool(subnet="10.213.0.0/16", iprange="10.213.4.0/22", gateway="10.213.0.1")
+        client.networks.create(NETWORK, internal=True, ipam=docker.types.IPAMConfig(pool_configs=[pool]))
+
+
+@dataclass
+class Output:
+    rc: int
+    text: str
+
+
+class Machine:
+    def __init__(self, name):
+        self.name = name
+        self.container = daemon.client().containers.get(name)
+
+    @property
+    def address(self):
+        self.container.reload()
+        return self.container.attrs["NetworkSettings"]["Networks"][NETWORK]["IPAddress"]
+
+    def run(self, script, user="root"):
+        rc, output = self.container.exec_run(["bash", "-c", script], user=user)
+        return Output(rc, output.decode(errors="replace"))
+
+    def sh(self, script, user="root"):
+        done = self.run(script, user)
+        if done.rc:
+            raise RuntimeError(f"{self.name}: {script} exited {done.rc}:\n{done.text}")
+        return done.text
+
+    def copy_in(self, source, destination):
+        packed = io.BytesIO()
+        with tarfile.open(fileobj=packed, mode="w") as archive:
+            archive.add(source, destination.lstrip("/"))
+        self.container.put_archive("/", packed.getvalue())
+
+    def write(self, path, text, mode="644"):
+        self.sh(f"printf %s {shlex.quote(text)} | install -D -m {mode} /dev/stdin {shlex.quote(path)}")
+
+    def install(self, *packages):
+        self.sh(f"apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -yqq --no-install-recommends {' '.join(packages)}")
+
+    def remove(self):
+        self.container.remove(force=True, v=True)
+
+
+def remove(name):
+    for container in daemon.client().containers.list(all=True, filters={"name": f"^{name}$"}):
+        container.remove(force=True, v=True)
+
+
+def boot(name, engine="nerdctl", nerdctl="2.0.3"):
+    """Start a machine. engine is nerdctl, podman, docker or None."""
+    remove(name)
+    binds = [f"{CACHE}:{CACHE}:ro"]
+    if engine == "nerdctl":
+        binds.append(f"{tools.nerdctl(nerdctl)}:/usr/local/bin/nerdctl:ro")
+    api = daemon.client().api
+    # Not "privileged": that asks for CAP_SYS_RESOURCE, which some build machines lack.
+    host_config = api.create_host_config(
+        binds=binds, network_mode=NETWORK, cgroupns="private", tmpfs={"/run": "exec", "/run/lock": ""},
+        cap_add=["SYS_ADMIN", "NET_ADMIN", "SYS_PTRACE", "SYS_NICE", "DAC_READ_SEARCH"],
+        security_opt=["seccomp=unconfined", "apparmor=unconfined"], device_cgroup_rules=["a *:* rwm"],
+    )  # fmt: skip
+    host_config.update(MaskedPaths=[], ReadonlyPaths=[])
+    stores = ["/var/lib/containerd", "/var/lib/containers", "/var/lib/docker"]
+    api.create_container(image(), ["/sbin/lab-init"], name=name, hostname=name, host_config=host_config,
+                         environment={"container": "docker"}, volumes=stores, stop_signal="SIGRTMIN+3")  # fmt: skip
+    api.start(name)
+    machine = Machine(name)
+    daemon.wait_for(f"{name} to boot", lambda: machine.run("systemctl is-active ssh containerd | grep -vx active").rc == 1)
+    key = Path(f"{credentials()}/ssh_key.pub").read_text()
+    for home in ("/root", "/home/deploy"):
+        machine.write(f"{home}/.ssh/authorized_keys", key)
+    if engine == "podman":
+        machine.install("podman")
+    if engine == "docker":
+        machine.write("/etc/docker/daemon.json", json.dumps({"iptables": False, "exec-opts": ["native.cgroupdriver=cgroupfs"]}))
+        machine.install("docker.io")
+    return machine
+
+
+def start_registry(name, tls=True, htpasswd=None):
+    """Start a plain Distribution registry on port 5000, standing for one that Torchyard does not own."""
+    remove(name)
+    config = {"version": 0.1, "storage": {"filesystem": {"rootdirectory": "/data"}}, "http": {"addr": ":5000"}}
+    if tls:
+        config["http"]["tls"] = {"certificate": "/lab/trust/ca.crt", "key": "/lab/tls.key"}
+    if htpasswd:
+        config["auth"] = {"htpasswd": {"realm": name, "path": "/htpasswd"}}
+    api = daemon.client().api
+    api.create_container(
+        image(), ["sh", "-c", f'echo "$0" >/config.yml; echo "$1" >/htpasswd; exec {node_image.REGISTRY_BINARY} serve /config.yml',
+                  json.dumps(config), htpasswd or ""],
+        name=name, volumes=["/data"], stop_signal="SIGKILL",
+        host_config=api.create_host_config(binds=[f"{credentials()}:/lab:ro"], network_mode=NETWORK),
+        networking_config=api.create_networking_config({NETWORK: api.create_endpoint_config(ipv4_address=REGISTRY_ADDRESSES[name])}),
+    )  # fmt: skip
+    return resume_registry(Machine(name))
+
+
+def resume_registry(machine):
+    machine.container.start()
+    daemon.wait_for(f"{machine.name} to listen", lambda: machine.run("exec 3<>/dev/tcp/127.0.0.1/5000").rc == 0)
+    return machine

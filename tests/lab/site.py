@@ -1,0 +1,117 @@
+"""Runs playbooks against lab machines as an admin would, and reads what came of it."""
+
+import json
+import os
+import re
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from . import cluster, hardware, machines
+from .cache import CHECKOUT
+
+KEEPER = f"{cluster.UPSTREAM}/lab/keeper:1"
+RESET = f"""
+systemctl start containerd
+rm -rf /etc/nerdctl /etc/containerd/certs.d /etc/cdi /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run /var/lib/kubelet
+for space in $(ctr namespaces list -q); do
+    nerdctl -n $space ps -aq | xargs -r nerdctl -n $space rm -f
+    ctr -n $space images list -q | grep -vxF {KEEPER} | xargs -r ctr -n $space images remove
+done
+"""
+
+
+def each(action, nodes):
+    with ThreadPoolExecutor(8) as pool:
+        return list(pool.map(action, nodes))
+
+
+def keep_torch(nodes):
+    """An image that Torchyard does not know holds PyTorch's layers, so that they outlast reset()."""
+    cluster.publish_torch("lab/keeper:1")
+    each(lambda node: node.sh(f"nerdctl --insecure-registry pull --quiet {KEEPER}"), nodes)
+
+
+def reset(nodes):
+    each(lambda node: node.sh(hardware.UNPLUG + RESET), nodes)
+    machines.resume_registry(machines.Machine("upstream"))
+
+
+def image_names(node, namespace="default"):
+    return set(node.sh(f"ctr -n {namespace} images list -q").split()) - {KEEPER}
+
+
+def fetched(machine, since=0):
+    """The digests of the blobs that a plain registry has served, after the first `since`."""
+    return re.findall(r'"GET /v2/\S+/blobs/(sha256:\w+) HTTP', machine.container.logs(stderr=False).decode())[since:]
+
+
+@dataclass
+class Run:
+    rc: int
+    output: str
+    nodes: dict
+
+    @property
+    def text(self):
+        """The output without its line wrapping."""
+        return " ".join(self.output.split())
+
+    @property
+    def changed(self):
+        return sum(map(int, re.findall(r" changed=(\d+) ", self.output)))
+
+    @property
+    def statuses(self):
+        return {name: node["status"] for name, node in self.nodes.items()}
+
+    def codes(self, name):
+        return [problem["code"] for problem in self.nodes[name]["problems"]]
+
+
+class Site:
+    def __init__(self, folder, nodes, head):
+        self.folder, self.nodes, self.head = folder, list(nodes), head
+        self.upstream = machines.Machine("upstream")
+        self.variables = {}
+        self.lock = folder / ".torchyard/lock.json"
+        self.report = folder / "pytorch-report"
+        self.ansible = "ansible-playbook"
+        self.env = {"ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg")}
+        self._booted = []
+
+    def boot(self, name, **options):
+        self._booted.append(name)
+        return machines.boot(name, **options)
+
+    def registry(self, **options):
+        self._booted.append("site")
+        return machines.start_registry("site", **options)
+
+    def close(self):
+        for name in self._booted:
+            machines.remove(name)
+
+    def use_tiny(self, name, **image):
+        """Deploy an image without PyTorch, for tests that are not about verification."""
+        self.variables.update(pytorch_images={"cpu": name}, pytorch_verify_level="none")
+        return cluster.publish_tiny(name, **image)
+
+    def start(self, playbook, *arguments, **variables):
+        inventory = cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, self.variables)
+        path = CHECKOUT / f"playbooks/{playbook}.yml"
+        argv = [self.ansible, path if path.exists() else playbook, "-i", inventory, "-e", json.dumps(variables), *arguments]
+        return subprocess.Popen(argv, cwd=self.folder, env={**os.environ, **self.env}, stdin=subprocess.DEVNULL,
+                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True)  # fmt: skip
+
+    def finish(self, process, fails=False):
+        output = process.communicate(timeout=900)[0]
+        print(output)
+        assert (process.returncode != 0) == fails, f"the playbook exited {process.returncode}"
+        assert "Traceback" not in output
+        report = self.report / "report.json"
+        return Run(process.returncode, output, json.loads(report.read_text())["nodes"] if report.exists() else {})
+
+    def play(self, playbook="pytorch", *arguments, fails=False, **variables):
+        """Run a playbook, and assert whether it fails."""
+        return self.finish(self.start(playbook, *arguments, **variables), fails)

@@ -1,0 +1,66 @@
+"""Programs that Debian does not package, installed by name from conda-forge, Go and PyPI."""
+
+import asyncio
+import os
+import re
+import shutil
+
+from .cache import CACHE, cached, sh
+
+NERDCTL_MODULES = {
+    "2.0.3": "github.com/containerd/nerdctl/v2",
+    "1.7.7": "github.com/containerd/nerdctl",
+}
+
+
+def micromamba():
+    def build(folder):
+        import rattler
+
+        async def install():
+            records = await rattler.solve(["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect())
+            await rattler.install(records, folder, show_progress=False)
+
+        asyncio.run(install())
+
+    return shutil.which("micromamba") or cached("micromamba", 1, build) / "bin/micromamba"
+
+
+def conda_create(prefix, specs, *options):
+    sh(micromamba(), "create", "--yes", "--quiet", "--no-rc", "--root-prefix", CACHE / "mamba", "--prefix", prefix,
+       "--override-channels", "--channel", "conda-forge", *options, *specs)  # fmt: skip
+
+
+def conda_env(name, specs, pip=()):
+    def build(folder):
+        conda_create(folder / "env", specs)
+        if pip:
+            sh(folder / "env/bin/python", "-m", "pip", "install", "--quiet", *pip)
+
+    return cached(name, (specs, pip), build) / "env"
+
+
+def go():
+    found = shutil.which("go")
+    version = found and re.search(r"go1\.(\d+)", sh(found, "version"))
+    if version and int(version[1]) >= 23:
+        return found
+    return conda_env("go", ["go-nocgo>=1.23"]) / "bin/go"
+
+
+def nerdctl(version):
+    module = NERDCTL_MODULES[version]
+
+    def build(folder):
+        # Pinned in a go.mod, because "go install name@version" also wants the module's list of versions,
+        # which not every Go proxy serves. nerdctl learns its own version from the linker.
+        (folder / "go.mod").write_text(f"module lab\n\ngo 1.23\n\nrequire {module} v{version}\n")
+        sh(go(), "install", "-mod=mod", f"-ldflags=-s -w -X {module}/pkg/version.Version=v{version}", f"{module}/cmd/nerdctl",
+           cwd=folder, env={**os.environ, "GOBIN": str(folder), "CGO_ENABLED": "0"})  # fmt: skip
+
+    return cached(f"nerdctl-{version}", module, build) / "nerdctl"
+
+
+def oldest_ansible():
+    """The oldest ansible-core that the collection supports, with a Python of its own so that it runs in a node too."""
+    return conda_env("ansible-2.16", ["python=3.11", "pip"], pip=("ansible-core==2.16.*",))
