@@ -1,0 +1,25 @@
+---
+namespace: torchyard
+name: cluster
+version: 1.0.0
+readme: README.md
+authors:
+  - Torchyard maintainers
+description: Put the right PyTorch on every node of a mixed, air-gapped cluster, and prove that every accelerator computes.
+license:
+  - GPL-3.0-or-later
+tags: [infrastructure, linux, hpc, pytorch, gpu, containers]
+repository: https://example.org/torchyard/cluster
+build_ignore:
+  - .*
+  - "*.tar.gz"
+  - "*/__pycache__"
+  - Makefile
+  - ansible.cfg
+  - collections
+  - extensions
+  - inventory
+  - pyproject.toml
+  - pytorch-report
+  - pytorch.yml
+  - tests

@@ -1,0 +1,77 @@
+"""A machine's /sys, /proc and /dev, read through a prefix, and its vendor tools."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import _command
+
+
+@dataclass(frozen=True)
+class PciFunction:
+    address: str
+    vendor_id: str
+    device_id: str
+    class_id: str
+    driver: str | None
+
+
+def pci_address(text: str | None) -> str | None:
+    """An address as sysfs spells it. nvidia-smi uses capitals and an eight-digit domain."""
+    found = re.search(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", (text or "").lower())
+    return f"{int(found[1], 16):04x}:{found[2]}" if found else None
+
+
+@dataclass(frozen=True)
+class Host:
+    sysroot: str = "/"
+    timeout: float = 30
+
+    def path(self, path: str) -> Path:
+        return Path(self.sysroot, path.lstrip("/"))
+
+    def exists(self, path: str) -> bool:
+        return os.path.exists(self.path(path))
+
+    def read(self, path: str) -> str:
+        """Empty where the file is absent or refuses: sysfs does both."""
+        try:
+            return self.path(path).read_text(errors="replace").strip()
+        except OSError:
+            return ""
+
+    def names(self, folder: str, pattern: str = ".*") -> list[str]:
+        """A folder's entries, with 2 before 10."""
+        try:
+            found = [name for name in os.listdir(self.path(folder)) if re.fullmatch(pattern, name)]
+        except OSError:
+            return []
+        return sorted(found, key=lambda name: (len(name), name))
+
+    def link(self, path: str) -> str:
+        try:
+            return os.readlink(self.path(path))
+        except OSError:
+            return ""
+
+    def groups(self, paths: list[str]) -> dict[str, int]:
+        """The owning group of each device file that exists."""
+        return {path: self.path(path).stat().st_gid for path in paths if self.exists(path)}
+
+    def tool(self, name: str, *arguments: str) -> _command.Outcome | None:
+        """None if the tool is not installed."""
+        path = _command.which(name)
+        return _command.run([path, *arguments], self.timeout) if path else None
+
+    def pci_functions(self) -> list[PciFunction]:
+        """Without the SR-IOV functions that this host derives from its own cards. A guest's are cards to it."""
+        functions = []
+        for address in sorted(self.names("/sys/bus/pci/devices")):
+            folder = f"/sys/bus/pci/devices/{address}"
+            if not self.link(f"{folder}/physfn"):
+                vendor, device, kind = (self.read(f"{folder}/{name}").lower()[2:6] for name in ("vendor", "device", "class"))
+                functions.append(PciFunction(address, vendor, device, kind, os.path.basename(self.link(f"{folder}/driver")) or None))
+        return functions

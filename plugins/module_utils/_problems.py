@@ -1,0 +1,298 @@
+"""Every problem that Torchyard reports. docs/troubleshooting.md is generated from this table."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ._records import Record
+
+ERROR, WARNING = "error", "warning"
+
+# topic -> code -> (usual severity, what it means, what to do)
+TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
+    "Settings and stored files": {
+        "bad_setting": (ERROR, "A setting has a value that cannot be used.", "Correct the setting; docs/variables.md lists them all."),
+        "bad_file": (
+            ERROR,
+            "A file that Torchyard keeps is damaged or cannot be written.",
+            "Restore or repair the file that the message names.",
+        ),
+        "newer_format": (ERROR, "A file was written by a later release.", "Upgrade the torchyard.cluster collection."),
+    },
+    "Reaching a host": {
+        "unreachable": (ERROR, "Ansible could not connect.", "Check that the host is up and that ssh to it works, then run again."),
+        "step_failed": (
+            ERROR,
+            "A step could not run on the host.",
+            "Check that the host has Python 3.9 or later and that become gives root; -vvv shows more.",
+        ),
+        "package_failed": (ERROR, "An OS package could not be installed.", "Add a repository that has the package, or install it by hand."),
+    },
+    "Hardware and drivers": {
+        "no_driver": (
+            WARNING,
+            "Cards are present, but none is bound to its vendor's driver.",
+            "Install or load the vendor's driver, or set pytorch_vendor=cpu for this node.",
+        ),
+        "accelerator_gone": (
+            ERROR,
+            "An accelerator that worked before has lost its driver or left the bus.",
+            "Restore the driver or the cards. If the change is meant, set pytorch_vendor for this node.",
+        ),
+        "device_unbound": (
+            ERROR,
+            "One card is not bound to the vendor's driver, while others are.",
+            "Bind the card to the vendor's driver, or list its address in pytorch_ignore_devices.",
+        ),
+        "device_lost": (
+            ERROR,
+            "A card is on the PCI bus, but the driver cannot use it.",
+            "Look for the card's address in dmesg, then reset the card or power-cycle the node.",
+        ),
+        "driver_mismatch": (
+            ERROR,
+            "The loaded kernel module and the driver's libraries differ in version.",
+            "Reboot the node so that the module that matches the libraries is loaded.",
+        ),
+        "fabric_not_ready": (ERROR, "The NVLink fabric is not up.", "Start nvidia-fabricmanager, at the same version as the driver."),
+        "mig_no_instances": (
+            ERROR,
+            "MIG is enabled on a card that has no instances.",
+            "Create instances (nvidia-smi mig -cgi PROFILE -C) or turn MIG off (nvidia-smi -mig 0).",
+        ),
+        "vgpu_unlicensed": (
+            WARNING,
+            "A vGPU has no licence, so the driver will slow it down.",
+            "Check nvidia-gridd and the licence server.",
+        ),
+        "tool_timeout": (
+            ERROR,
+            "The vendor's tool hung, which a stuck card or driver causes.",
+            "Look in dmesg and reboot the node. If the tool is merely slow, raise pytorch_detect_timeout.",
+        ),
+        "tool_failed": (
+            ERROR,
+            "The vendor's tool could not reach the driver.",
+            "Run the tool on the node, look in dmesg, and reload the driver.",
+        ),
+        "tool_unusable": (
+            WARNING,
+            "The vendor's tool is missing, or printed a format that is not known.",
+            "Put the tool that belongs to the driver on root's PATH. Until then only the probe judges the cards.",
+        ),
+        "mixed_vendors": (
+            WARNING,
+            "A node has cards from several vendors, and only one vendor's are used.",
+            "Set pytorch_vendor for this node to choose, which also ends this warning.",
+        ),
+        "devices_undetected": (
+            WARNING,
+            "pytorch_vendor names a vendor whose cards were not found.",
+            "Remove pytorch_vendor unless detection is wrong. Only the first device is tested.",
+        ),
+        "device_node_missing": (ERROR, "A device file is absent on the node.", "Load the driver and check its udev rules."),
+    },
+    "Container engine": {
+        "engine_missing": (ERROR, "No container engine is installed.", "Install nerdctl with containerd, or podman, or Docker."),
+        "engine_stopped": (ERROR, "The engine is installed but does not answer.", "Start the engine's service."),
+        "engine_too_old": (
+            ERROR,
+            "The engine lacks flags that are needed.",
+            "Upgrade to nerdctl 1.7, podman 4.1 or Docker 20.10, or later.",
+        ),
+        "engine_failed": (
+            ERROR,
+            "The engine refused a command, for a reason that is not known.",
+            "The message has the engine's own words; its service's journal may have more.",
+        ),
+        "toolkit_missing": (
+            ERROR,
+            "The NVIDIA Container Toolkit was not found.",
+            "Install nvidia-container-toolkit, or set pytorch_install_nvidia_toolkit=true.",
+        ),
+        "cdi_missing": (
+            ERROR,
+            "The engine needs a CDI spec for the GPUs and has none that it can use.",
+            "Run nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml, or set pytorch_install_nvidia_toolkit=true.",
+        ),
+        "cdi_stale": (
+            ERROR,
+            "The CDI spec names files or devices that are gone.",
+            "Generate the spec again with nvidia-ctk cdi generate, or set pytorch_install_nvidia_toolkit=true.",
+        ),
+        "image_unprotected": (WARNING, "kubelet may garbage-collect the image.", "Put containerd's ctr on root's PATH and run again."),
+    },
+    "Image against node": {
+        "no_image": (ERROR, "The catalog has no image for this node.", "Name an image in pytorch_images."),
+        "wrong_platform": (ERROR, "The image is not built for the node's CPU.", "Name an image for this architecture in pytorch_images."),
+        "driver_too_old": (
+            ERROR,
+            "The image's CUDA needs a newer driver.",
+            "Upgrade the driver, or add an image with an older CUDA to pytorch_images.",
+        ),
+        "arch_unsupported": (
+            ERROR,
+            "The image has no code for this GPU, which is too old or too new for it.",
+            "Add an image built for this GPU to pytorch_images.",
+        ),
+        "gaudi_version_mismatch": (
+            ERROR,
+            "A Gaudi image and the driver are from different releases.",
+            "Use the image of the driver's release, or change the driver.",
+        ),
+        "forward_compatibility": (
+            WARNING,
+            "The image runs only through CUDA forward compatibility or PTX compilation.",
+            "Upgrade the driver or the image when you can.",
+        ),
+        "compatibility_unknown": (
+            WARNING,
+            "The image or the node does not say enough to judge the fit beforehand.",
+            "Nothing, if verification passes. A versioned tag usually says more.",
+        ),
+        "disk_full": (
+            ERROR,
+            "There are too few free bytes or inodes for the image.",
+            "Free space there or move the store to a larger file system.",
+        ),
+        "disk_pressure": (ERROR, "The image would push the disk past kubelet's eviction threshold.", "Free space on the engine's store."),
+        "store_in_ram": (ERROR, "The engine's store is in RAM.", "Move the store to a disk, or add store_in_ram to pytorch_ignore_checks."),
+    },
+    "Registries": {
+        "image_not_found": (
+            ERROR,
+            "The registry has no such image.",
+            "Check the name and tag in pytorch_images, and the address in pytorch_upstreams.",
+        ),
+        "image_unsupported": (
+            ERROR,
+            "The name leads to something other than a Linux container image.",
+            "Name a Docker schema 2 or OCI image.",
+        ),
+        "registry_unreachable": (
+            ERROR,
+            "A registry does not answer.",
+            "Check that the registry runs, and that its address and port can be reached from this host.",
+        ),
+        "registry_failed": (
+            ERROR,
+            "Torchyard's registry could not be set up or started.",
+            "See journalctl -u 'torchyard-registry*' on the registry host.",
+        ),
+        "registry_error": (
+            ERROR,
+            "A registry answered with an error of its own.",
+            "Look at the registry's log and free space, then run again.",
+        ),
+        "registry_denied": (
+            ERROR,
+            "A registry refused access, as some also do for an image that does not exist.",
+            "Check the image's name, and the username and password for this registry.",
+        ),
+        "token_expired": (
+            ERROR,
+            "The registry's token ran out during a long upload.",
+            "Run again, which skips finished layers, or lengthen the token's life on the registry.",
+        ),
+        "rate_limited": (
+            ERROR,
+            "The upstream's pull quota is spent.",
+            "Wait for the quota to renew (up to six hours on Docker Hub), or give credentials in pytorch_upstreams.",
+        ),
+        "registry_untrusted": (
+            ERROR,
+            "A registry's certificate was not accepted.",
+            "Give its CA as ca_file, and check its name and this host's clock. TLS settings in containerd's CRI section do not apply to nerdctl.",
+        ),
+        "registry_plain_http": (
+            ERROR,
+            "A registry speaks plain HTTP.",
+            "If that is meant, start its address with http://. Docker also needs it in insecure-registries.",
+        ),
+        "proxy_failed": (
+            ERROR,
+            "The proxy cannot be reached.",
+            "Check the proxy settings. The fault is not in the registry's TLS, whatever the engine suggests.",
+        ),
+        "blob_corrupt": (
+            ERROR,
+            "A layer does not match its digest.",
+            "Check the disk of the registry that served it, delete the blob there, and run again.",
+        ),
+        "copy_failed": (ERROR, "skopeo failed, for a reason that is not known.", "The message has skopeo's own words."),
+        "timed_out": (
+            ERROR,
+            "A transfer or an engine command did not finish in time.",
+            "Check the network and the disk. For a slow transfer, raise pytorch_transfer_timeout.",
+        ),
+    },
+    "Verification": {
+        "not_deployed": (ERROR, "The node has no active image.", "Run pytorch.yml on this node."),
+        "probe_failed": (ERROR, "The probe did not finish, for a reason that is not known.", "The message has the container's last words."),
+        "torch_broken": (ERROR, "The image has no python3 that can import torch.", "Name a working PyTorch image in pytorch_images."),
+        "wrong_build": (
+            ERROR,
+            "The image's PyTorch is not built for this accelerator.",
+            "Name an image for this vendor in pytorch_images.",
+        ),
+        "device_not_visible": (
+            ERROR,
+            "PyTorch in the container does not see the device.",
+            "Check the driver on the node, and the vendor's container toolkit.",
+        ),
+        "device_not_passed": (
+            ERROR,
+            "A device file exists on the node but not in the container.",
+            "Check the engine's configuration for a default runtime or policy that drops devices.",
+        ),
+        "device_permission": (
+            ERROR,
+            "The container's user may not open the device.",
+            "Check the group and mode of the device files, then run again to pick them up.",
+        ),
+        "device_acquire_failed": (
+            ERROR,
+            "A Gaudi card could not be acquired.",
+            "It may be in use, missing from the container, or on a driver from another release than the image. Check all three with hl-smi.",
+        ),
+        "wrong_device": (
+            ERROR,
+            "The probe ran on another device than the one planned.",
+            "Check the image for variables that select devices.",
+        ),
+        "wrong_result": (ERROR, "The device computed a wrong number.", "Take the device out of service and run the vendor's diagnostics."),
+        "device_hung": (
+            ERROR,
+            "The device did not finish in time.",
+            "Look in dmesg and reset the card. If the node is merely slow, raise pytorch_verify_timeout.",
+        ),
+        "device_crashed": (
+            ERROR,
+            "The process that tested the device died.",
+            "Look in dmesg for driver errors and for the out-of-memory killer.",
+        ),
+        "device_busy": (WARNING, "The device is in use or allocated, so it was not tested.", "Run verify.yml when it is free."),
+    },
+}
+CODES = {code: entry for topic in TOPICS.values() for code, entry in topic.items()}
+
+
+def problem(code: str, message: str, remedy: str | None = None, severity: str | None = None) -> Record:
+    usual_severity, _meaning, usual_remedy = CODES[code]
+    return {"code": code, "severity": severity or usual_severity, "message": message, "remedy": remedy or usual_remedy}
+
+
+def errors(problems: Iterable[Record]) -> list[Record]:
+    return [entry for entry in problems if entry["severity"] == ERROR]
+
+
+class Failure(Exception):
+    """A problem that ends the step in hand."""
+
+    def __init__(self, code: str, message: str, remedy: str | None = None) -> None:
+        super().__init__(message)
+        self.problem = problem(code, message, remedy, ERROR)
+
+    @classmethod
+    def of(cls, entry: Record) -> Failure:
+        return cls(entry["code"], entry["message"], entry["remedy"])

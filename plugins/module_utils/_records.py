@@ -1,0 +1,30 @@
+"""The plain data that crosses the stages. Private, like everything in module_utils."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+Record = dict[str, Any]
+
+
+def version_of(text: str | None) -> tuple[int, ...]:
+    """The first dotted number in text. Empty when there is none: unknown is not zero."""
+    found = re.search(r"[0-9]+(?:\.[0-9]+)*", text or "")
+    return tuple(int(part) for part in found[0].split(".")) if found else ()
+
+
+def number_in(text: str | None) -> int | None:
+    version = version_of(text)
+    return version[0] if version else None
+
+
+def dotted(version: tuple[int, ...]) -> str:
+    return ".".join(map(str, version))
+
+
+def size_text(count: float) -> str:
+    for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if count >= scale:
+            return f"{count / scale:.1f} {unit}"
+    return f"{count:.0f} B"

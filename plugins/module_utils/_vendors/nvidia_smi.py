@@ -1,0 +1,81 @@
+"""Reads nvidia-smi's formats: -q -x, -L, and one CSV query."""
+
+from __future__ import annotations
+
+import csv
+import re
+from xml.etree import ElementTree
+
+from .._host import pci_address
+from .._records import Record, dotted, number_in, version_of
+
+
+def _text(element: ElementTree.Element, *paths: str) -> str | None:
+    for path in paths:
+        value = (element.findtext(path) or "").strip()
+        if value and value not in ("N/A", "[N/A]"):
+            return value
+    return None
+
+
+def driver_version(text: str | None) -> str | None:
+    """Keeps leading zeros (580.105.08) and drops remarks, such as driver 610's deprecation notice."""
+    found = re.search(r"(?<![\w.])[0-9]{3,}\.[0-9]+(?:\.[0-9]+)?", text or "")
+    return found[0] if found else None
+
+
+def _gpu(gpu: ElementTree.Element) -> Record:
+    return {
+        "pci_address": pci_address(gpu.get("id")),
+        "model": _text(gpu, "product_name"),
+        "family": _text(gpu, "product_architecture"),
+        "brand": _text(gpu, "product_brand"),
+        "uuid": _text(gpu, "uuid"),
+        "minor": number_in(_text(gpu, "minor_number")),
+        "memory_mib": number_in(_text(gpu, "fb_memory_usage/total")),
+        "mig": _text(gpu, "mig_mode/current_mig") == "Enabled",
+        "mig_memory_mib": [number_in(_text(mig, "fb_memory_usage/total")) for mig in gpu.findall("mig_devices/mig_device")],
+        "virtualization": _text(gpu, "gpu_virtualization_mode/virtualization_mode"),
+        "licence": _text(gpu, "vgpu_software_licensed_product/license_status"),
+        "fabric_state": _text(gpu, "fabric/state"),
+        "fabric_status": _text(gpu, "fabric/status"),
+    }
+
+
+def parse_xml(text: str) -> Record | None:
+    """None if this is not nvidia-smi's XML. Warnings may stand before and after it."""
+    found = re.search(r"<nvidia_smi_log>.*</nvidia_smi_log>", text, re.DOTALL)
+    try:
+        root = ElementTree.fromstring(found[0] if found else "")
+    except (ElementTree.ParseError, ValueError):
+        return None
+    gpus = [gpu for gpu in map(_gpu, root.findall("gpu")) if gpu["pci_address"]]
+    if not gpus and _text(root, "attached_gpus") != "0":
+        return None
+    return {
+        "driver_version": driver_version(_text(root, "kmd_version", "driver_version")),
+        "cuda_version": dotted(version_of(_text(root, "cuda_umd_version", "cuda_version"))) or None,
+        "gpus": gpus,
+    }
+
+
+def parse_list(text: str) -> dict[str, list[Record]]:
+    """GPU UUID -> its MIG devices. Only -L has their UUIDs and profiles."""
+    gpus: dict[str, list[Record]] = {}
+    partitions: list[Record] = []
+    for line in text.splitlines():
+        if gpu := re.match(r"GPU [0-9]+: .*\(UUID: (\S+)\)", line):
+            partitions = gpus.setdefault(gpu[1], [])
+        elif mig := re.match(r"\s+MIG (\S+)\s+Device\s+([0-9]+): \(UUID: (\S+)\)", line):
+            partitions.append({"profile": mig[1], "index": int(mig[2]), "uuid": mig[3]})
+    return gpus
+
+
+def parse_capabilities(text: str) -> dict[str, str]:
+    """PCI address -> compute capability, from --query-gpu --format=csv. The XML does not have it."""
+    try:
+        rows = list(csv.DictReader(text.strip().splitlines(), skipinitialspace=True))
+    except csv.Error:
+        return {}
+    pairs = ((pci_address(row.get("pci.bus_id")), (row.get("compute_cap") or "").strip()) for row in rows)
+    return {address: value for address, value in pairs if address and re.fullmatch(r"[0-9]+\.[0-9]", value)}
