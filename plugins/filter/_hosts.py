@@ -1,0 +1,38 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Lets playbooks ask which hosts play which part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ..plugin_utils import _inventory
+
+DOCUMENTATION = r"""
+name: _hosts
+short_description: The hosts that play a part (private)
+version_added: 1.0.0
+description: Private to the collection's playbooks and roles, and may change in any release.
+author: Torchyard maintainers (!UNKNOWN)
+positional: part, site_registry
+options:
+  _input: {description: The inventory's groups., type: dict, required: true}
+  part: {description: Which hosts., type: str, choices: [nodes, mirror], required: true}
+  site_registry: {description: The value of C(pytorch_registry)., type: dict}
+"""
+
+EXAMPLES = r"""
+hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
+"""
+
+RETURN = r"""
+_value: {description: A host pattern., type: str}
+"""
+
+
+def hosts(groups: _inventory.Groups, part: str, site_registry: object = None) -> str:
+    return _inventory.node_pattern(groups) if part == "nodes" else _inventory.mirror_host(groups, site_registry)
+
+
+class FilterModule:
+    def filters(self) -> dict[str, Callable[..., str]]:
+        return {"_hosts": hosts}

@@ -1,0 +1,33 @@
+"""Makes a node trust the registry and hold an image, by digest."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .. import _files, _transfer
+from .._engines.known import engine_of
+from .._records import Record
+from .._reference import parse_address
+from . import state as node_state
+
+
+def _is_foreign(path: str, state: Record) -> bool:
+    """A hosts.toml that the site wrote for its own registry stays as it is."""
+    return path not in state["files"] and path.endswith("hosts.toml") and Path(path).exists() and "Torchyard" not in Path(path).read_text()
+
+
+def pull(check: bool, engine: Record, image: Record, registry: Record, timeout: float, retries: int) -> Record:
+    tool, reference = engine_of(engine), image["local_reference"]
+    address = parse_address(registry["address"], "The registry's address")
+    state = node_state.load()
+    files = {path: text for path, text in tool.trust_files(address, registry["ca"]).items() if not _is_foreign(path, state)}
+    # Recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
+    state["files"] += files
+    state["images"][reference] = {"name": image["name"], "digest": image["digest"], "layers": image["layers"], "engine": engine}
+    changed = node_state.save(state, check)
+    for path, text in files.items():
+        changed |= _files.write(Path(path), text, check=check)
+    missing = not tool.image_id(reference)
+    if missing and not check:
+        _transfer.with_retries(lambda: tool.pull(reference, address, registry["auth"], timeout), retries)
+    return {"changed": changed or missing, "pulled": missing, "problems": [] if check else tool.protect(reference)}

@@ -1,0 +1,20 @@
+"""What a node remembers: its engine, its active and previous deployment, and all that Torchyard put on it."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from .. import _files
+from .._records import Record
+
+FORMAT = 1
+PATH = Path("/var/lib/torchyard/state.json")
+
+
+def load() -> Record:
+    empty: Record = {"format": FORMAT, "engine": None, "active": None, "previous": None, "images": {}, "files": []}
+    return {**empty, **(_files.read_versioned(PATH, FORMAT) or {})}
+
+
+def save(state: Record, check: bool) -> bool:
+    return _files.write(PATH, _files.json_text({**state, "files": sorted(set(state["files"]))}), check=check)

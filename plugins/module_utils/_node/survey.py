@@ -1,0 +1,63 @@
+"""All that planning needs to know of a node, in one visit."""
+
+from __future__ import annotations
+
+import os
+import platform
+import re
+
+from .. import _disk, _files
+from .._accelerators import detect
+from .._engines.known import find_engine
+from .._host import Host
+from .._problems import Failure
+from .._records import Record
+from .._vendors.known import VENDORS
+from . import state as node_state
+
+ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+
+
+def cpu_facts(host: Host) -> Record:
+    text = host.read("/proc/cpuinfo")
+    name = re.search(r"^model name\s*:\s*(.+)", text, re.MULTILINE) or re.search(r"^(CPU part\s*:.+)", text, re.MULTILINE)
+    return {"model": " ".join(name[1].split()) if name else platform.machine(), "count": os.cpu_count()}
+
+
+def runs_kubelet(host: Host) -> bool:
+    return any(host.exists(f"/var/lib/kubelet/{name}") for name in ("config.yaml", "pods"))
+
+
+def survey(
+    check: bool,
+    engine: str,
+    namespace: str | None,
+    address: str | None,
+    vendor: str | None,
+    ignore_devices: list[str],
+    timeout: float,
+    install_toolkit: bool,
+) -> Record:
+    host = Host(timeout=timeout)
+    state = node_state.load()
+    accelerator = detect(host, vendor, ignore_devices)
+    facts: Record = {
+        "accelerator": accelerator,
+        "platform": f"linux/{ARCHITECTURES.get(platform.machine(), platform.machine())}",
+        "cpu": cpu_facts(host),
+        "state": state,
+        "files": {path: _files.fingerprint(host.read(path)) for path in state["files"]},
+        "engine": None,
+    }
+    try:
+        found = find_engine(state["engine"] if engine == "auto" else engine, namespace, address)
+        facts["engine"] = found.facts
+        facts["store"] = {**_disk.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
+        facts["present"] = [reference for reference in state["images"] if found.image_id(reference)]
+        maker = VENDORS[accelerator["vendor"]]
+        cards = [card for card in accelerator["devices"] if card["usable"] and card["vendor"] == maker.name]
+        changed = install_toolkit and bool(cards) and maker.prepare(host, cards, found.facts, check)
+        facts["support"] = {**maker.support(host, cards, found.facts), "promised": changed and check}
+    except Failure as failure:  # The hardware is still worth reporting.
+        return {"facts": facts, "problems": [failure.problem]}
+    return {"changed": changed, "facts": facts, "problems": []}

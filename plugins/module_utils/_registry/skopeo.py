@@ -1,0 +1,87 @@
+"""skopeo's command line."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _command, _files, _packages, _transfer
+from .._problems import Failure
+from .._records import Record, version_of
+from .._reference import parse_address
+
+INSPECT_TIMEOUT = 120
+
+
+def ensure_installed(check: bool) -> bool:
+    """Returns whether it was missing."""
+    missing = not _command.which("skopeo")
+    if missing and not check:
+        _packages.install("skopeo")
+    return missing
+
+
+@dataclass(frozen=True)
+class Place:
+    """An image as skopeo names it, with the options (less their src- or dest- prefix) to reach it."""
+
+    name: str
+    options: tuple[str, ...] = ()
+
+    def flags(self, prefix: str = "") -> list[str]:
+        return [f"--{prefix}{option}" for option in self.options]
+
+
+@contextlib.contextmanager
+def in_registry(endpoint: Record, path: str) -> Iterator[Place]:
+    address = parse_address(endpoint["address"], "A registry's address")
+    with tempfile.TemporaryDirectory(prefix="torchyard-") as scratch:
+        options = ["tls-verify=false"] if address.plain_http else []
+        if endpoint.get("ca"):
+            _files.write(Path(scratch, "ca.crt"), endpoint["ca"])
+        if endpoint.get("ca") or endpoint.get("cert_dir"):
+            options.append(f"cert-dir={endpoint.get('cert_dir') or scratch}")
+        if endpoint.get("auth"):
+            options.append(f"authfile={_transfer.write_auth_file(Path(scratch), address.host, endpoint['auth'])}")
+        yield Place(f"docker://{address.locate(path)}", tuple(options))
+
+
+@dataclass(frozen=True)
+class Skopeo:
+    retries: int = 0
+    timeout: float = 3600
+    local_host: str = "localhost"
+
+    def _run(self, words: list[str], doing: str, timeout: float) -> str:
+        env = _transfer.bypass_proxy(self.local_host)
+        # A site's signature policy is honoured. Without one, skopeo would refuse everything.
+        argv = ["skopeo", *([] if os.path.exists("/etc/containers/policy.json") else ["--insecure-policy"]), *words]
+        return _transfer.with_retries(lambda: _command.run(argv, timeout, env).require(doing, "copy_failed"), self.retries)
+
+    @functools.cached_property
+    def version(self) -> tuple[int, ...]:
+        return version_of(self._run(["--version"], "Running skopeo", INSPECT_TIMEOUT))
+
+    def raw(self, place: Place, *flags: str) -> str:
+        doing = f"Reading {place.name.removeprefix('docker://')}"
+        return self._run(["inspect", "--raw", *flags, *place.flags(), place.name], doing, INSPECT_TIMEOUT)
+
+    def has(self, place: Place) -> bool:
+        try:
+            self.raw(place)
+        except Failure as failure:
+            if failure.problem["code"] != "image_not_found":
+                raise
+            return False
+        return True
+
+    def copy(self, source: Place, target: Place, exact: bool = True) -> None:
+        # Before 1.6 there is no flag to insist on the digest. Callers check it afterwards either way.
+        flags = ["--quiet", "--remove-signatures", *(["--preserve-digests"] if exact and self.version >= (1, 6) else [])]
+        words = ["copy", *flags, *source.flags("src-"), *target.flags("dest-"), source.name, target.name]
+        self._run(words, f"Copying {source.name.removeprefix('docker://')}", self.timeout)

@@ -1,0 +1,45 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _survey
+short_description: Gather what planning needs to know of a node (private)
+extends_documentation_fragment: torchyard.cluster._private
+author: Torchyard maintainers (!UNKNOWN)
+options:
+  engine: {description: 'An engine''s name, or V(auto).', type: str, required: true}
+  namespace: {description: Overrides nerdctl's namespace., type: str}
+  address: {description: Overrides nerdctl's socket., type: str}
+  vendor: {description: Overrides detection., type: str}
+  ignore_devices: {description: PCI addresses to overlook., type: list, elements: str, required: true}
+  timeout: {description: Seconds for each vendor tool., type: int, required: true}
+  install_toolkit: {description: Install the vendor's container toolkit where it is missing., type: bool, required: true}
+"""
+
+EXAMPLES = r"""
+# Called only by torchyard.cluster._stage.
+"""
+
+from ansible.module_utils.basic import AnsibleModule
+
+from ..module_utils._module import finish
+from ..module_utils._node.survey import survey
+
+
+def main() -> None:
+    arguments = {
+        "engine": {"type": "str", "required": True},
+        "namespace": {"type": "str"},
+        "address": {"type": "str"},
+        "vendor": {"type": "str"},
+        "ignore_devices": {"type": "list", "elements": "str", "required": True},
+        "timeout": {"type": "int", "required": True},
+        "install_toolkit": {"type": "bool", "required": True},
+    }
+    finish(AnsibleModule(arguments, supports_check_mode=True), survey)
+
+
+if __name__ == "__main__":
+    main()

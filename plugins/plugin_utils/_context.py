@@ -1,0 +1,75 @@
+"""All that a stage may use. The action plugin fills it in, so stages know nothing of Ansible."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ..module_utils._records import Record
+from ._inventory import Groups
+from ._settings import Settings
+from ._store import History, Scratch
+
+
+@dataclass
+class Context:
+    host: str
+    hosts: list[str]  # those of this batch
+    groups: Groups
+    inventory_sources: list[str]
+    settings: Settings
+    check: bool
+    diff: bool
+    scratch: Scratch
+    execute: Callable[..., Record]  # runs one of our modules on the task's host; raises Failure
+    host_variable: Callable[[str, str], Any]
+    show: Callable[[str], None]
+
+    @property
+    def state_dir(self) -> Path:
+        if self.settings["state_dir"]:
+            return Path(self.settings["state_dir"]).absolute()
+        source = next((Path(source) for source in self.inventory_sources if os.path.exists(source)), Path.cwd())
+        return (source if source.is_dir() else source.parent).absolute() / ".torchyard"
+
+    @property
+    def lock_path(self) -> Path:
+        return self.state_dir / "lock.json"
+
+    @property
+    def report_dir(self) -> Path:
+        return Path(self.settings["report_dir"]).absolute()
+
+    @property
+    def history(self) -> History:
+        return History(self.state_dir)
+
+    def node(self, host: str | None = None) -> Record:
+        return self.scratch.get(f"node {host or self.host}")
+
+    def nodes(self) -> list[Record]:
+        return [self.node(host) for host in self.hosts]
+
+    def save(self, *nodes: Record) -> None:
+        for node in nodes:
+            self.scratch.put(f"node {node['name']}", node)
+
+    def shared(self) -> Record:
+        """What belongs to the run and to no one node: the pins, the registry, their problems."""
+        return self.scratch.get("shared")
+
+    def share(self, **values: Any) -> None:
+        self.scratch.put("shared", {**self.shared(), **values})
+
+
+def stop(node: Record, *problems: Record) -> None:
+    """The node takes no further part, but stays in the report."""
+    node["ready"] = False
+    node["problems"] += [entry for entry in problems if entry not in node["problems"]]
+
+
+def skipped(why: str) -> Record:
+    return {"skipped": True, "skip_reason": why}

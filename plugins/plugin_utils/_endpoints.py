@@ -1,0 +1,65 @@
+"""Where images come from and where nodes find them."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+
+from ..module_utils._records import Record
+from ..module_utils._reference import Reference, parse_address, parse_reference
+from . import _inventory
+from ._context import Context
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def upstream(context: Context, reference: Reference) -> Record:
+    endpoint = context.settings["upstreams"].get(reference.host, {"address": reference.host})
+    return {**endpoint, "repository": reference.repository}
+
+
+def site_registry(context: Context) -> Record | None:
+    site = context.settings["registry"]
+    return site and {key: value for key, value in site.items() if key != "push"}
+
+
+def sources(context: Context, reference: Reference) -> list[Record]:
+    """Where to resolve a name. A site that only pulls may have no way to the upstream, so its registry is asked first."""
+    site = site_registry(context)
+    first = [{**site, "repository": reference.mirror_path}] if site and not context.settings["registry"]["push"] else []
+    return [*first, upstream(context, reference)]
+
+
+def _reachable_as(context: Context, host: str) -> str | None:
+    """None for the controller itself."""
+    address = str(context.host_variable(host, "ansible_host") or host)
+    return None if address in LOOPBACK or context.host_variable(host, "ansible_connection") == "local" else address
+
+
+def _own_address(context: Context) -> str:
+    """The controller's address on the way to the nodes. Its host name is often unknown to them."""
+    remote = (address for host in _inventory.nodes(context.groups) if (address := _reachable_as(context, host)))
+    target = next(remote, None)
+    if target is None:
+        return "localhost"
+    with contextlib.suppress(OSError):
+        family, kind, _protocol, _name, where = socket.getaddrinfo(target, 22, type=socket.SOCK_DGRAM)[0]
+        with socket.socket(family, kind) as route:
+            route.connect(where)  # picks a route; sends nothing
+            return str(route.getsockname()[0])
+    return socket.getfqdn()
+
+
+def registry_name(context: Context) -> str:
+    """The name under which nodes reach our own registry."""
+    name = context.settings["registry_address"] or _reachable_as(context, _inventory.mirror_host(context.groups)) or _own_address(context)
+    return f"[{name}]" if ":" in name and not name.startswith("[") else str(name)
+
+
+def registry_address(context: Context) -> str:
+    site = site_registry(context)
+    return str(site["address"]) if site else f"{registry_name(context)}:{context.settings['registry_port']}"
+
+
+def local_reference(address: str, image: Record) -> str:
+    return parse_address(address, "The registry's address").locate(f"{parse_reference(image['name']).mirror_path}@{image['digest']}")

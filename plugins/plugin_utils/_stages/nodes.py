@@ -1,0 +1,136 @@
+"""The stages that run on each node. Each makes one remote execution at most, and carries failure as data."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+from ...module_utils._engines.known import engine_of
+from ...module_utils._files import fingerprint
+from ...module_utils._problems import Failure
+from ...module_utils._records import Record
+from ...module_utils._reference import parse_address
+from .. import _endpoints, _payload, _planning
+from .._context import Context, skipped, stop
+
+# The settings that may differ from node to node, and that the shared stages therefore need from each.
+WISHES = ("catalog", "images", "vendor", "require_accelerator", "ignore_checks", "launch_flags", "shm_size", "engine_args")
+
+
+def node_stage(work: Callable[[Context, Record], Record]) -> Callable[[Context], Record]:
+    @functools.wraps(work)
+    def stage(context: Context) -> Record:
+        node = context.node()
+        if not node["ready"]:
+            return skipped("An earlier step stopped this node; the report says why.")
+        try:
+            result = work(context, node)
+        except Failure as failure:
+            stop(node, failure.problem)
+            result = {"msg": str(failure)}
+        context.save(node)
+        return result
+
+    return stage
+
+
+def survey(context: Context, prepare: bool = False) -> Record:
+    settings = context.settings
+    node: Record = {"name": context.host, "ready": True, "problems": [], "facts": None, "plan": None, "result": None}
+    changed = False
+    try:
+        settings.check_all()
+        node["wishes"] = settings.pick(*WISHES)
+        answer = context.execute(
+            "_survey",
+            engine=settings["engine"],
+            namespace=settings["containerd_namespace"] or None,
+            address=settings["containerd_address"] or None,
+            vendor=None if settings["vendor"] == "auto" else settings["vendor"],
+            ignore_devices=settings["ignore_devices"],
+            timeout=settings["detect_timeout"],
+            install_toolkit=prepare and settings["install_nvidia_toolkit"],
+        )
+        node["facts"], changed = answer["facts"], answer["changed"]
+        node["active"] = node["facts"]["state"]["active"]
+        node["worked_before"] = node["active"]["vendor"] if node["active"] else context.history.get(context.host).get("vendor")
+        if answer["problems"]:
+            stop(node, *answer["problems"])
+    except Failure as failure:
+        node["facts"] = None
+        stop(node, failure.problem)
+    context.save(node)
+    return {"changed": changed}
+
+
+def deployment(node: Record) -> Record:
+    """What a node needs to run an image, and keeps once that image is active."""
+    plan = node["plan"]
+    image = {key: plan["image"][key] for key in ("name", "digest", "local_reference")}
+    return {"image": image, "vendor": plan["vendor"], "engine": node["facts"]["engine"], "spec": plan["spec"]}
+
+
+def holds(node: Record, files: dict[str, str]) -> bool:
+    return all(node["facts"]["files"].get(path) == fingerprint(text.strip()) for path, text in files.items())
+
+
+def _has_pulled(node: Record, endpoint: Record) -> bool:
+    """Whether the survey already showed that a pull would do nothing, which saves a remote execution."""
+    facts, reference = node["facts"], node["plan"]["image"]["local_reference"]
+    trust = engine_of(facts["engine"]).trust_files(parse_address(endpoint["address"], "The registry's address"), endpoint["ca"])
+    return reference in facts["present"] and facts["state"]["images"][reference]["engine"] == facts["engine"] and holds(node, trust)
+
+
+@node_stage
+def pull(context: Context, node: Record) -> Record:
+    image, registry = node["plan"]["image"], context.shared()["registry"]
+    if not image["digest"] or not registry["ready"]:  # Check mode on a fresh cluster, or an outage that this node can sit out.
+        return {"changed": image.get("local_reference") not in node["facts"]["present"]}
+    endpoint = _endpoints.site_registry(context) or {"address": registry["address"], "ca": registry["ca"]}
+    if _has_pulled(node, endpoint):
+        return {"changed": False}
+    answer = context.execute(
+        "_pull",
+        engine=node["facts"]["engine"],
+        image={key: image[key] for key in ("name", "digest", "local_reference", "layers")},
+        registry=endpoint,
+        timeout=context.settings["transfer_timeout"],
+        retries=context.settings["retries"],
+    )
+    node["problems"] += answer["problems"]
+    return {"changed": answer["changed"], "pulled": answer["pulled"]}
+
+
+@node_stage
+def verify(context: Context, node: Record) -> Record:
+    level = context.settings["verify_level"]
+    if context.check or level == "none":
+        return skipped("Nothing is verified in check mode or with pytorch_verify_level=none.")
+    wanted, active = deployment(node), node["active"]
+    replaces = (
+        active and active["image"]["digest"] != wanted["image"]["digest"] and active["image"]["local_reference"] in node["facts"]["present"]
+    )
+    answer = context.execute(
+        "_verify",
+        deployment=wanted,
+        payload=_payload.container_files(),
+        level=level,
+        timeout=context.settings["verify_timeout"],
+        fallback=active["image"] if replaces else None,
+    )
+    node["result"] = {**answer["result"], "level": level}
+    return {"devices": {device["device"]: device["status"] for device in node["result"]["devices"]}}
+
+
+@node_stage
+def activate(context: Context, node: Record) -> Record:
+    if not node["plan"]["image"]["digest"]:
+        return {"changed": True}
+    wanted = deployment(node)
+    if not _planning.may_activate(wanted, node["active"], node["result"]):
+        return skipped("The image did not prove itself on this node.")
+    answer = context.execute("_activate", deployment=wanted)
+    node["problems"] += [entry for entry in answer["problems"] if entry not in node["problems"]]
+    if not context.check:
+        node["active"] = wanted
+    return {"changed": answer["changed"]}

@@ -1,0 +1,116 @@
+"""The stages that decide which images are needed, and that record the decision in the lock file."""
+
+from __future__ import annotations
+
+from ...module_utils._problems import WARNING, Failure, errors, problem
+from ...module_utils._records import Record
+from .. import _catalog, _endpoints, _lock, _planning
+from .._context import Context, skipped, stop
+from .._resolver import Resolver
+
+
+def begin(context: Context, **values: object) -> None:
+    """Start the record that a run's shared stages pass on."""
+    context.scratch.put("shared", {"images": [], "pins": {}, "problems": [], **values})
+
+
+def _distinct(images: list[Record]) -> list[Record]:
+    return list({(image["name"], image["digest"]): image for image in images}.values())
+
+
+def plan(context: Context) -> Record:
+    begin(context)
+    nodes = [node for node in context.nodes() if node["facts"]]
+    if not nodes:
+        return skipped("No node could be surveyed.")
+    try:
+        locked = _lock.load(context.lock_path) or {}
+        resolver = Resolver(context, locked, context.settings["update"])
+        address = _endpoints.registry_address(context)
+    except Failure as failure:
+        for node in nodes:
+            stop(node, failure.problem)
+        context.save(*nodes)
+        return {"msg": str(failure)}
+    plans = resolver.settle(lambda: [_planning.plan_node(n["facts"], n["wishes"], n["worked_before"], resolver.lookup) for n in nodes])
+    for node, planned in zip(nodes, plans):
+        node.update(plan=planned, ready=node["ready"] and planned["ready"])
+        if planned["image"] and planned["image"]["digest"]:
+            planned["image"]["local_reference"] = _endpoints.local_reference(address, planned["image"])
+    context.save(*nodes)
+    context.share(
+        images=_distinct([node["plan"]["image"] for node in nodes if node["ready"]]),
+        pins={name: entry for name, entry in resolver.entries.items() if entry != locked.get(name)},
+        registry={"address": address, "ready": True},
+    )
+    return {"changed": resolver.changed}
+
+
+def _stock(context: Context, resolver: Resolver) -> tuple[list[Record], list[Record]]:
+    """With no hardware to judge by, every candidate of the wanted vendors and platforms is needed."""
+    settings, images, problems = context.settings, [], []
+    kinds: list[tuple[str, str | None]] = [(vendor, None) for vendor in settings["mirror_vendors"] if vendor != "gaudi"]
+    kinds += [("gaudi", version) for version in settings["mirror_gaudi_versions"] or [None] * ("gaudi" in settings["mirror_vendors"])]
+    for vendor, version in kinds:
+        try:
+            names = _catalog.candidates(vendor, {"accelerator": {"driver_version": version}}, settings.pick("images", "catalog"), False)
+            for platform in settings["mirror_platforms"]:
+                entries = {name: resolver.lookup(name, platform, vendor) for name in names}
+                fitting = [name for name, entry in entries.items() if not entry or platform in entry["platforms"]]
+                images += [
+                    _planning.describe(name, entry, platform) if (entry := entries[name]) else {"name": name, "digest": None}
+                    for name in fitting
+                ]
+                if not fitting:
+                    problems.append(
+                        problem("wrong_platform", f"No {vendor} image is built for {platform}: {', '.join(names)}", severity=WARNING)
+                    )
+        except Failure as failure:
+            remedy = {"remedy": "Set pytorch_mirror_gaudi_versions."} if vendor == "gaudi" and not version else {}
+            problems.append({**failure.problem, **remedy})
+    if not images and not errors(problems):
+        problems.append(
+            problem("no_image", "The settings select no image to mirror", "Check pytorch_mirror_vendors and pytorch_mirror_platforms.")
+        )
+    return images, problems
+
+
+def plan_stock(context: Context) -> Record:
+    """For local_repo.yml, which has settings where the main flow has nodes."""
+    context.settings.check_all()
+    locked = _lock.load(context.lock_path) or {}
+    resolver = Resolver(context, locked, context.settings["update"])
+    images, problems = resolver.settle(lambda: _stock(context, resolver))
+    begin(
+        context,
+        without_nodes=True,
+        images=_distinct(images),
+        pins={name: entry for name, entry in resolver.entries.items() if entry != locked.get(name)},
+        problems=problems,
+        registry={"address": _endpoints.registry_address(context), "ready": True},
+    )
+    return {"changed": resolver.changed}
+
+
+def pin(context: Context) -> Record:
+    """Before any node switches, so that what a node runs is always in the lock file."""
+    pins = context.shared()["pins"]
+    if not pins:
+        return {"changed": False}
+    try:
+        before = _lock.load(context.lock_path) or {}
+        result: Record = {"changed": _lock.save(context.lock_path, {**before, **pins}, context.check)}
+    except Failure as failure:
+        nodes = [node for node in context.nodes() if node]
+        for node in nodes:
+            stop(node, failure.problem)
+        context.save(*nodes)
+        context.share(problems=[*context.shared()["problems"], failure.problem])
+        return {"msg": str(failure)}
+    if context.diff:
+        sides = [{name: entries[name] for name in pins if name in entries} for entries in (before, pins)]
+        result["diff"] = {
+            **{f"{side}_header": str(context.lock_path) for side in ("before", "after")},
+            **{side: _lock.summary(entries) for side, entries in zip(("before", "after"), sides)},
+        }
+    return result

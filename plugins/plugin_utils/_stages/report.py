@@ -1,0 +1,108 @@
+"""The stages that begin and end a run on the controller."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import time
+
+from ...module_utils import _files
+from ...module_utils._problems import Failure, errors
+from ...module_utils._records import Record, size_text
+from .. import _endpoints, _inventory
+from .._context import Context
+from .._report import entries, text
+
+
+def guard(context: Context) -> Record:
+    """Ansible would skip a play that has no hosts, and exit 0."""
+    nodes, groups = _inventory.nodes(context.groups), ", ".join(_inventory.node_groups(context.groups))
+    if not nodes:
+        return {
+            "failed": True,
+            "msg": f"The inventory is empty: it has no host in {groups}. Check the path after -i, and list the nodes in [pytorch_nodes].",
+        }
+    if not set(nodes) & set(context.hosts):
+        return {"failed": True, "msg": f"--limit leaves no node. The nodes are the hosts in {groups}."}
+    return {}
+
+
+def collect(context: Context) -> tuple[list[Record], dict[str, Record]]:
+    """The batch's records and their report entries, which are kept for the verdict."""
+    now = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+    records = context.nodes()
+    nodes = {record["name"]: entries.entry(record, now) for record in records}
+    for name, node in nodes.items():
+        context.scratch.put(f"entry {name}", node)
+    return records, nodes
+
+
+def conclude(context: Context, lines: list[str], nodes: dict[str, Record], problems: list[Record]) -> Record:
+    """A problem of the run as a whole fails it here, unless a node is about to."""
+    context.show("\n".join(["", *lines, ""]))
+    context.scratch.put("shared", {})
+    if errors(problems) and not any(node["status"] in entries.FAILED for node in nodes.values()) and context.settings["fail_on_error"]:
+        return {"failed": True, "msg": errors(problems)[0]["message"]}
+    return {"summary": lines}
+
+
+def _remember(context: Context, record: Record, node: Record) -> None:
+    with contextlib.suppress(Failure):  # A file that cannot be read was reported by the survey, and is not overwritten.
+        history = context.history.get(record["name"])
+        context.history.put(
+            record["name"], {**history, "report": node, **({"vendor": record["active"]["vendor"]} if record.get("active") else {})}
+        )
+
+
+def _fleet(context: Context, fresh: dict[str, Record]) -> dict[str, Record]:
+    """This batch, and the last word on every other host that is still in the inventory."""
+    nodes = {}
+    for host in dict.fromkeys([*context.groups["all"], *fresh]):
+        with contextlib.suppress(Failure):
+            if node := fresh.get(host) or context.history.get(host).get("report"):
+                nodes[host] = node
+    return nodes
+
+
+def report(context: Context) -> Record:
+    records, nodes = collect(context)
+    problems = context.shared().get("problems", [])
+    if context.check:
+        return conclude(
+            context, [*text.plan(nodes, problems), "", "Check mode: nothing was changed, verified or written."], nodes, problems
+        )
+    try:
+        fleet = _fleet(context, nodes)
+        document = {"format": entries.FORMAT, "nodes": fleet, "problems": problems}
+        _files.write(context.report_dir / "report.json", json.dumps(document, indent=1) + "\n")
+        for record in records:
+            _remember(context, record, nodes[record["name"]])
+        closing = f"{entries.tally(nodes)}. Report: {context.report_dir}"
+    except Failure as failure:
+        problems, closing = [*problems, failure.problem], f"{entries.tally(nodes)}."
+    return conclude(context, [*text.results(nodes, problems), "", closing], nodes, problems)
+
+
+def report_stock(context: Context) -> Record:
+    shared = context.shared()
+    rows = [
+        (
+            image["name"],
+            image["platform"],
+            size_text(sum(layer["size"] for layer in image["layers"])),
+            _endpoints.local_reference(shared["registry"]["address"], image),
+        )
+        if image["digest"]
+        else (image["name"], None, None, "(not resolved yet)")
+        for image in shared["images"]
+    ]
+    lines = text.table(("IMAGE", "PLATFORM", "SIZE", "IN THE REGISTRY AS"), rows) + text.problem_lines({}, shared["problems"])
+    return conclude(context, lines, {}, shared["problems"])
+
+
+def verdict(context: Context) -> Record:
+    node = context.scratch.get(f"entry {context.host}")
+    result: Record = {"ansible_facts": {"pytorch_result": node}}
+    if node["status"] in entries.FAILED and context.settings["fail_on_error"]:
+        return {"failed": True, "msg": " ".join(f"{each['message']}. {each['remedy']}" for each in errors(node["problems"])[:3])}
+    return result

@@ -1,0 +1,3 @@
+---
+- name: Deploy and verify PyTorch
+  ansible.builtin.import_playbook: playbooks/pytorch.yml

@@ -1,0 +1,144 @@
+---
+argument_specs:
+  main:
+    short_description: Put the right PyTorch on each node and prove that every device computes
+    description: Surveys the nodes, mirrors their images, pulls, verifies, activates and reports.
+    options: &options
+      pytorch_catalog:
+        description: The default images. V(omnia) falls through to V(current) for hardware that its images cannot serve.
+        type: str
+        choices: [omnia, current]
+        default: omnia
+      pytorch_images:
+        description: >-
+          C(cpu), C(nvidia), C(amd) or C(gaudi) to a reference, or to a list in order of preference. A vendor left out keeps the
+          catalog's. A Gaudi reference may hold C({version}), C({os}) and C({torch}), which follow the node's driver.
+        type: dict
+        default: {}
+      pytorch_update:
+        description: V(true), or a list of vendors, resolves tags again. Otherwise the lock file decides.
+        type: raw
+        default: false
+      pytorch_upstreams:
+        description: >-
+          Upstream host to C(address), C(ca_file), C(username) and C(password), which say where and how to fetch its images.
+          An address that starts with C(http://) is used without TLS. C(ca_file) is on the controller.
+        type: dict
+        default: {}
+      pytorch_registry:
+        description: >-
+          A registry that the site already has, as C(address) (C(host[:port][/prefix])), C(ca_file), C(username), C(password) and C(push).
+          With C(push) false it is only pulled from. Empty means that Torchyard runs its own.
+        type: dict
+        default: {}
+      pytorch_retries:
+        description: Further attempts, with growing pauses, when a registry is unreachable or answers 5xx.
+        type: int
+        default: 3
+      pytorch_transfer_timeout:
+        description: Seconds for one image to be mirrored or pulled.
+        type: int
+        default: 7200
+      pytorch_pull_concurrency:
+        description: How many nodes pull at once. V(0) leaves it to Ansible's C(forks).
+        type: int
+        default: 20
+      pytorch_mirror_vendors:
+        description: The vendors whose images C(local_repo.yml) mirrors.
+        type: list
+        elements: str
+        choices: [cpu, nvidia, amd, gaudi]
+        default: [cpu, nvidia, amd]
+      pytorch_mirror_platforms:
+        description: The platforms that C(local_repo.yml) mirrors.
+        type: list
+        elements: str
+        default: [linux/amd64]
+      pytorch_mirror_gaudi_versions:
+        description: The Gaudi driver releases, such as V(1.19.0), whose images C(local_repo.yml) mirrors.
+        type: list
+        elements: str
+        default: []
+      pytorch_engine:
+        description: V(auto) is the engine that the node used before, or else the first of the others that works.
+        type: str
+        choices: [auto, nerdctl, podman, docker]
+        default: auto
+      pytorch_containerd_namespace:
+        description: Overrides the namespace that the node's nerdctl is configured for.
+        type: str
+        default: ""
+      pytorch_containerd_address:
+        description: Overrides the socket that the node's nerdctl is configured for.
+        type: str
+        default: ""
+      pytorch_vendor:
+        description: Overrides detection.
+        type: str
+        choices: [auto, cpu, nvidia, amd, gaudi]
+        default: auto
+      pytorch_require_accelerator:
+        description: Fail a node that has cards but no driver, instead of giving it the CPU image.
+        type: bool
+        default: false
+      pytorch_ignore_devices:
+        description: PCI addresses of cards to overlook, such as a display card or one passed to a virtual machine.
+        type: list
+        elements: str
+        default: []
+      pytorch_ignore_checks:
+        description: Codes of refusals made before the download, such as V(store_in_ram), to turn into warnings.
+        type: list
+        elements: str
+        default: []
+      pytorch_detect_timeout:
+        description: Seconds for each call of a vendor's tool.
+        type: int
+        default: 60
+      pytorch_install_nvidia_toolkit:
+        description: Install the NVIDIA Container Toolkit from the node's repositories, and write its CDI spec, where they are missing or stale.
+        type: bool
+        default: false
+      pytorch_launch_flags:
+        description: V(minimal) grants containers the least that works. V(omnia) grants what Omnia documents.
+        type: str
+        choices: [minimal, omnia]
+        default: minimal
+      pytorch_shm_size:
+        description: The size of C(/dev/shm) in containers, which data loaders and NCCL use.
+        type: str
+        default: 8g
+      pytorch_engine_args:
+        description: More arguments for the engine's C(run) command, such as V(--ulimit=memlock=-1).
+        type: list
+        elements: str
+        default: []
+      pytorch_verify_level:
+        description: How deep to test each device. With V(none), images are activated untested.
+        type: str
+        choices: [smoke, full, none]
+        default: smoke
+      pytorch_verify_timeout:
+        description: Seconds for the test of one device, importing torch included.
+        type: int
+        default: 300
+      pytorch_verify_concurrency:
+        description: How many nodes are tested at once. V(0) leaves it to Ansible's C(forks).
+        type: int
+        default: 0
+      pytorch_fail_on_error:
+        description: When false, failures are reported and the play goes on.
+        type: bool
+        default: true
+      pytorch_state_dir:
+        description: The folder on the controller for C(lock.json) and each node's history. Empty means C(.torchyard) beside the inventory.
+        type: path
+        default: ""
+      pytorch_report_dir:
+        description: The folder on the controller for reports.
+        type: path
+        default: pytorch-report
+  local_repo:
+    short_description: Fill the registry before any node exists
+    description: Mirrors every candidate image of the vendors and platforms that the settings name.
+    options: *options

@@ -1,0 +1,57 @@
+---
+# Each stage is a function in plugins/plugin_utils/_stages. A failure is carried as data, and only the last task fails,
+# so one bad node stops neither the others nor the report.
+- name: Survey accelerators, container engine and free disk
+  torchyard.cluster._stage:
+    name: survey
+    prepare: true
+  become: true
+
+- name: Prepare the images on the mirror host
+  delegate_to: "{{ __pytorch_mirror_host }}"
+  delegate_facts: true
+  become: "{{ not pytorch_registry }}"
+  run_once: true
+  block:
+    - name: Resolve tags to digests and choose each node's image
+      torchyard.cluster._stage:
+        name: plan
+
+    - name: Run the registry
+      ansible.builtin.import_role:
+        name: torchyard.cluster.pytorch_registry
+
+    - name: Mirror the chosen images into the registry
+      torchyard.cluster._stage:
+        name: mirror
+
+- name: Pull the image by digest
+  torchyard.cluster._stage:
+    name: pull
+  become: true
+  throttle: "{{ pytorch_pull_concurrency }}"
+
+- name: Verify that every device computes correctly
+  torchyard.cluster._stage:
+    name: verify
+  become: true
+  throttle: "{{ pytorch_verify_concurrency }}"
+
+- name: Pin the digests in the lock file
+  torchyard.cluster._stage:
+    name: pin
+  run_once: true
+
+- name: Switch to the verified image
+  torchyard.cluster._stage:
+    name: activate
+  become: true
+
+- name: Report
+  torchyard.cluster._stage:
+    name: report
+  run_once: true
+
+- name: Fail the nodes that have errors
+  torchyard.cluster._stage:
+    name: verdict

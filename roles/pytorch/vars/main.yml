@@ -1,0 +1,2 @@
+---
+__pytorch_mirror_host: "{{ groups | torchyard.cluster._hosts('mirror', pytorch_registry) }}"
