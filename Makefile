@@ -1,0 +1,41 @@
+# tests/lab/tool installs whatever is missing, so every target works on a fresh Debian or Ubuntu machine.
+TOOL := tests/lab/tool
+IN_LAB := tests/lab/run
+NODES := 3
+
+.PHONY: demo test lint sanity unit molecule cluster docs lab-up lab-down
+.NOTPARALLEL:
+
+demo: lab-up
+	$(IN_LAB) ansible-playbook pytorch.yml -i .lab/inventory
+	@echo "The lab is still running. Stop it with: make lab-down"
+
+test: lint sanity unit molecule cluster lab-down
+
+lint:
+	$(TOOL) ruff check
+	$(TOOL) ruff format --check --quiet
+	$(TOOL) mypy
+	$(TOOL) ansible-lint
+
+sanity:
+	$(TOOL) python -m checks.sanity
+
+unit:
+	$(TOOL) pytest -q tests/unit
+
+molecule:
+	$(TOOL) python -m lab prepare
+	$(IN_LAB) molecule test --all
+
+cluster: lab-up
+	$(IN_LAB) pytest -v --durations=10 tests/cluster
+
+docs:
+	$(TOOL) python -m checks.docs
+
+lab-up:
+	$(TOOL) python -m lab up $(NODES)
+
+lab-down:
+	$(TOOL) python -m lab down

@@ -1,0 +1,48 @@
+"""The collection as users get it: from a tarball, from git, and as a bare clone."""
+
+import json
+import os
+
+import pytest
+from lab import cluster, machines, tools
+from lab.cache import sh
+from lab.packaging import build_tarball, commit_copy
+
+PLAY = """
+- hosts: kube_node
+  serial: 1
+  tasks:
+    - ansible.builtin.include_role: {name: torchyard.cluster.pytorch}
+    - ansible.builtin.debug: {msg: "{{ inventory_hostname }} is {{ pytorch_result.status }}"}
+"""
+
+
+@pytest.mark.parametrize("source", ["tarball", "git"])
+def test_installed_with_ansible_galaxy(site, source, tmp_path_factory):
+    scratch = tmp_path_factory.mktemp(source)
+    site.env = {"ANSIBLE_COLLECTIONS_PATH": str(scratch / "installed")}  # and none of our ansible.cfg
+    what = build_tarball(scratch) if source == "tarball" else f"git+file://{commit_copy(scratch / 'repository')}"
+    sh("ansible-galaxy", "collection", "install", what, cwd=scratch, env={**os.environ, **site.env})
+    assert not (scratch / "installed/ansible_collections/torchyard/cluster/collections").exists()
+    site.nodes = site.nodes[:2]
+    if source == "git":
+        site.ansible = tools.oldest_ansible() / "bin/ansible-playbook"
+    assert site.play("torchyard.cluster.pytorch").statuses == {"node1": "pass", "node2": "pass"}
+
+    (site.folder / "own.yml").write_text(PLAY)
+    run = site.play("own.yml", pytorch_state_dir="other-state")
+    assert run.statuses == {"node1": "pass", "node2": "pass"}
+    assert "node2 is pass" in run.output
+
+
+def test_the_shipped_inventory_needs_no_settings(site, tmp_path):
+    alone = site.boot("alone")
+    alone.copy_in(commit_copy(tmp_path / "repository"), "/srv/repository")
+    alone.sh(f"cp {machines.credentials()}/trust/ca.crt /usr/local/share/ca-certificates/ && update-ca-certificates")
+    alone.sh("chown -R deploy /srv/repository")
+    upstream = json.dumps({"pytorch_upstreams": {"docker.io": {"address": cluster.UPSTREAM}}})
+    command = f"LC_ALL=C.UTF-8 {tools.oldest_ansible()}/bin/ansible-playbook pytorch.yml -i inventory -e '{upstream}'"
+    print(alone.sh(f"cd && git clone -q /srv/repository clone && cd clone && {command}", user="deploy"))
+    assert json.loads(alone.sh("cat ~deploy/clone/pytorch-report/report.json"))["nodes"]["localhost"]["status"] == "pass"
+    assert alone.sh("find ~deploy/clone ! -user deploy") == ""
+    assert " changed=0 " in alone.sh(f"cd ~/clone && {command}", user="deploy")
