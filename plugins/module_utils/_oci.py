@@ -38,7 +38,7 @@ def parse_manifest(text: str, name: str) -> Record:
         if "manifests" in document:
             entries = [entry for entry in document["manifests"] if not entry.get("platform") or platform_of(entry["platform"])]
             return {"children": [{"digest": _blob(e)["digest"], "platform": platform_of(e.get("platform") or {})} for e in entries]}
-        if not re.search(r"(image\.config|container\.image)\.v1", document["config"]["mediaType"]):
+        if not re.search(r"(image\.config|container\.image)\.v1|octet-stream", document["config"]["mediaType"]):
             raise ValueError(f"it is a {document['config']['mediaType']}")
         return {"config": _blob(document["config"]), "layers": [_blob(layer) for layer in document["layers"]]}
     except (ValueError, KeyError, TypeError, AttributeError, OverflowError) as error:

@@ -202,7 +202,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "registry_untrusted": (
             ERROR,
             "A registry's certificate was not accepted.",
-            "Give its CA as ca_file, and check its name and this host's clock. TLS settings in containerd's CRI section do not apply to nerdctl.",
+            "Give its CA as ca_file, and check its name and this host's clock. nerdctl ignores containerd's CRI settings for TLS.",
         ),
         "registry_plain_http": (
             ERROR,
@@ -253,7 +253,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "device_acquire_failed": (
             ERROR,
             "A Gaudi card could not be acquired.",
-            "It may be in use, missing from the container, or on a driver from another release than the image. Check all three with hl-smi.",
+            "It may be in use, missing from the container, or on another release than the image. Check all three with hl-smi.",
         ),
         "wrong_device": (
             ERROR,

@@ -10,6 +10,7 @@ extends_documentation_fragment: torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
 options:
   deployment: {description: 'Image, engine and launch spec.', type: dict, required: true}
+  launcher: {description: 'Path and text of each file of pytorch-run, unless the node has them.', type: dict}
 """
 
 EXAMPLES = r"""
@@ -25,6 +26,7 @@ from ..module_utils._node.activate import activate
 def main() -> None:
     arguments = {
         "deployment": {"type": "dict", "required": True},
+        "launcher": {"type": "dict"},
     }
     finish(AnsibleModule(arguments, supports_check_mode=True), activate)
 

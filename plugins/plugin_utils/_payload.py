@@ -2,9 +2,35 @@
 
 from __future__ import annotations
 
+from ..module_utils._files import fingerprint
+from ..module_utils._node.activate import LAUNCHER, LIBRARY
 from ._settings import ROOT
+
+SCRIPT = '''#!{python} -IB
+"""Runs a command in this node's verified PyTorch image. Written by Torchyard; see pytorch-run --help."""
+import sys
+
+sys.path.insert(0, "{folder}")
+from torchyard._launcher.cli import main
+
+sys.exit(main("{folder}/container"))
+'''
 
 
 def container_files() -> dict[str, str]:
     """What runs inside the container."""
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("roles/pytorch/files/*.py"))}
+
+
+def launcher_files(python: str) -> dict[str, str]:
+    """Path on the node -> text. The launcher uses the modules' own code, so it builds the very command that was verified.
+
+    Each version has its own folder, and the script comes last, so that the switch to it is atomic.
+    """
+    source = ROOT / "plugins/module_utils"
+    code = [path for path in sorted(source.rglob("*.py")) if path.parent.name != "_registry" and path.name != "_module.py"]
+    files = {f"torchyard/{path.relative_to(source)}": path.read_text(encoding="utf-8") for path in code}
+    files["torchyard/__init__.py"] = '"""Private to pytorch-run."""\n'
+    files.update({f"container/{name}": text for name, text in container_files().items()})
+    folder = f"{LIBRARY}/{fingerprint(repr(files))[:12]}"
+    return {**{f"{folder}/{name}": text for name, text in files.items()}, LAUNCHER: SCRIPT.format(python=python, folder=folder)}

@@ -122,6 +122,16 @@ def _addresses(name: str, value: list[str]) -> list[str]:
     return [address for address in found if address]
 
 
+def _binds(name: str, value: list[str]) -> list[Record]:
+    binds = []
+    for text in value:
+        found = re.fullmatch(r"(/[^:]+?)/*(?::(/[^:]+?)/*)?(?::(ro|rw))?", text)
+        if not found:
+            raise _bad(name, f"holds {text!r}, but must be /source[:/target][:ro]")
+        binds.append({"source": found[1], "target": found[2] or found[1], "read_only": found[3] == "ro"})
+    return binds
+
+
 def _checks(name: str, value: list[str]) -> list[str]:
     if unknown := [code for code in value if code not in CODES]:
         raise _bad(name, f"holds {unknown[0]!r}, which is not a problem code; docs/troubleshooting.md lists them")
@@ -154,6 +164,7 @@ REFINE: dict[str, Callable[[str, Any], Any]] = {
     "update": _update,
     "ignore_devices": _addresses,
     "ignore_checks": _checks,
+    "binds": _binds,
     "shm_size": _like(r"[0-9]+[bkmgBKMG]?", "a size such as 8g"),
     "mirror_platforms": _like(r"linux/[a-z0-9]+", "a platform such as linux/amd64"),
     "mirror_gaudi_versions": _like(r"[0-9]+\.[0-9]+\.[0-9]+(-\w+)?", "a release such as 1.19.0"),

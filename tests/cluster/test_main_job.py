@@ -2,10 +2,9 @@ import json
 import re
 from collections import Counter
 
-from lab import cluster, images, machines
-from lab.site import fetched, image_names
+from lab import cluster, daemon, images
+from lab.site import SNAPSHOT, fetched, image_names
 
-SNAPSHOT = "find /etc /usr /var/lib /opt -xdev -type f -printf '%p %s %T@\\n' | sort | md5sum"
 BLOB_TRAFFIC = "journalctl -u torchyard-registry -u torchyard-registry-push -o cat | grep -c /blobs/ || true"
 
 
@@ -171,6 +170,6 @@ def test_without_a_package_the_registry_runs_from_its_image(site):
     assert site.head.sh("nerdctl ps --format '{{.Names}}' | sort").split() == ["torchyard-registry", "torchyard-registry-push"]
     assert site.head.sh("ls '/srv/our images 100%/docker/registry/v2/repositories/docker.io/lab'") == "contained\n"
     site.head.sh("systemctl restart torchyard-registry torchyard-registry-push")
-    machines.daemon.wait_for("the registry", lambda: site.head.run("curl -skf https://127.0.0.1:6001/v2/ && ss -ltn | grep 5002").rc == 0)
+    daemon.wait_for("the registry", lambda: site.head.run("curl -skf https://127.0.0.1:6001/v2/ && ss -ltn | grep 5002").rc == 0)
     site.upstream.container.stop()
     assert site.play().changed == 0

@@ -11,6 +11,7 @@ from . import cluster, hardware, machines
 from .cache import CHECKOUT
 
 KEEPER = f"{cluster.UPSTREAM}/lab/keeper:1"
+SNAPSHOT = "find /etc /usr /var/lib /opt -xdev -type f -printf '%p %s %T@\\n' | sort | md5sum"
 RESET = f"""
 systemctl start containerd
 rm -rf /etc/nerdctl /etc/containerd/certs.d /etc/cdi /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run /var/lib/kubelet

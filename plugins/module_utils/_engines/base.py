@@ -24,7 +24,7 @@ class Container:
     command: Sequence[str]
     name: str | None = None
     mounts: Sequence[tuple[str, str, bool]] = ()  # source, target, read-only
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str | None] = field(default_factory=dict)  # None passes the caller's value on, outside argv
     workdir: str | None = None
     user: str | None = None
     entrypoint: str | None = None
@@ -112,8 +112,13 @@ class Engine:
     def tag(self, reference: str, name: str) -> None:
         self.call("tag", reference, name).require(f"Naming the image {name}", "engine_failed")
 
+    @property
+    def needs_protection(self) -> bool:
+        """Whether other software, such as kubelet, collects unused images here."""
+        return False
+
     def protect(self, name: str) -> list[Record]:
-        """Keep other software from collecting an image. Returns warnings."""
+        """Keep that software from collecting an image. Returns warnings."""
         return []
 
     def remove_container(self, name: str) -> None:
@@ -154,5 +159,5 @@ class Engine:
         flags += [f"--{key}={value}" for key in ("name", "workdir", "user", "entrypoint") if (value := getattr(container, key))]
         flags += self.spec_flags(spec)
         flags += [mount_flag(*mount) for mount in container.mounts]
-        flags += [f"--env={name}={value}" for name, value in container.env.items()]
+        flags += [f"--env={name}" if value is None else f"--env={name}={value}" for name, value in container.env.items()]
         return self.argv("run", *flags, container.image, *container.command)

@@ -89,8 +89,12 @@ class Nerdctl(Engine):
             outcome.require(f"Looking for {name}", "engine_failed")
         return dict(line.partition(" ")[::2] for line in outcome.stdout.splitlines()).get(name)
 
+    @property
+    def needs_protection(self) -> bool:
+        return bool(self.facts["namespace"] == "k8s.io")
+
     def protect(self, name: str) -> list[Record]:
-        if self.facts["namespace"] != "k8s.io":
+        if not self.needs_protection:
             return []
         ctr = _command.which("ctr") or os.path.join(os.path.dirname(self.facts["path"]), "ctr")
         argv = [

@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import platform
 import re
+import sys
 
-from .. import _disk, _files
+from .. import _command, _disk, _files
 from .._accelerators import detect
 from .._engines.known import find_engine
 from .._host import Host
@@ -14,6 +15,7 @@ from .._problems import Failure
 from .._records import Record
 from .._vendors.known import VENDORS
 from . import state as node_state
+from .activate import is_named
 
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
@@ -22,6 +24,13 @@ def cpu_facts(host: Host) -> Record:
     text = host.read("/proc/cpuinfo")
     name = re.search(r"^model name\s*:\s*(.+)", text, re.MULTILINE) or re.search(r"^(CPU part\s*:.+)", text, re.MULTILINE)
     return {"model": " ".join(name[1].split()) if name else platform.machine(), "count": os.cpu_count()}
+
+
+def launcher_python() -> str:
+    """The system's Python if it will do: Ansible's may be in a virtual environment that other users cannot read."""
+    system = "/usr/bin/python3"
+    same = os.path.realpath(system) == os.path.realpath(sys.executable)
+    return system if same or _command.run([system, "-c", "import sys; sys.exit(sys.version_info < (3, 9))"], 30).ok else sys.executable
 
 
 def runs_kubelet(host: Host) -> bool:
@@ -45,6 +54,7 @@ def survey(
         "accelerator": accelerator,
         "platform": f"linux/{ARCHITECTURES.get(platform.machine(), platform.machine())}",
         "cpu": cpu_facts(host),
+        "python": launcher_python(),
         "state": state,
         "files": {path: _files.fingerprint(host.read(path)) for path in state["files"]},
         "engine": None,
@@ -54,6 +64,7 @@ def survey(
         facts["engine"] = found.facts
         facts["store"] = {**_disk.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
         facts["present"] = [reference for reference in state["images"] if found.image_id(reference)]
+        facts["named"] = bool(state["active"]) and is_named(found, state["active"]["image"])
         maker = VENDORS[accelerator["vendor"]]
         cards = [card for card in accelerator["devices"] if card["usable"] and card["vendor"] == maker.name]
         changed = install_toolkit and bool(cards) and maker.prepare(host, cards, found.facts, check)

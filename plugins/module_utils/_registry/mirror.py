@@ -39,7 +39,8 @@ def _mirror_one(skopeo: Skopeo, image: Record, registry: Record, storage: str | 
             return False
         with in_registry(image["source"], source_path) as source, in_registry(registry, f"{image['path']}:{image['tag']}") as target:
             if not push:
-                remedy = f"Set pytorch_registry.push, or have the registry's owner run: skopeo copy --preserve-digests {source.name} {target.name}"
+                command = f"skopeo copy --preserve-digests {source.name} {target.name}"
+                remedy = f"Set pytorch_registry.push, or have the registry's owner run: {command}"
                 raise Failure("image_not_found", f"The site's registry does not have {pinned.name.removeprefix('docker://')}", remedy)
             if storage:
                 require_room(storage, image, _disk.describe(Host(), storage))

@@ -93,7 +93,8 @@ class Amd(Vendor):
         return findings
 
     def support(self, host: Host, cards: list[Record], engine: Record) -> Record:
-        return {"groups": host.groups([KFD, *(f"/dev/dri/{name}" for name in host.names("/dev/dri", "(card|renderD)[0-9]+"))])}
+        files = [KFD, *(f"/dev/dri/{name}" for name in host.names("/dev/dri", "(card|renderD)[0-9]+"))]
+        return {"groups": host.groups(files), "order": sorted(node["index"] for nodes in kfd_nodes(host).values() for node in nodes)}
 
     def busy(self, host: Host, units: list[Record]) -> dict[str, str]:
         root = "/sys/class/kfd/kfd/proc"
@@ -127,6 +128,7 @@ class Amd(Vendor):
             new_unit(
                 f"cuda:{n}",
                 card,
+                number=facts["support"]["order"].index(part["index"]),
                 partition=part.get("profile"),
                 id=part.get("gpu_id"),
                 files=[part["render_node"]],

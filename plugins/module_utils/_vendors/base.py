@@ -35,6 +35,7 @@ def new_spec(backend: str, **values: object) -> Record:
         "devices": [],  # device files that all units share
         "groups": [],  # numeric, because engines look names up in the image
         "env": {},
+        "env_without_devices": {},  # for a container that was granted none
         "gpus": None,  # {method: hook | cdi, kind, all} where the engine injects the devices
         "runtime": None,  # {name, path, variable} of an OCI runtime that injects those listed in variable
         "capabilities": [],
@@ -57,7 +58,9 @@ def new_unit(device: str, card: Record, **values: object) -> Record:
         "pci_address": card.get("pci_address"),
         "pci_id": card.get("pci_id"),
         "uuid": card.get("uuid"),
+        "card_uuid": card.get("uuid"),
         "model": card.get("model"),
+        "number": 0,  # as the vendor's tools and schedulers count this node's devices
         "partition": None,
         "id": None,  # its name for the hook, CDI or runtime
         "selector": None,  # its name in selector_variable; None for its place among the container's units

@@ -147,6 +147,7 @@ class Gaudi(Vendor):
             new_unit(
                 f"hpu:{number}",
                 card,
+                number=card["index"],
                 id=str(card["index"]),
                 selector=None if card["module_id"] is None else str(card["module_id"]),
                 files=[] if injected else card["files"] + [path for path in support["verbs"][card["pci_address"]] if path in groups],
@@ -161,6 +162,7 @@ class Gaudi(Vendor):
             groups=sorted({gid for gid in groups.values() if gid}),
             env={"OMPI_MCA_btl_vader_single_copy_mechanism": "none"},
             runtime={"name": "habana", "path": support["runtime"], "variable": "HABANA_VISIBLE_DEVICES"} if injected else None,
+            env_without_devices={"HABANA_VISIBLE_DEVICES": "none"},
             capabilities=["SYS_NICE"],
             selector_variable="HABANA_VISIBLE_MODULES",
             grant_variables=["HABANA_VISIBLE_DEVICES"],

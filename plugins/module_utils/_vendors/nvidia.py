@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from itertools import zip_longest
 
 from .._diagnosis import diagnose, last_words
 from .._host import Host, PciFunction, pci_address
@@ -22,6 +23,8 @@ CARDS = {
 }  # fmt: skip
 # Drivers before 510 cannot be asked for the capability. These families have only one on PCI cards.
 FAMILIES = {"Volta": "7.0", "Turing": "7.5", "Ada Lovelace": "8.9", "Hopper": "9.0"}
+# nvidia-smi's exit statuses that blame no card or driver: success, and an argument that it does not know or support.
+REACHED_DRIVER = (0, 2, 3)
 UVM = "/dev/nvidia-uvm"
 
 
@@ -43,14 +46,13 @@ class Nvidia(Vendor):
         for card in cards:
             _read_proc(host, card)
         answer = host.tool("nvidia-smi", "-q", "-x")
-        log = nvidia_smi.parse_xml(answer.stdout) if answer else None
-        if log:
-            self._apply(host, cards, log, findings)
-        elif answer is None:
+        if answer is None:
             findings.problems.append(problem("tool_unusable", "nvidia-smi is not on PATH"))
         elif answer.rc is None:
             findings.reject(cards, "tool_timeout", f"nvidia-smi did not answer within {host.timeout:g} s")
-        elif answer.ok:
+        elif log := nvidia_smi.parse_xml(answer.stdout) or (answer.rc in REACHED_DRIVER and _query(host)):
+            self._apply(host, cards, log, findings)
+        elif answer.rc in REACHED_DRIVER:
             findings.problems.append(problem("tool_unusable", f"nvidia-smi printed an unknown format: {last_words(answer.output, 200)}"))
         else:
             self._explain(host, cards, answer.output, findings)
@@ -78,7 +80,7 @@ class Nvidia(Vendor):
     ) -> None:
         findings.driver_version = log.get("driver_version") or findings.driver_version
         gpus = {gpu["pci_address"]: gpu for gpu in log["gpus"]}
-        capabilities = nvidia_smi.parse_capabilities(_ask(host, "--query-gpu=pci.bus_id,compute_cap", "--format=csv"))
+        capabilities = {gpu["pci_address"]: gpu["arch"] for gpu in (_query(host) or {"gpus": []})["gpus"]}
         instances = nvidia_smi.parse_list(_ask(host, "-L")) if any(gpu["mig"] for gpu in gpus.values()) else {}
         for card in cards:
             gpu = gpus.get(card["pci_address"])
@@ -90,15 +92,17 @@ class Nvidia(Vendor):
             card["cuda_version"] = log.get("cuda_version")
             card["virtual"] = (gpu["virtualization"] or "").upper() == "VGPU"
             if gpu["mig"]:
-                listed = instances.get(gpu["uuid"], [])
+                pairs = zip_longest(instances.get(gpu["uuid"], []), gpu["mig_memory_mib"])
                 card["partitions"] = [
-                    {"profile": None, "uuid": None, "index": index, **(listed[index] if index < len(listed) else {}), "memory_mib": memory}
-                    for index, memory in enumerate(gpu["mig_memory_mib"])
+                    {"profile": None, "uuid": None, "index": index, **(listed or {}), "memory_mib": memory}
+                    for index, (listed, memory) in enumerate(pairs)
                 ]
             _judge_health(card, gpu, findings)
 
     def support(self, host: Host, cards: list[Record], engine: Record) -> Record:
-        return {**nvidia_toolkit.inspect(host, engine), "uvm": host.exists(UVM)}
+        # The driver numbers all the cards that it holds, those that the admin has us ignore included.
+        held = [f.address for f in host.pci_functions() if f.driver in self.drivers and self.card(f) is not None]
+        return {**nvidia_toolkit.inspect(host, engine), "uvm": host.exists(UVM), "held": held}
 
     def prepare(self, host: Host, cards: list[Record], engine: Record, check: bool) -> bool:
         found = nvidia_toolkit.inspect(host, engine)
@@ -127,25 +131,28 @@ class Nvidia(Vendor):
         engine, support = facts["engine"], facts["support"]
         names = nvidia_toolkit.cdi_names(support)
         by_index = engine["gpu_method"] == "cdi" and bool(names) and not _has_uuids(names)  # as older toolkits write specs
-        held = [card for card in facts["accelerator"]["devices"] if card["driver"] in self.drivers]
+        held = support["held"]
         units: list[Record] = []
         for card in cards or [{"partitions": []}]:
-            index = held.index(card) if card in held else 0
+            index = held.index(card["pci_address"]) if cards else 0
             gate = None if card.get("minor") is None else f"/dev/nvidia{card['minor']}"
             for part in card["partitions"] or [None]:
                 uuid, place = (part["uuid"], f"{index}:{part['index']}") if part else (card.get("uuid"), str(index))
                 profile = (part["profile"] or "MIG") if part else "vGPU" if card.get("virtual") else None
                 name = place if by_index else uuid or place
-                units.append(new_unit(f"cuda:{len(units)}", card, uuid=uuid, partition=profile, id=name, selector=uuid, gate=gate))
+                units.append(
+                    new_unit(f"cuda:{len(units)}", card, uuid=uuid, partition=profile, number=index, id=name, selector=uuid, gate=gate)
+                )
         spec = new_spec(
             "cuda",
             units=units,
             gpus={
                 "method": engine["gpu_method"],
                 "kind": nvidia_toolkit.KIND,
-                "all": cards == held and not any(c["partitions"] for c in cards),
+                "all": len(cards) == len(held) and not any(c["partitions"] for c in cards),
             },
             env={"CUDA_DEVICE_ORDER": "PCI_BUS_ID"},
+            env_without_devices={"NVIDIA_VISIBLE_DEVICES": "void"},  # images say "all", which NVIDIA's runtime obeys
             path=[os.path.dirname(support["hook"])] if support["hook"] else [],
             selector_variable="CUDA_VISIBLE_DEVICES",
             grant_variables=["CUDA_VISIBLE_DEVICES"],
@@ -169,6 +176,10 @@ def _has_uuids(names: list[str]) -> bool:
 def _ask(host: Host, *arguments: str) -> str:
     answer = host.tool("nvidia-smi", *arguments)
     return answer.stdout if answer else ""
+
+
+def _query(host: Host) -> Record | None:
+    return nvidia_smi.parse_csv(_ask(host, f"--query-gpu={nvidia_smi.QUERY}", "--format=csv"))
 
 
 def _read_proc(host: Host, card: Record) -> None:

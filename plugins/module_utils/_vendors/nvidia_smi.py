@@ -9,6 +9,8 @@ from xml.etree import ElementTree
 from .._host import pci_address
 from .._records import Record, dotted, number_in, version_of
 
+QUERY = "pci.bus_id,compute_cap,name,uuid,memory.total,mig.mode.current,driver_version"
+
 
 def _text(element: ElementTree.Element, *paths: str) -> str | None:
     for path in paths:
@@ -71,11 +73,23 @@ def parse_list(text: str) -> dict[str, list[Record]]:
     return gpus
 
 
-def parse_capabilities(text: str) -> dict[str, str]:
-    """PCI address -> compute capability, from --query-gpu --format=csv. The XML does not have it."""
+def parse_csv(text: str) -> Record | None:
+    """--query-gpu=QUERY --format=csv, in the shape of parse_xml. It knows less, but only it has the compute capability."""
     try:
-        rows = list(csv.DictReader(text.strip().splitlines(), skipinitialspace=True))
+        table = list(csv.DictReader(text.strip().splitlines(), skipinitialspace=True))
     except csv.Error:
-        return {}
-    pairs = ((pci_address(row.get("pci.bus_id")), (row.get("compute_cap") or "").strip()) for row in rows)
-    return {address: value for address, value in pairs if address and re.fullmatch(r"[0-9]+\.[0-9]", value)}
+        return None
+    rows = [{key: value.strip() for key, value in row.items() if key and value and not value.startswith("[")} for row in table]
+    gpus = [
+        {
+            **_gpu(ElementTree.Element("gpu", id=row["pci.bus_id"])),
+            "model": row.get("name"),
+            "uuid": row.get("uuid"),
+            "memory_mib": number_in(row.get("memory.total [MiB]")),
+            "mig": row.get("mig.mode.current") == "Enabled",
+            "arch": dotted(version_of(row.get("compute_cap"))) or None,
+        }
+        for row in rows
+        if pci_address(row.get("pci.bus_id"))
+    ]
+    return {"driver_version": driver_version(rows[0].get("driver_version")), "cuda_version": None, "gpus": gpus} if gpus else None

@@ -20,6 +20,7 @@ _ALL: tuple[Callable[..., Record], ...] = (
     nodes.activate,
     report.report,
     report.report_stock,
+    report.report_survey,
     report.verdict,
 )
 STAGES = {stage.__name__: stage for stage in _ALL}

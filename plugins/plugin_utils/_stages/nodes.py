@@ -14,7 +14,7 @@ from .. import _endpoints, _payload, _planning
 from .._context import Context, skipped, stop
 
 # The settings that may differ from node to node, and that the shared stages therefore need from each.
-WISHES = ("catalog", "images", "vendor", "require_accelerator", "ignore_checks", "launch_flags", "shm_size", "engine_args")
+WISHES = ("catalog", "images", "vendor", "require_accelerator", "ignore_checks", "launch_flags", "shm_size", "engine_args", "binds")
 
 
 def node_stage(work: Callable[[Context, Record], Record]) -> Callable[[Context], Record]:
@@ -67,7 +67,13 @@ def deployment(node: Record) -> Record:
     """What a node needs to run an image, and keeps once that image is active."""
     plan = node["plan"]
     image = {key: plan["image"][key] for key in ("name", "digest", "local_reference")}
-    return {"image": image, "vendor": plan["vendor"], "engine": node["facts"]["engine"], "spec": plan["spec"]}
+    return {
+        "image": image,
+        "vendor": plan["vendor"],
+        "engine": node["facts"]["engine"],
+        "spec": plan["spec"],
+        "binds": node["wishes"]["binds"],
+    }
 
 
 def holds(node: Record, files: dict[str, str]) -> bool:
@@ -129,7 +135,11 @@ def activate(context: Context, node: Record) -> Record:
     wanted = deployment(node)
     if not _planning.may_activate(wanted, node["active"], node["result"]):
         return skipped("The image did not prove itself on this node.")
-    answer = context.execute("_activate", deployment=wanted)
+    launcher = _payload.launcher_files(node["facts"]["python"])
+    current = holds(node, launcher)
+    if current and node["active"] == wanted and node["facts"]["named"] and not engine_of(wanted["engine"]).needs_protection:
+        return {"changed": False}
+    answer = context.execute("_activate", deployment=wanted, launcher=None if current else launcher)
     node["problems"] += [entry for entry in answer["problems"] if entry not in node["problems"]]
     if not context.check:
         node["active"] = wanted

@@ -9,9 +9,10 @@ import time
 from ...module_utils import _files
 from ...module_utils._problems import Failure, errors
 from ...module_utils._records import Record, size_text
-from .. import _endpoints, _inventory
+from .. import _endpoints, _inventory, _lock, _planning
 from .._context import Context
 from .._report import entries, text
+from .._resolver import Resolver
 
 
 def guard(context: Context) -> Record:
@@ -81,6 +82,16 @@ def report(context: Context) -> Record:
     except Failure as failure:
         problems, closing = [*problems, failure.problem], f"{entries.tally(nodes)}."
     return conclude(context, [*text.results(nodes, problems), "", closing], nodes, problems)
+
+
+def report_survey(context: Context) -> Record:
+    """Plans from the lock file alone, to show what would stand in a deployment's way."""
+    resolver = Resolver(context, _lock.load(context.lock_path) or {}, [])
+    for node in context.nodes():
+        if node["facts"]:
+            context.save({**node, "plan": _planning.plan_node(node["facts"], node["wishes"], node["worked_before"], resolver.lookup)})
+    records, nodes = collect(context)
+    return conclude(context, text.survey(records, nodes), nodes, [])
 
 
 def report_stock(context: Context) -> Record:

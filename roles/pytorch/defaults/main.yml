@@ -22,6 +22,7 @@ pytorch_detect_timeout: 60
 pytorch_install_nvidia_toolkit: false
 pytorch_launch_flags: minimal
 pytorch_shm_size: 8g
+pytorch_binds: []
 pytorch_engine_args: []
 pytorch_verify_level: smoke
 pytorch_verify_timeout: 300

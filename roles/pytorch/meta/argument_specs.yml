@@ -108,6 +108,11 @@ argument_specs:
         description: The size of C(/dev/shm) in containers, which data loaders and NCCL use.
         type: str
         default: 8g
+      pytorch_binds:
+        description: Folders that C(pytorch-run) mounts where they exist, each as C(source[:target][:ro]).
+        type: list
+        elements: str
+        default: []
       pytorch_engine_args:
         description: More arguments for the engine's C(run) command, such as V(--ulimit=memlock=-1).
         type: list
@@ -141,4 +146,8 @@ argument_specs:
   local_repo:
     short_description: Fill the registry before any node exists
     description: Mirrors every candidate image of the vendors and platforms that the settings name.
+    options: *options
+  survey:
+    short_description: List the nodes' hardware and problems
+    description: Changes nothing on any host, and asks no registry.
     options: *options

@@ -1,0 +1,60 @@
+"""Makes a container feel like the caller's own process: their user, folder and job."""
+
+from __future__ import annotations
+
+import os
+import pwd
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .._records import Record
+
+# Mounting one of these in its own place would hide part of the image.
+IMAGE_FOLDERS = re.compile(
+    r"/|/(opt|var|run)|/(usr|etc|bin|sbin|lib\w*|proc|sys|dev(?!/shm))(/.*)?|/opt/(conda|venv|rocm[^/]*|nvidia|hpcx|habanalabs|pytorch)(/.*)?",
+    re.DOTALL,
+)
+PASSED_ON = re.compile(
+    r"SLURM_(?!JWT)\w+|SGE_TASK_ID|JOB_ID|NSLOTS|(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)|OMP_NUM_THREADS|(NCCL|GLOO)_\w+|TERM"
+)
+
+
+@dataclass(frozen=True)
+class Caller:
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+    name: str
+
+    @classmethod
+    def current(cls, environ: Mapping[str, str]) -> Caller:
+        """Under sudo it is the user who called sudo, so that results are not left owned by root."""
+        if os.geteuid() == 0 and environ.get("SUDO_UID", "0") != "0":
+            name, gid = environ["SUDO_USER"], int(environ["SUDO_GID"])
+            return cls(int(environ["SUDO_UID"]), gid, tuple(os.getgrouplist(name, gid)), name)
+        try:
+            name = pwd.getpwuid(os.getuid()).pw_name
+        except KeyError:
+            name = str(os.getuid())
+        return cls(os.getuid(), os.getgid(), tuple(os.getgroups()), name)
+
+    def adapt(self, spec: Record) -> Record:
+        return {**spec, "groups": sorted({*spec["groups"], *self.groups} - {self.gid})} if self.uid else spec
+
+    @property
+    def user(self) -> str | None:
+        return f"{self.uid}:{self.gid}" if self.uid else None
+
+    @property
+    def env(self) -> dict[str, str]:
+        """The image does not know this user, and torch asks for a name and a home to keep caches in."""
+        return {"USER": self.name, "HOME": "/tmp"} if self.uid else {}
+
+
+def place_of(folder: str) -> str:
+    return "/workspace" if IMAGE_FOLDERS.fullmatch(folder) else folder
+
+
+def job_variables(environ: Mapping[str, str]) -> list[str]:
+    return sorted(name for name in environ if PASSED_ON.fullmatch(name))

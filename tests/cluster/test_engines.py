@@ -1,0 +1,91 @@
+"""The main job and pytorch-run behave alike on every engine."""
+
+import shlex
+
+import pytest
+from lab import machines, tools
+from lab.site import Site, reset
+
+FOLDER = '/home/deploy/it\'s a "big" $run, no'
+TRAIN = "import os, sys, torch; torch.save(torch.ones(2), 'out.pt'); print(os.getcwd(), sys.argv[1:], sys.stdin.read().strip())"
+WAIT = "import signal, time; {} open('up', 'w'); time.sleep(100)"
+ON_A_TERMINAL = "python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])'"
+
+
+@pytest.fixture(scope="module")
+def deployed(lab, tmp_path_factory):
+    reset(lab)
+    site = Site(tmp_path_factory.mktemp("engines"), lab[:2], machines.Machine("head"))
+    site.nodes += [site.boot(engine, engine=engine) for engine in ("podman", "docker")]
+    site.variables.update(ansible_user="deploy", pytorch_binds=["/srv/debs:/data:ro", "/absent"])
+    yield site, site.play()
+    site.close()
+
+
+@pytest.fixture(params=["node1", "node2", "podman", "docker"])
+def node(request, deployed):
+    machine = machines.Machine(request.param)
+    machine.sh(f"rm -rf {shlex.quote(FOLDER)}; mkdir {shlex.quote(FOLDER)}", user="deploy")
+    return machine
+
+
+def here(node, script, user="root"):
+    return node.run(f"cd {shlex.quote(FOLDER)}; {script}", user)
+
+
+def test_the_main_job_passes_and_is_idempotent(deployed):
+    site, run = deployed
+    assert {name: (node["engine"], node["status"]) for name, node in run.nodes.items()} == {
+        name: (name if name in ("podman", "docker") else "nerdctl", "pass") for name in ("node1", "node2", "podman", "docker")
+    }
+    assert site.play(pytorch_verify_level="none").changed == 0
+    for node in site.nodes[2:]:
+        assert node.sh(f"{node.name} ps --all --quiet") == ""
+        node.sh(f"{node.name} run --rm --pull=never --network=none pytorch/pytorch:latest true")
+
+
+def test_a_node_keeps_its_engine_when_another_appears(deployed):
+    site, _run = deployed
+    site.nodes[2].sh(f"ln -s {tools.nerdctl('2.0.3')} /usr/local/bin/nerdctl")
+    assert site.play("pytorch", "--limit=podman", pytorch_verify_level="none").nodes["podman"]["engine"] == "podman"
+
+
+def test_a_script_runs_in_a_folder_with_an_odd_name_as_the_caller(node):
+    node.write(f"{FOLDER}/train.py", TRAIN)
+    done = here(node, "echo fed | sudo pytorch-run python train.py --help 'a b' 2>/dev/null", user="deploy")
+    assert (done.rc, done.text) == (0, f"{FOLDER} ['--help', 'a b'] fed\n")
+    assert here(node, "stat -c %U out.pt").text == "deploy\n"
+
+
+def test_exit_status_binds_and_variables(node):
+    assert here(node, "pytorch-run sh -c 'exit 7'").rc == 7
+    assert here(node, "pytorch-run no-such-program").rc == 127
+    script = "test -e /data/Packages && ! touch /data/new && echo $A $B $SLURM_JOB_ID $OTHER $PYTHONNOUSERSITE"
+    assert here(node, f"A=secret SLURM_JOB_ID=5 OTHER=x pytorch-run -e A -e B=2 sh -c '{script}' 2>/dev/null").text == "secret 2 5 1\n"
+    assert "secret" not in here(node, "A=secret pytorch-run --dry-run -e A").text
+    assert node.run("test -e /absent").rc == 1
+
+
+@pytest.mark.parametrize(("name", "setup", "status"), [("TERM", "", 143), ("USR1", "signal.signal(10, lambda *_: exit(42));", 42)])
+def test_signals_reach_the_command(node, name, setup, status):
+    wait = "for i in $(seq 300); do [ -e up ] && break; sleep 0.1; done; sleep 0.5"
+    assert here(node, f"pytorch-run python -c {shlex.quote(WAIT.format(setup).strip())} & {wait}; kill -{name} $!; wait $!").rc == status
+
+
+def test_a_terminal_only_when_there_is_one(node):
+    ask = "pytorch-run python -c 'import os; print(\"tty\", os.isatty(1))'"
+    assert "tty False" in here(node, ask).text
+    assert "tty True" in here(node, f"sleep 4 | {ON_A_TERMINAL} {ask}").text
+
+
+def test_it_grants_no_privilege(node):
+    done = node.run("cd; pytorch-run id", user="researcher")
+    assert (done.rc, "You may not use this node's" in done.text) == (125, True)
+    assert "@sha256:" in node.sh("cd; pytorch-run --dry-run", user="researcher")
+    assert "usage: pytorch-run" in node.sh("pytorch-run --help", user="researcher")
+
+
+def test_a_member_of_the_docker_group_needs_no_sudo(deployed):
+    node = machines.Machine("docker")
+    node.sh("usermod -aG docker deploy")
+    assert node.sh("cd; pytorch-run id -u", user="deploy") == node.sh("id -u deploy")

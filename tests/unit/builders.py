@@ -1,0 +1,63 @@
+"""Facts, settings and lock entries for tests of pure decisions."""
+
+import hashlib
+
+from plugins.module_utils._accelerators import detect
+from plugins.module_utils._host import Host
+from plugins.module_utils._vendors.known import VENDORS
+from plugins.plugin_utils import _planning
+from plugins.plugin_utils._settings import UNSET, Settings
+from plugins.plugin_utils._stages.nodes import WISHES
+
+GB = 10**9
+HOOK = {"gpu_method": "hook", "gpu_hook": "nvidia-container-cli"}
+ENGINES = {
+    "nerdctl": {"name": "nerdctl", "version": "2.0.3", "address": "/s", "namespace": "default", "hosts_dir": "/certs", **HOOK},
+    "nerdctl-2.3": {"name": "nerdctl", "version": "2.3.0", "address": "/s", "namespace": "default", "gpu_method": "cdi"},
+    "podman": {"name": "podman", "version": "4.4.1", "gpu_method": "cdi", "keeps_compressed": False},
+    "docker": {"name": "docker", "version": "27.1.0", "runtimes": ["runc"], **HOOK, "gpu_hook": "nvidia-container-runtime-hook"},
+}
+
+
+def settings(**values):
+    return Settings(lambda name: values.get(name.removeprefix("pytorch_"), UNSET))
+
+
+def codes(problems):
+    return [problem["code"] for problem in problems]
+
+
+def digest(text):
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def accelerator(tree, **options):
+    return detect(Host(str(tree.root), options.pop("timeout", 10)), **options)
+
+
+def facts(tree, engine="nerdctl", store=None, **options):
+    found, engine = accelerator(tree, **options), {"path": ENGINES[engine]["name"], **ENGINES[engine]}
+    cards = [card for card in found["devices"] if card["usable"] and card["vendor"] == found["vendor"]]
+    disk = {"path": "/store", "total_bytes": 1000 * GB, "free_bytes": 900 * GB, "total_inodes": 10**8, "free_inodes": 10**8}
+    return {
+        "accelerator": found,
+        "platform": "linux/amd64",
+        "cpu": {"model": "Xeon", "count": 64},
+        "engine": engine,
+        "store": {**disk, "in_ram": False, "kubelet": False, **(store or {})},
+        "state": {"images": {}, "active": None},
+        "present": [],
+        "support": VENDORS[found["vendor"]].support(Host(str(tree.root)), cards, engine),
+    }
+
+
+def entry(name, env=None, layers=(GB,), platform="linux/amd64"):
+    blobs = [{"digest": digest(f"layer of {size}"), "size": size} for size in layers]
+    image = {"digest": digest(name), "config": {"digest": digest("config"), "size": 9}, "layers": blobs, "env": env or {}, "created": None}
+    return {"digest": digest(f"index {name}"), "platforms": {platform: image}}
+
+
+def plan(node_facts, entries=None, worked_before=None, **values):
+    """entries is name -> lock entry. Any other name resolves to an image that says nothing of itself."""
+    wishes = settings(**values).pick(*WISHES)
+    return _planning.plan_node(node_facts, wishes, worked_before, lambda name, *_: (entries or {}).get(name) or entry(name))

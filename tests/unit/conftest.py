@@ -1,0 +1,25 @@
+import pytest
+from hypothesis import settings
+from lab import hardware
+from lab.cache import CHECKOUT
+
+from plugins.module_utils import _command
+
+settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture
+def tree(tmp_path, monkeypatch):
+    """A simulated machine, whose vendor tools are the only programs on PATH."""
+    monkeypatch.setenv("PATH", str(tmp_path / "root/bin"))
+    monkeypatch.setattr(_command, "EXTRA_PATH", ())
+    return hardware.Tree(tmp_path / "root")
+
+
+@pytest.fixture(scope="session")
+def captures():
+    folder = CHECKOUT.parent / "shared/captures"
+    if not folder.is_dir():
+        pytest.skip("the captures of real hardware are not beside this checkout, in ../shared/captures")
+    return folder

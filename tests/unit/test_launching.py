@@ -1,0 +1,200 @@
+import json
+
+import pytest
+from lab import hardware
+from lab.hardware import RENDER_GID, VIDEO_GID, uuid
+
+from plugins.module_utils import _probing
+from plugins.module_utils._command import Outcome
+from plugins.module_utils._engines.base import Container, mount_flag
+from plugins.module_utils._engines.known import engine_of
+from plugins.module_utils._engines.nerdctl import Nerdctl
+from plugins.module_utils._host import Host
+from plugins.module_utils._launcher import caller, grants
+from plugins.module_utils._problems import Failure, errors
+from plugins.module_utils._reference import parse_address
+from plugins.module_utils._vendors.known import VENDORS
+from unit.builders import codes, facts, plan
+from unit.test_detection import INSTANCE, MIG
+
+COMMON = {"--security-opt=no-new-privileges", "--shm-size=8g", "--env=CUDA_DEVICE_ORDER=PCI_BUS_ID"}
+
+
+def cdi(names, path="/dev/nvidia0"):
+    devices = "".join(f'- containerEdits:\n    deviceNodes:\n    - path: {path}\n  name: "{name}"\n' for name in names)
+    return f"cdiVersion: 0.6.0\ndevices:\n{devices}kind: nvidia.com/gpu\n"
+
+
+def launch(tree, engine="nerdctl", environ=None, may_open=lambda path: True, **values):
+    """The hardware's flags, and the errors that stand in their way."""
+    node = facts(tree, engine)
+    planned = plan(node, **values)
+    spec = grants.narrowed(planned["spec"], grants.granted(planned["spec"], environ or {}, may_open))
+    return set(engine_of(node["engine"]).spec_flags(spec)) - COMMON, errors(planned["problems"])
+
+
+@pytest.mark.parametrize(("version", "method"), [("v1.7.7", "hook"), ("v2.2.1", "hook"), ("v2.3.0", "cdi"), ("v1.6.2", None)])
+def test_nerdctl_changes_method_with_its_version(tree, version, method):
+    tree.tool("nerdctl", "*version*", version)
+    if method:
+        assert Nerdctl.discover(address=str(tree.root / "absent.sock")).facts["gpu_method"] == method
+    else:
+        with pytest.raises(Failure, match=r"older than 1\.7"):
+            Nerdctl.discover(address=str(tree.root / "absent.sock"))
+
+
+@pytest.mark.parametrize(
+    ("engine", "flag", "code"),
+    [
+        ("nerdctl", "--gpus=all", "toolkit_missing"),
+        ("docker", "--gpus=all", "toolkit_missing"),
+        ("nerdctl-2.3", "--device=nvidia.com/gpu=all", "cdi_missing"),
+        ("podman", "--device=nvidia.com/gpu=all", "cdi_missing"),
+    ],
+)
+def test_nvidia_flags_and_what_they_need(tree, engine, flag, code):
+    hardware.nvidia(tree)
+    flags, obstacles = launch(tree, engine)
+    assert (flags, codes(obstacles)) == ({flag}, [code])
+    tree.write("/etc/cdi/nvidia.yaml", cdi(["all"]))
+    for name in ("nvidia-container-cli", "nvidia-container-runtime-hook"):
+        tree.write(f"/usr/local/nvidia/toolkit/{name}")  # as the GPU Operator leaves them
+    assert launch(tree, engine) == ({flag}, [])
+    assert plan(facts(tree, engine))["spec"]["path"] == ["/usr/local/nvidia/toolkit"]
+
+
+def test_a_stale_cdi_spec_and_a_missing_uvm_are_found_beforehand(tree):
+    hardware.nvidia(tree)
+    tree.write(
+        "/var/run/cdi/nvidia.json", json.dumps({"kind": "nvidia.com/gpu", "containerEdits": {"deviceNodes": [{"path": "/dev/nvidia7"}]}})
+    )
+    (stale,) = launch(tree, "podman")[1]
+    assert (stale["code"], "/dev/nvidia7" in stale["message"]) == ("cdi_stale", True)
+    tree.device("/dev/nvidia7")
+    (tree.root / "dev/nvidia-uvm").unlink()
+    assert "nvidia-modprobe -u -c=0" in launch(tree, "podman")[1][0]["remedy"]
+
+
+def test_an_unresolvable_cdi_device_is_explained_with_the_specs_that_exist(tree):
+    hardware.nvidia(tree)
+    tree.write("/etc/cdi/nvidia.yaml", cdi(["all"]))
+    spec = plan(facts(tree, "podman"))["spec"]
+    (problem,) = _probing.results(spec, spec["units"], Outcome(126, "", "Error: unresolvable CDI devices nvidia.com/gpu=all"))["problems"]
+    assert "podman 4.4.1 sees these CDI specs: /etc/cdi/nvidia.yaml (kind nvidia.com/gpu, cdiVersion 0.6.0)" in problem["message"]
+
+
+@pytest.mark.parametrize("engine", ["nerdctl", "podman"])
+def test_the_toolkit_is_installed_on_request_and_only_once(tree, engine):
+    hardware.nvidia(tree)
+    tree.write("package/nvidia-container-cli", mode=0o755)
+    tree.write("package/nvidia-ctk", f"#!/bin/sh\necho '{cdi(['all', uuid(0), uuid(1)])}'\n", 0o755)
+    tree.write(
+        "bin/apt-get",
+        f'#!/bin/sh\ncase "$*" in *"install nvidia-container-toolkit") /bin/cp {tree.root}/package/* {tree.root}/bin;; esac\n',
+        0o755,
+    )
+    node = facts(tree, engine)
+    arguments = Host(str(tree.root)), node["accelerator"]["devices"], node["engine"]
+    assert VENDORS["nvidia"].prepare(*arguments, check=True)
+    assert launch(tree, engine)[1]
+    assert [VENDORS["nvidia"].prepare(*arguments, check=False) for _run in range(2)] == [True, False]
+    assert not launch(tree, engine)[1]
+
+
+def test_each_mig_instance_is_a_device_of_its_own(tree):
+    hardware.nvidia(tree, count=1, hook=True, extra={0: MIG.format(INSTANCE * 2)})
+    tree.tool("nvidia-smi", "-L", f"GPU 0: H (UUID: {uuid(0)})\n  MIG 1g Device 0: (UUID: MIG-a)\n  MIG 1g Device 1: (UUID: MIG-b)\n")
+    spec = plan(facts(tree))["spec"]
+    assert [device["selector"] for device in json.loads(_probing.request(spec, spec["units"]))["devices"]] == ["MIG-a", "MIG-b"]
+    assert launch(tree)[0] == {'--gpus="device=MIG-a,MIG-b"'}
+    assert launch(tree, environ={"CUDA_VISIBLE_DEVICES": "MIG-b"})[0] == {'--gpus="device=MIG-b"'}
+    tree.write("/etc/cdi/nvidia.yaml", cdi(["0:0", "0:1", "all"]))
+    assert launch(tree, "podman") == ({"--device=nvidia.com/gpu=0:0", "--device=nvidia.com/gpu=0:1"}, [])
+
+
+def test_amd_gets_single_devices_and_numeric_groups(tree):
+    hardware.amd(tree)
+    least = {"--device=/dev/kfd", "--device=/dev/dri/renderD128", "--device=/dev/dri/renderD129", f"--group-add={RENDER_GID}"}
+    assert launch(tree) == (least, [])
+    omnia = {
+        "--device=/dev/dri/card0",
+        f"--group-add={VIDEO_GID}",
+        "--cap-add=SYS_PTRACE",
+        "--security-opt=seccomp=unconfined",
+        "--ipc=host",
+    }
+    assert launch(tree, launch_flags="omnia")[0] == least | omnia
+    assert launch(tree, environ={"ROCR_VISIBLE_DEVICES": "1"})[0] == least - {"--device=/dev/dri/renderD128"}
+    (tree.root / "dev/kfd").unlink()
+    assert codes(launch(tree)[1]) == ["device_node_missing"]
+
+
+def test_gaudi_uses_its_runtime_where_the_engine_can(tree):
+    hardware.gaudi(tree)
+    devices = {f"--device=/dev/accel/accel{kind}{n}" for kind in ("", "_controlD") for n in (0, 1)}
+    always = {"--cap-add=SYS_NICE", "--env=OMPI_MCA_btl_vader_single_copy_mechanism=none"}
+    assert launch(tree)[0] == devices | always
+    runtime = tree.write("bin/habana-container-runtime", mode=0o755)
+    assert launch(tree, environ={"SLURM_JOB_GPUS": "1"})[0] == {f"--runtime={runtime}", "--env=HABANA_VISIBLE_DEVICES=1"} | always
+    assert launch(tree, "docker")[0] == devices | always
+    assert "--privileged" in launch(tree, launch_flags="omnia")[0]
+    assert "--privileged" not in launch(tree, environ={"SLURM_JOB_GPUS": "1"}, launch_flags="omnia")[0]
+    assert [unit["selector"] for unit in plan(facts(tree))["spec"]["units"]] == ["1", "0"]  # module ids, not indexes
+
+
+@pytest.mark.parametrize(
+    ("environ", "open_minors", "expected"),
+    [
+        ({}, "0123", [0, 1, 2, 3]),
+        ({"CUDA_VISIBLE_DEVICES": "3,1"}, "0123", [1, 3]),
+        ({"CUDA_VISIBLE_DEVICES": uuid(2)[:13]}, "0123", [2]),
+        ({"CUDA_VISIBLE_DEVICES": "0", "SLURM_JOB_ID": "7"}, "23", [2]),  # Slurm's cgroup renumbers from 0
+        ({"SLURM_JOB_ID": "7"}, "23", [2, 3]),
+        ({}, "1", [1]),  # sudo dropped the variables, but not the cgroup
+        ({"SLURM_JOB_ID": "7"}, "0123", []),
+        ({"CUDA_VISIBLE_DEVICES": ""}, "0123", []),
+        ({"CUDA_VISIBLE_DEVICES": "NoDevFiles"}, "0123", []),
+        ({"SGE_HGR_gpu": "gpu1 gpu2"}, "0123", [1, 2]),
+        ({"CUDA_VISIBLE_DEVICES": "4"}, "0123", None),
+        ({"CUDA_VISIBLE_DEVICES": uuid(0)}, "23", None),
+    ],
+)
+def test_only_granted_devices(tree, environ, open_minors, expected):
+    hardware.nvidia(tree, count=4, hook=True)
+    if expected is None:
+        with pytest.raises(Failure, match="not a verified device"):
+            launch(tree, environ=environ, may_open=lambda path: path[-1] in open_minors)
+        return
+    (flag,) = launch(tree, environ=environ, may_open=lambda path: path[-1] in open_minors)[0]
+    listed = f'--gpus="device={",".join(map(uuid, expected))}"'
+    assert flag == ("--gpus=all" if len(expected) == 4 else listed if expected else "--env=NVIDIA_VISIBLE_DEVICES=void")
+
+
+def test_an_ignored_card_stays_outside_and_keeps_its_number(tree):
+    hardware.nvidia(tree, count=3, hook=True)
+    spec = plan(facts(tree, ignore=[hardware.address(0)]))["spec"]
+    assert not spec["gpus"]["all"]
+    assert [unit["uuid"] for unit in grants.granted(spec, {"CUDA_VISIBLE_DEVICES": "1"}, lambda path: True)] == [uuid(1)]
+
+
+@pytest.mark.parametrize("engine", ["nerdctl", "podman", "docker"])
+def test_a_probe_has_no_terminal_no_network_and_never_pulls(tree, engine):
+    node = facts(tree, engine)
+    argv = engine_of(node["engine"]).run_argv(plan(node)["spec"], Container("image", ["true"]))
+    assert {"--rm", "--pull=never", "--network=none"} <= set(argv)
+    assert not {"--tty", "--privileged"} & set(argv)
+
+
+def test_plain_http_only_when_asked_for(tree):
+    engine = engine_of(facts(tree)["engine"])
+    assert engine.trust_files(parse_address("head:5000", ""), None) == {}
+    assert '[host."http://head:5000"]' in engine.trust_files(parse_address("http://head:5000", ""), None)["/certs/head:5000/hosts.toml"]
+
+
+def test_folders_with_odd_names():
+    assert mount_flag("/a, \"b'", "/a", False) == "--volume=/a, \"b':/a"
+    assert mount_flag("/run 12:00", "/w", True) == "--mount=type=bind,source=/run 12:00,target=/w,readonly"
+    with pytest.raises(Failure, match="colon and a comma"):
+        mount_flag("/a:b,c", "/w", False)
+    places = {"/": "/workspace", "/usr/lib": "/workspace", "/opt/conda": "/workspace", "/opt/work": "/opt/work", "/dev/shm/x": "/dev/shm/x"}
+    assert {folder: caller.place_of(folder) for folder in places} == places

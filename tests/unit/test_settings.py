@@ -1,0 +1,78 @@
+import base64
+
+import pytest
+import yaml
+from lab.cache import CHECKOUT
+
+from plugins.module_utils._problems import Failure
+from plugins.plugin_utils import _inventory
+from plugins.plugin_utils._settings import specs
+from unit.builders import settings
+
+PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
+
+
+def test_defaults_and_argument_specs_agree():
+    defaults = {}
+    for path in CHECKOUT.glob("roles/*/defaults/main.yml"):
+        defaults.update(yaml.safe_load(path.read_text()))
+    assert defaults == {f"pytorch_{name}": spec["default"] for name, spec in specs().items()}
+    settings().check_all()
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"images": {"NVIDIA": "a/b"}}, "unknown vendor 'NVIDIA'"),
+        ({"images": {"cpu": []}}, "empty list"),
+        ({"images": {"cpu": None}}, "None is not an image reference"),
+        ({"images": {"cpu": "https://a.b/c"}}, "leave out the scheme"),
+        ({"images": {"cpu": "a/b@sha256:12"}}, "64 lower-case hex digits"),
+        ({"registry": {"adress": "a.b"}}, "unknown key 'adress'"),
+        ({"registry": {"push": False}}, "pytorch_registry.address is None"),
+        ({"registry": {"address": "a.b", "username": "me"}}, "both a username and a password"),
+        ({"registry": {"address": "me:hunter2@a.b"}}, "must not hold credentials"),
+        ({"upstreams": {"docker.io": {"ca_file": "/absent.pem"}}}, "/absent.pem: No such file"),
+        ({"upstreams": {"docker.io": "a.b"}}, "must be a dictionary"),
+        ({"update": ["tpu"]}, "unknown vendor 'tpu'"),
+        ({"ignore_devices": ["gpu0"]}, "not a PCI address"),
+        ({"ignore_checks": ["disk"]}, "not a problem code"),
+        ({"binds": ["data"]}, "/source[:/target][:ro]"),
+        ({"registry_address": "head:5001"}, "without a port"),
+        ({"registry_storage": "images"}, "an absolute path"),
+        ({"registry_port": 5002}, "must differ"),
+        ({"verify_timeout": 0}, "at least 1"),
+        ({"engine": "rkt"}, "must be one of"),
+    ],
+)
+def test_bad_settings_name_their_cause(values, words):
+    with pytest.raises(Failure) as caught:
+        settings(**values).check_all()
+    assert words in str(caught.value)
+    assert "hunter2" not in str(caught.value)
+
+
+@pytest.mark.parametrize(("given", "expected"), [("true", 4), (True, 4), ("False", 0), ("amd, cpu", 2), (["nvidia"], 1)])
+def test_update_as_the_command_line_gives_it(given, expected):
+    assert len(settings(update=given)["update"]) == expected
+
+
+def test_an_upstream_carries_its_certificates_but_no_key(tmp_path):
+    (tmp_path / "both.pem").write_text("-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n" + PEM)
+    given = {"index.docker.io": {"ca_file": str(tmp_path / "both.pem"), "username": "me", "password": 1234}}
+    assert settings(upstreams=given)["upstreams"] == {
+        "docker.io": {"address": "index.docker.io", "ca": PEM, "auth": base64.b64encode(b"me:1234").decode()}
+    }
+
+
+@pytest.mark.parametrize(
+    ("groups", "expected"),
+    [
+        ({"pytorch_nodes": ["a"], "kube_node": ["b"]}, ["a"]),
+        ({"pytorch_nodes": [], "kube_node": ["b"]}, []),
+        ({"kube_control_plane": ["a"], "slurm_node": ["b", "a"], "login": ["c"]}, ["a", "b"]),
+        ({"login": ["c"]}, ["a", "b", "c"]),
+    ],
+)
+def test_which_hosts_are_nodes(groups, expected):
+    assert _inventory.nodes({"all": ["a", "b", "c"], **groups}) == expected
