@@ -272,6 +272,49 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "Look in dmesg for driver errors and for the out-of-memory killer.",
         ),
         "device_busy": (WARNING, "The device is in use or allocated, so it was not tested.", "Run verify.yml when it is free."),
+        "drift": (WARNING, "What the node runs is not what the lock file and its hardware call for.", "Run pytorch.yml on this node."),
+        "allreduce_failed": (
+            ERROR,
+            "Devices that work alone could not work together.",
+            "Check the links between them, and pytorch_shm_size. NCCL_DEBUG=INFO, through pytorch_engine_args, shows more.",
+        ),
+        "rank_missing": (
+            ERROR,
+            "A node did not join the all-reduce across nodes.",
+            "Check the route and firewall between the nodes, or set pytorch_network_address.",
+        ),
+        "allreduce_untested": (
+            WARNING,
+            "The all-reduce across nodes could not be tried on this node.",
+            "Repair the other nodes, or run with more of them.",
+        ),
+    },
+    "Speed and likeness": {
+        "slow_against_peers": (
+            WARNING,
+            "A device is slower than others of its kind, twice in a row.",
+            "Check its temperature, power limit and clocks, and what else runs on the node.",
+        ),
+        "slow_against_history": (
+            WARNING,
+            "A device is slower than it used to be, twice in a row.",
+            "Check cooling and power limits. If the change is meant, delete the node's file under nodes/ in the state folder.",
+        ),
+        "slow_against_datasheet": (
+            WARNING,
+            "A device is far below what its model can reach, twice in a row.",
+            "Check power limits, clocks and cooling, across the fleet if many are named.",
+        ),
+        "odd_driver": (
+            WARNING,
+            "A node's driver differs from that of most nodes like it.",
+            "Align the driver, or add odd_driver to pytorch_ignore_checks.",
+        ),
+        "odd_card_count": (
+            WARNING,
+            "A node's number of cards differs from that of most nodes like it.",
+            "Look for a card that left the PCI bus, or add odd_card_count to pytorch_ignore_checks.",
+        ),
     },
 }
 CODES = {code: entry for topic in TOPICS.values() for code, entry in topic.items()}

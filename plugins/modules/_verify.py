@@ -13,6 +13,7 @@ options:
   payload: {description: The probe's files., type: dict, required: true}
   level: {description: How deep to test., type: str, required: true, choices: [smoke, full]}
   timeout: {description: Seconds for each device., type: int, required: true}
+  only: {description: The devices to test; all if left out., type: list, elements: str}
   fallback: {description: 'The active image, on which devices that fail are tried again.', type: dict}
 """
 
@@ -32,6 +33,7 @@ def main() -> None:
         "payload": {"type": "dict", "required": True},
         "level": {"type": "str", "required": True, "choices": ["smoke", "full"]},
         "timeout": {"type": "int", "required": True},
+        "only": {"type": "list", "elements": "str"},
         "fallback": {"type": "dict"},
     }
     finish(AnsibleModule(arguments, supports_check_mode=True), verify)

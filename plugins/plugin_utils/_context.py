@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..module_utils._problems import Failure
 from ..module_utils._records import Record
 from ._inventory import Groups
 from ._settings import Settings
@@ -56,6 +58,15 @@ class Context:
     def save(self, *nodes: Record) -> None:
         for node in nodes:
             self.scratch.put(f"node {node['name']}", node)
+
+    def fleet(self, fresh: dict[str, Record]) -> dict[str, Record]:
+        """These report entries, and the last word on every other host that is still in the inventory."""
+        nodes, history = {}, self.history
+        for host in dict.fromkeys([*self.groups["all"], *fresh]):
+            with contextlib.suppress(Failure):
+                if node := fresh.get(host) or history.get(host).get("report"):
+                    nodes[host] = node
+        return nodes
 
     def shared(self) -> Record:
         """What belongs to the run and to no one node: the pins, the registry, their problems."""

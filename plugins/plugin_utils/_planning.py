@@ -130,6 +130,35 @@ def plan_node(facts: Record, wishes: Record, worked_before: str | None, lookup: 
     return {**plan, **choice, "spec": spec, "problems": problems, "ready": bool(choice["image"]) and not errors(obstacles)}
 
 
+def plan_active(facts: Record, wishes: Record, worked_before: str | None, locked: Record | None) -> Record:
+    """The plan for testing what a node runs now, with the ways in which that has drifted."""
+    vendor, problems = assess(facts, wishes, worked_before)
+    plan: Record = {"vendor": vendor, "image": None, "spec": None, "rejected": [], "problems": problems, "ready": False}
+    active = facts["state"]["active"]
+    if not vendor or "support" not in facts:
+        return plan
+    if not active or active["image"]["local_reference"] not in facts["present"]:
+        gone = active and f"The active image {active['image']['name']} is gone from {facts['engine']['name']}"
+        return {**plan, "problems": [*problems, problem("not_deployed", gone or "This node has no active image")]}
+    image = active["image"]
+    pinned = (locked or {}).get(image["name"], {}).get("platforms", {}).get(facts["platform"], {})
+    plan["image"] = {**image, "created": pinned.get("created") if pinned.get("digest") == image["digest"] else None}
+    if vendor != active["vendor"]:
+        return {
+            **plan,
+            "problems": [*problems, problem("drift", f"It runs the {active['vendor']} image, but needs the {vendor} one", severity=ERROR)],
+        }
+    spec, obstacles = launch_spec(facts, wishes, vendor)
+    locked_digest = pinned.get("digest", "no such image")
+    drifts = {
+        f"It runs {image['name']} at {image['digest'][:19]}; the lock file has {locked_digest[:19]}": locked_digest != image["digest"],
+        f"The name {image['name']} no longer points at the active image": not facts["named"],
+        "Its devices or flags are no longer those that pytorch-run uses": {**spec, "hints": None} != {**active["spec"], "hints": None},
+    }
+    problems += obstacles + [problem("drift", message) for message, drifted in drifts.items() if drifted]
+    return {**plan, "spec": spec, "problems": problems, "ready": not errors(obstacles)}
+
+
 def mirror_tag(image: Record) -> str:
     """Every manifest gets a tag of its own, because Distribution collects those that have none."""
     return f"{(parse_reference(image['name']).tag or 'pinned')[:96]}-{image['platform'].partition('/')[2]}-{image['digest'][7:19]}"
@@ -139,7 +168,8 @@ def may_activate(deployment: Record, active: Record | None, result: Record | Non
     """Verify, then switch. result is None where the admin asked for no verification."""
     if result is None:
         return True
-    statuses = {device["status"] for device in result["devices"]}
+    # A slow device computes correctly, and would be as slow in the old image.
+    statuses = {"pass" if device.get("slow") else device["status"] for device in result["devices"]}
     if "pass" in statuses:
         return not result.get("regressed")
     unchanged = active is not None and (active["image"]["digest"], active["spec"]) == (deployment["image"]["digest"], deployment["spec"])

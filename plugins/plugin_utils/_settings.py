@@ -172,8 +172,10 @@ REFINE: dict[str, Callable[[str, Any], Any]] = {
     "registry_storage": _like(r"/[^\x00-\x1f]+", "an absolute path"),
     "registry_image": lambda _name, value: str(parse_reference(value)),
     **dict.fromkeys(("registry_port", "registry_push_port"), _between(1024, 65535)),
-    **dict.fromkeys(("detect_timeout", "verify_timeout", "transfer_timeout"), _between(1)),
-    **dict.fromkeys(("retries", "pull_concurrency", "verify_concurrency"), _between(0)),
+    **dict.fromkeys(("detect_timeout", "verify_timeout", "transfer_timeout", "network_timeout"), _between(1)),
+    "network_port": _between(1024, 65534),
+    **dict.fromkeys(("slow_peer_shortfall", "slow_history_shortfall", "slow_datasheet_fraction"), _between(0, 1)),
+    **dict.fromkeys(("retries", "pull_concurrency", "verify_concurrency", "slow_peer_deviations"), _between(0)),
 }
 
 

@@ -27,7 +27,8 @@ def build():
     tools.oldest_ansible()
     machines.credentials()
     images.base_layer()
-    images.torch_layer()
+    for version in images.TORCH:
+        images.torch_layer(version)
     daemon.start()
     machines.image()
 
@@ -60,6 +61,10 @@ def write_inventory(path, nodes, head=None, variables=None):
             "ansible_ssh_private_key_file": str(machines.credentials() / "ssh_key"),
             "ansible_ssh_common_args": "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR",
             "pytorch_upstreams": {host: dict(upstream) for host in UPSTREAM_HOSTS},
+            # The nodes share this machine's cores with each other and with whatever else runs here.
+            "pytorch_verify_concurrency": 1,
+            "pytorch_slow_peer_shortfall": 0.6,
+            "pytorch_slow_history_shortfall": 0.7,
             **(variables or {}),
         },
     }}, sort_keys=False))  # fmt: skip

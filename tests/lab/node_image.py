@@ -23,7 +23,7 @@ INSTALLED = [
     "apt-utils",
 ]
 # The lab has no route out, so these wait in an apt repository inside the image for whoever installs them.
-AVAILABLE = ["skopeo", "docker-registry", "podman", "docker.io"]
+AVAILABLE = ["skopeo", "docker-registry", "podman", "docker.io", "slurmd", "slurmctld", "slurm-client", "munge"]
 REGISTRY_BINARY = "/opt/distribution/usr/bin/docker-registry"
 
 CUSTOMIZE = f"""#!/bin/sh -e

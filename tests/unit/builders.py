@@ -42,7 +42,7 @@ def facts(tree, engine="nerdctl", store=None, **options):
     return {
         "accelerator": found,
         "platform": "linux/amd64",
-        "cpu": {"model": "Xeon", "count": 64},
+        "cpu": "Xeon (64 CPUs)",
         "engine": engine,
         "store": {**disk, "in_ram": False, "kubelet": False, **(store or {})},
         "state": {"images": {}, "active": None},

@@ -20,10 +20,10 @@ from .activate import is_named
 ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 
 
-def cpu_facts(host: Host) -> Record:
+def cpu_name(host: Host) -> str:
     text = host.read("/proc/cpuinfo")
     name = re.search(r"^model name\s*:\s*(.+)", text, re.MULTILINE) or re.search(r"^(CPU part\s*:.+)", text, re.MULTILINE)
-    return {"model": " ".join(name[1].split()) if name else platform.machine(), "count": os.cpu_count()}
+    return f"{' '.join(name[1].split()) if name else platform.machine()} ({os.cpu_count()} CPUs)"
 
 
 def launcher_python() -> str:
@@ -53,7 +53,7 @@ def survey(
     facts: Record = {
         "accelerator": accelerator,
         "platform": f"linux/{ARCHITECTURES.get(platform.machine(), platform.machine())}",
-        "cpu": cpu_facts(host),
+        "cpu": cpu_name(host),
         "python": launcher_python(),
         "state": state,
         "files": {path: _files.fingerprint(host.read(path)) for path in state["files"]},

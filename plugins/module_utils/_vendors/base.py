@@ -108,4 +108,4 @@ class Vendor:
 
     def launch(self, cards: list[Record], facts: Record, omnia_flags: bool) -> tuple[Record, list[Record]]:
         """The launch spec for these usable cards, and whatever stands in its way."""
-        return new_spec("cpu", units=[new_unit("cpu", facts["cpu"])]), []
+        return new_spec("cpu", units=[new_unit("cpu", {"model": facts["cpu"]})]), []

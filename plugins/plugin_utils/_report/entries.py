@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
+from typing import Any
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._problems import errors
@@ -66,6 +68,7 @@ def entry(node: Record, now: str) -> Record:
         "checked_at": now,
         "vendor": accelerator.get("vendor"),
         "accelerator": hardware(facts),
+        "cpu": facts and facts["cpu"],
         "driver_version": accelerator.get("driver_version"),
         "engine": engine and engine["name"],
         "namespace": engine and engine.get("namespace"),
@@ -77,6 +80,8 @@ def entry(node: Record, now: str) -> Record:
         "torch_version": (result.get("torch") or {}).get("version"),
         "torch_file": (result.get("torch") or {}).get("file"),
         "devices": devices,
+        "allreduce": result.get("allreduce") or None,
+        "network_allreduce": result.get("network"),
         "problems": problems,
     }
 
@@ -92,6 +97,6 @@ def causes(nodes: dict[str, Record], shared: list[Record]) -> list[Record]:
     return [{"severity": key[0], "code": key[1], "remedy": key[2], "messages": groups[key]} for key in sorted(groups)]
 
 
-def tally(nodes: dict[str, Record]) -> str:
+def tally(nodes: Mapping[Any, Record]) -> str:
     counts = Counter(node["status"] for node in nodes.values())
     return ", ".join(f"{counts[name]} {name}" for name in STATUSES if counts[name])

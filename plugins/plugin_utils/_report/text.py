@@ -53,6 +53,20 @@ def _rejections(nodes: dict[str, Record]) -> list[str]:
     return ["", "Images passed over", *lines] if lines else []
 
 
+def _networks(nodes: dict[str, Record]) -> list[str]:
+    groups: dict[str, list[str]] = {}
+    for name, node in nodes.items():
+        if node["network_allreduce"]:
+            groups.setdefault(node["image"]["digest"], []).append(name)
+    lines = []
+    for hosts in groups.values():
+        test = min((nodes[host]["network_allreduce"] for host in hosts), key=lambda each: each["bus_gbps"])
+        lines += _paragraph(
+            f"{names(hosts)}: correct sum, {test['bus_gbps']:g} GB/s bus bandwidth ({test['ranks']} ranks, {test['library']})"
+        )
+    return ["", "All-reduce across nodes", *lines] if lines else []
+
+
 def image_text(image: Record | None) -> str | None:
     return str(image["name"]).removeprefix("docker.io/").partition("@")[0] if image else None
 
@@ -60,7 +74,7 @@ def image_text(image: Record | None) -> str | None:
 def rates(node: Record) -> str | None:
     """float32 TFLOP/s of the node's slowest and fastest device."""
     found = [device["matmul_tflops"]["float32"] for device in node["devices"] if "float32" in device["matmul_tflops"]]
-    return "-".join(dict.fromkeys(f"{rate:.3g}" for rate in (min(found), max(found)))) if found else None
+    return " - ".join(dict.fromkeys(f"{rate:.3g}" for rate in (min(found), max(found)))) if found else None
 
 
 def results(nodes: dict[str, Record], shared: list[Record]) -> list[str]:
@@ -74,7 +88,7 @@ def results(nodes: dict[str, Record], shared: list[Record]) -> list[str]:
         for name, node in nodes.items()
     ]  # fmt: skip
     header = ("NODE", "ACCELERATOR", "IMAGE", "DIGEST", "TORCH", "FP32 TFLOP/S", "VERDICT")
-    return table(header, rows) + _rejections(nodes) + problem_lines(nodes, shared)
+    return table(header, rows) + _networks(nodes) + _rejections(nodes) + problem_lines(nodes, shared)
 
 
 def plan(nodes: dict[str, Record], shared: list[Record]) -> list[str]:

@@ -14,7 +14,18 @@ from .. import _endpoints, _payload, _planning
 from .._context import Context, skipped, stop
 
 # The settings that may differ from node to node, and that the shared stages therefore need from each.
-WISHES = ("catalog", "images", "vendor", "require_accelerator", "ignore_checks", "launch_flags", "shm_size", "engine_args", "binds")
+WISHES = (
+    "catalog",
+    "images",
+    "vendor",
+    "require_accelerator",
+    "ignore_checks",
+    "launch_flags",
+    "shm_size",
+    "engine_args",
+    "binds",
+    "network_address",
+)
 
 
 def node_stage(work: Callable[[Context, Record], Record]) -> Callable[[Context], Record]:
@@ -53,7 +64,8 @@ def survey(context: Context, prepare: bool = False) -> Record:
         )
         node["facts"], changed = answer["facts"], answer["changed"]
         node["active"] = node["facts"]["state"]["active"]
-        node["worked_before"] = node["active"]["vendor"] if node["active"] else context.history.get(context.host).get("vendor")
+        remembered = context.history.get(context.host).get("vendor")
+        node["worked_before"] = node["active"]["vendor"] if node["active"] else remembered
         if answer["problems"]:
             stop(node, *answer["problems"])
     except Failure as failure:
@@ -107,24 +119,21 @@ def pull(context: Context, node: Record) -> Record:
     return {"changed": answer["changed"], "pulled": answer["pulled"]}
 
 
+def run_probe(context: Context, node: Record, **options: object) -> Record:
+    level, timeout = context.settings["verify_level"], context.settings["verify_timeout"]
+    answer = context.execute(
+        "_verify", deployment=deployment(node), payload=_payload.container_files(), level=level, timeout=timeout, **options
+    )
+    return {**answer["result"], "level": level}
+
+
 @node_stage
 def verify(context: Context, node: Record) -> Record:
-    level = context.settings["verify_level"]
-    if context.check or level == "none":
+    if context.check or context.settings["verify_level"] == "none":
         return skipped("Nothing is verified in check mode or with pytorch_verify_level=none.")
-    wanted, active = deployment(node), node["active"]
-    replaces = (
-        active and active["image"]["digest"] != wanted["image"]["digest"] and active["image"]["local_reference"] in node["facts"]["present"]
-    )
-    answer = context.execute(
-        "_verify",
-        deployment=wanted,
-        payload=_payload.container_files(),
-        level=level,
-        timeout=context.settings["verify_timeout"],
-        fallback=active["image"] if replaces else None,
-    )
-    node["result"] = {**answer["result"], "level": level}
+    old = node["active"] and node["active"]["image"]
+    replaced = old and old["digest"] != node["plan"]["image"]["digest"] and old["local_reference"] in node["facts"]["present"]
+    node["result"] = run_probe(context, node, fallback=old if replaced else None)
     return {"devices": {device["device"]: device["status"] for device in node["result"]["devices"]}}
 
 

@@ -46,6 +46,22 @@ def plan(context: Context) -> Record:
     return {"changed": resolver.changed}
 
 
+def plan_active(context: Context) -> Record:
+    """For verify.yml, which tests whatever each node has."""
+    begin(context)
+    nodes = [node for node in context.nodes() if node["facts"]]
+    try:
+        locked = _lock.load(context.lock_path)
+    except Failure as failure:
+        locked = None
+        context.share(problems=[failure.problem])
+    for node in nodes:
+        node["plan"] = _planning.plan_active(node["facts"], node["wishes"], node["worked_before"], locked)
+        node["ready"] &= node["plan"]["ready"]
+    context.save(*nodes)
+    return {}
+
+
 def _stock(context: Context, resolver: Resolver) -> tuple[list[Record], list[Record]]:
     """With no hardware to judge by, every candidate of the wanted vendors and platforms is needed."""
     settings, images, problems = context.settings, [], []

@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import time
 
-from ...module_utils import _files
 from ...module_utils._problems import Failure, errors
 from ...module_utils._records import Record, size_text
-from .. import _endpoints, _inventory, _lock, _planning
+from .. import _endpoints, _inventory, _lock, _planning, _verdicts
 from .._context import Context
-from .._report import entries, text
+from .._report import entries, files, text
 from .._resolver import Resolver
 
 
@@ -48,21 +45,14 @@ def conclude(context: Context, lines: list[str], nodes: dict[str, Record], probl
 
 
 def _remember(context: Context, record: Record, node: Record) -> None:
-    with contextlib.suppress(Failure):  # A file that cannot be read was reported by the survey, and is not overwritten.
+    try:
         history = context.history.get(record["name"])
-        context.history.put(
-            record["name"], {**history, "report": node, **({"vendor": record["active"]["vendor"]} if record.get("active") else {})}
-        )
-
-
-def _fleet(context: Context, fresh: dict[str, Record]) -> dict[str, Record]:
-    """This batch, and the last word on every other host that is still in the inventory."""
-    nodes = {}
-    for host in dict.fromkeys([*context.groups["all"], *fresh]):
-        with contextlib.suppress(Failure):
-            if node := fresh.get(host) or context.history.get(host).get("report"):
-                nodes[host] = node
-    return nodes
+    except Failure:  # The survey has reported it, and it is not overwritten.
+        return
+    vendor = record["active"]["vendor"] if record.get("active") else history.get("vendor")
+    context.history.put(
+        record["name"], {**history, "report": node, "vendor": vendor, "rates": _verdicts.remembered(node, history.get("rates", {}))}
+    )
 
 
 def report(context: Context) -> Record:
@@ -73,12 +63,10 @@ def report(context: Context) -> Record:
             context, [*text.plan(nodes, problems), "", "Check mode: nothing was changed, verified or written."], nodes, problems
         )
     try:
-        fleet = _fleet(context, nodes)
-        document = {"format": entries.FORMAT, "nodes": fleet, "problems": problems}
-        _files.write(context.report_dir / "report.json", json.dumps(document, indent=1) + "\n")
+        files.write(context.report_dir, context.fleet(nodes), problems)
         for record in records:
             _remember(context, record, nodes[record["name"]])
-        closing = f"{entries.tally(nodes)}. Report: {context.report_dir}"
+        closing = f"{entries.tally(nodes)}. Report: {context.report_dir / 'report.html'}"
     except Failure as failure:
         problems, closing = [*problems, failure.problem], f"{entries.tally(nodes)}."
     return conclude(context, [*text.results(nodes, problems), "", closing], nodes, problems)

@@ -27,6 +27,15 @@ pytorch_engine_args: []
 pytorch_verify_level: smoke
 pytorch_verify_timeout: 300
 pytorch_verify_concurrency: 0
+pytorch_verify_network: false
+pytorch_network_address: ""
+pytorch_network_port: 29650
+pytorch_network_timeout: 120
+pytorch_slow_peer_shortfall: 0.08
+pytorch_slow_peer_deviations: 3.5
+pytorch_slow_history_shortfall: 0.15
+pytorch_slow_datasheet_fraction: 0.5
+pytorch_slow_is_error: false
 pytorch_fail_on_error: true
 pytorch_state_dir: ""
 pytorch_report_dir: pytorch-report

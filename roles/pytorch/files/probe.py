@@ -33,8 +33,9 @@ FORMATS = {
     "bfloat16": ("bfloat16", 1, 256),
     "float16": ("float16", 1, 2048),
 }
-# Level -> (samples, seconds for each). A sample outlasts the kernel's 100 ms quota period, so throttling shows in all of them.
-SAMPLING = {"smoke": (7, 0.12), "full": (9, 0.2)}
+# Level -> (samples, seconds for each on an accelerator, and on a CPU).
+# A CPU's sample outlasts the kernel's 100 ms quota period, so that throttling shows in every one.
+SAMPLING = {"smoke": (7, 0.04, 0.12), "full": (9, 0.2, 0.2)}
 
 torch: Any = None  # imported only in a device's own process
 
@@ -63,6 +64,11 @@ def cpu_threads(cgroup: str = "/sys/fs/cgroup") -> int:
 def read(path: str) -> str:
     with open(path, encoding="utf-8", errors="replace") as stream:
         return stream.read()
+
+
+def scratch_file() -> IO[bytes]:
+    """In RAM where possible, since a user may have nowhere to write in the image."""
+    return tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
 
 
 def load_torch() -> dict[str, Any]:
@@ -121,6 +127,8 @@ class Device:
             return {"type": "cpu", "name": platform.machine(), "threads": torch.get_num_threads()}
         seen = {"type": made.device.type, "name": self.api.get_device_name()}
         properties = self.api.get_device_properties(self.where) if self.kind == "cuda" else None
+        if properties is not None:
+            seen["memory_mib"] = properties.total_memory >> 20
         if properties is not None and hasattr(properties, "pci_bus_id"):
             seen["pci_address"] = f"{properties.pci_domain_id:04x}:{properties.pci_bus_id:02x}:{properties.pci_device_id:02x}"
         return seen
@@ -153,7 +161,7 @@ class Device:
 
 def measure(device: Device, work: Callable[[], object], amount: float, level: str) -> tuple[float, float]:
     """The median of amount per second, and the samples' spread: their interquartile range over that median."""
-    samples, seconds = SAMPLING[level]
+    samples, seconds = SAMPLING[level][0], SAMPLING[level][1 if device.api else 2]
 
     def rate(batch: int) -> float:
         done, start = 0, time.perf_counter()
@@ -222,6 +230,48 @@ def test_matmul(device: Device, name: str, size: int, level: str) -> tuple[float
     return figures
 
 
+def test_bandwidth(device: Device) -> dict[str, float]:
+    """A copy of 256 MB, or less on a small device: more than any cache holds."""
+    host = torch.arange(min(1 << 26, device.free_bytes() // 32), dtype=torch.int32).reshape(1, -1)
+    source = host.to(device.where)
+    target, gigabytes = torch.empty_like(source), host.numel() * 4 / 1e9
+    figures = dict(zip(("memory_gbps", "memory_spread"), measure(device, lambda: target.copy_(source), 2 * gigabytes, "full")))
+    require_equal("a copy within the device's memory", target.cpu(), host)
+    if device.api:
+        pinned = host.pin_memory() if device.kind == "cuda" else host
+        target.zero_()
+        upload = measure(device, lambda: target.copy_(pinned, non_blocking=True), gigabytes, "full")
+        figures.update(zip(("host_to_device_gbps", "host_to_device_spread"), upload))
+        require_equal("a copy from the host", target.cpu(), host)
+    return figures
+
+
+def test_training(device: Device) -> dict[str, Any]:
+    def new_model() -> Any:
+        return torch.nn.Sequential(torch.nn.Linear(32, 128), torch.nn.ReLU(), torch.nn.Linear(128, 1)).to(device.where)
+
+    inputs = torch.randn(256, 32)
+    inputs, targets = inputs.to(device.where), (inputs[:, :4].sum(dim=1, keepdim=True) / 2).to(device.where)
+    model, losses = new_model(), []
+    optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
+    for _step in range(60):
+        optimizer.zero_grad()
+        loss = torch.nn.functional.mse_loss(model(inputs), targets)
+        loss.backward()
+        optimizer.step()
+        device.step()
+        losses.append(loss.item())
+    if not losses[-1] < losses[0] / 4:
+        raise Fault("wrong_result", f"a small model's loss went from {losses[0]:.3g} to {losses[-1]:.3g}, but must fall to a quarter")
+    restored = new_model()
+    with scratch_file() as file:
+        torch.save(model.state_dict(), file)
+        file.seek(0)
+        restored.load_state_dict(torch.load(file, map_location="cpu"))
+    require_equal("a reloaded checkpoint's output", restored(inputs).detach().cpu(), model(inputs).detach().cpu())
+    return {"training_loss": [round(losses[0], 4), round(losses[-1], 4)], "checkpoint": True}
+
+
 def test_device(backend: str, level: str, record: dict[str, Any]) -> None:
     """Fills record as it goes, so that a fault keeps the figures from before it."""
     record["torch"] = load_torch()
@@ -231,9 +281,14 @@ def test_device(backend: str, level: str, record: dict[str, Any]) -> None:
     record["ran_on"] = device.describe()
     size = device.matrix_size(level)
     record.update(matrix_size=size, matmul_tflops={}, matmul_spread={})
-    for name in device.formats() if level == "full" else ["float32"]:
+    formats = device.formats()
+    # Most of an accelerator's work is in 16 bits, on other circuits than float32's, so even smoke tests one such format.
+    for name in formats if level == "full" else ["float32", *[name for name in formats if device.api and "16" in name][:1]]:
         record["matmul_tflops"][name], record["matmul_spread"][name] = test_matmul(device, name, size, level)
     check_backward(device)
+    if level == "full":
+        record.update(test_bandwidth(device))
+        record.update(test_training(device))
     record["seconds"] = round(time.perf_counter() - started, 2)
 
 
@@ -257,7 +312,7 @@ class Worker:
     """A child whose output goes to a file, so that neither a flood nor a stuck process can block the others."""
 
     def __init__(self, argv: list[str], env: dict[str, str], timeout: float) -> None:
-        self.log: IO[bytes] = tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)  # noqa: SIM115
+        self.log = scratch_file()
         self.timeout, self.deadline = timeout, time.monotonic() + timeout
         environment = {**os.environ, "PYTHONNOUSERSITE": "1", "PYTHONFAULTHANDLER": "1", **env}
         self.process = subprocess.Popen(argv, env=environment, stdout=self.log, stderr=self.log, start_new_session=True)

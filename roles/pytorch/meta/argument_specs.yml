@@ -87,7 +87,9 @@ argument_specs:
         elements: str
         default: []
       pytorch_ignore_checks:
-        description: Codes of refusals made before the download, such as V(store_in_ram), to turn into warnings.
+        description: >-
+          Codes of refusals made before the download, such as V(store_in_ram), to turn into warnings.
+          V(odd_driver) and V(odd_card_count) are dropped altogether.
         type: list
         elements: str
         default: []
@@ -131,6 +133,42 @@ argument_specs:
         description: How many nodes are tested at once. V(0) leaves it to Ansible's C(forks).
         type: int
         default: 0
+      pytorch_verify_network:
+        description: Also run an all-reduce across the nodes that have the same image.
+        type: bool
+        default: false
+      pytorch_network_address:
+        description: This node's address for that test. Empty means the address that Ansible uses.
+        type: str
+        default: ""
+      pytorch_network_port:
+        description: The port for that test. The next one is used too.
+        type: int
+        default: 29650
+      pytorch_network_timeout:
+        description: Seconds for the nodes to join that test, and again for the test itself.
+        type: int
+        default: 120
+      pytorch_slow_peer_shortfall:
+        description: The least fraction by which a slow device is below the median of its peers.
+        type: float
+        default: 0.08
+      pytorch_slow_peer_deviations:
+        description: The least number of robust standard deviations by which it is below that median.
+        type: float
+        default: 3.5
+      pytorch_slow_history_shortfall:
+        description: A device is slow when it is this fraction below its own earlier rate. V(1) turns the test off.
+        type: float
+        default: 0.15
+      pytorch_slow_datasheet_fraction:
+        description: A device is slow when it has less than this fraction of what its model can reach. V(0) turns the test off.
+        type: float
+        default: 0.5
+      pytorch_slow_is_error:
+        description: Fail a node that has a slow device, instead of warning.
+        type: bool
+        default: false
       pytorch_fail_on_error:
         description: When false, failures are reported and the play goes on.
         type: bool
@@ -150,4 +188,8 @@ argument_specs:
   survey:
     short_description: List the nodes' hardware and problems
     description: Changes nothing on any host, and asks no registry.
+    options: *options
+  verify:
+    short_description: Test every device in the image that is active
+    description: Changes nothing on the nodes, and asks no registry.
     options: *options

@@ -12,6 +12,7 @@
     - name: Run the registry
       ansible.builtin.import_role:
         name: torchyard.cluster.pytorch_registry
+        rolespec_validate: false  # the first stage has checked these settings too
 
     - name: Mirror the images into the registry
       torchyard.cluster._stage:

@@ -20,6 +20,7 @@
     - name: Run the registry
       ansible.builtin.import_role:
         name: torchyard.cluster.pytorch_registry
+        rolespec_validate: false  # the first stage has checked these settings too
 
     - name: Mirror the chosen images into the registry
       torchyard.cluster._stage:
@@ -31,11 +32,8 @@
   become: true
   throttle: "{{ pytorch_pull_concurrency }}"
 
-- name: Verify that every device computes correctly
-  torchyard.cluster._stage:
-    name: verify
-  become: true
-  throttle: "{{ pytorch_verify_concurrency }}"
+- name: Test the devices
+  ansible.builtin.import_tasks: parts/test.yml
 
 - name: Pin the digests in the lock file
   torchyard.cluster._stage:
@@ -47,11 +45,5 @@
     name: activate
   become: true
 
-- name: Report
-  torchyard.cluster._stage:
-    name: report
-  run_once: true
-
-- name: Fail the nodes that have errors
-  torchyard.cluster._stage:
-    name: verdict
+- name: Report and give the verdict
+  ansible.builtin.import_tasks: parts/report.yml

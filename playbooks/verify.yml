@@ -1,0 +1,12 @@
+---
+- name: Check the inventory
+  ansible.builtin.import_playbook: shared/guard.yml
+
+- name: Verify the active images, changing nothing on the nodes
+  hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
+  gather_facts: false
+  tasks:
+    - name: Test every device
+      ansible.builtin.import_role:
+        name: torchyard.cluster.pytorch
+        tasks_from: verify

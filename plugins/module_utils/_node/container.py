@@ -1,0 +1,52 @@
+"""Runs one of our scripts in a deployment's image, with the flags that users will get."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import _command, _files, _probing
+from .._engines.base import Container
+from .._engines.known import engine_of
+from .._records import Record
+
+NAME = "torchyard-probe"
+
+
+@contextlib.contextmanager
+def mounted_payload(payload: dict[str, str]) -> Iterator[str]:
+    """A folder with the scripts. Runs take turns, or they would spoil each other's rates."""
+    lock = os.open("/run", os.O_RDONLY)  # a folder, so that locking leaves no file behind
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with tempfile.TemporaryDirectory(prefix="torchyard-") as folder:
+            for name, text in payload.items():
+                _files.write(Path(folder, "payload", name), text)
+            yield f"{folder}/payload"
+    finally:
+        os.close(lock)
+
+
+def run_script(deployment: Record, folder: str, script: str, request: str, timeout: float, host_network: bool = False) -> _command.Outcome:
+    engine, spec = engine_of(deployment["engine"]), deployment["spec"]
+    container = Container(
+        deployment["image"]["local_reference"],
+        ["python3", f"{_probing.MOUNT}/{script}", request],
+        name=NAME,
+        mounts=[(folder, _probing.MOUNT, True)],
+        host_network=host_network,
+    )
+
+    def attempt() -> _command.Outcome:
+        outcome = _command.run(engine.run_argv(spec, container), timeout + _probing.GRACE, {"PATH": _command.search_path(*spec["path"])})
+        if not outcome.ok:
+            engine.remove_container(NAME)
+        return outcome
+
+    outcome = attempt()
+    # A run that was killed may have left its container, which the failed attempt has now removed.
+    return attempt() if outcome.rc and "already" in outcome.stderr and NAME in outcome.stderr else outcome

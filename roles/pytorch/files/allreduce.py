@@ -1,0 +1,131 @@
+"""An all-reduce under torchrun, within a node or across nodes. It checks the sum and measures bus bandwidth.
+
+The argument is probe.py's, plus "ranks" (on this node), "nodes", "node_rank", "master" and "port". It needs probe.py beside it.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import fcntl
+import importlib
+import json
+import os
+import socket
+import statistics
+import struct
+import sys
+import time
+from typing import Any
+
+import probe
+
+LIBRARIES = {"cpu": "gloo", "cuda": "nccl", "rocm": "nccl", "hpu": "hccl"}  # ROCm's "nccl" is RCCL
+SIOCGIFADDR = 0x8915
+
+
+def reduce(request: dict[str, Any]) -> dict[str, Any]:
+    """What each rank does."""
+    probe.load_torch()
+    torch, backend = probe.torch, request["backend"]
+    device = probe.Device(backend, int(os.environ["LOCAL_RANK"]))
+    if backend == "hpu":
+        importlib.import_module("habana_frameworks.torch.distributed.hccl")
+    group = importlib.import_module("torch.distributed")
+    group.init_process_group(LIBRARIES[backend], timeout=datetime.timedelta(seconds=request["timeout"]))
+    rank, ranks = group.get_rank(), group.get_world_size()
+    pattern = torch.arange(1 << (22 if backend == "cpu" else 26), dtype=torch.int32).remainder(7).add(1).float()
+    seconds = []
+    for _round in range(6):
+        data = pattern.to(device.where) * (rank % 251 + 1)  # whole numbers, so the sum is exact in any order
+        device.synchronize()
+        group.barrier()
+        start = time.perf_counter()
+        group.all_reduce(data)
+        device.synchronize()
+        seconds.append(time.perf_counter() - start)
+    wrong = torch.zeros(ranks)
+    wrong[rank] = not torch.equal(data.cpu(), pattern * sum(each % 251 + 1 for each in range(ranks)))
+    mine, wrong = bool(wrong[rank]), wrong.to(device.where)
+    group.all_reduce(wrong)
+    culprits = sorted({*wrong.cpu().nonzero().flatten().tolist(), *[rank] * mine})
+    group.destroy_process_group()
+    if culprits:
+        raise probe.Fault("wrong_result", f"the all-reduce gave a wrong sum on rank {', '.join(map(str, culprits))}")
+    # Bus bandwidth as nccl-tests defines it. The first round sets up connections.
+    rate = pattern.numel() * 4 / statistics.median(seconds[1:]) * 2 * (ranks - 1) / ranks
+    return {"ranks": ranks, "library": LIBRARIES[backend], "bus_gbps": float(f"{rate / 1e9:.3g}")}
+
+
+def hold_roll_call(request: dict[str, Any]) -> tuple[list[int], str]:
+    deadline, own = time.monotonic() + request["timeout"], ""
+    present: dict[int, socket.socket] = {}
+    both = socket.has_dualstack_ipv6()
+    with socket.create_server(("", request["port"] + 1), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both) as server:
+        while len(present) < request["nodes"] - 1 and time.monotonic() < deadline:
+            server.settimeout(max(0.1, deadline - time.monotonic()))
+            with contextlib.suppress(OSError, ValueError):
+                link = server.accept()[0]
+                link.settimeout(5)
+                rank = int(link.recv(16))
+                if 0 < rank < request["nodes"]:
+                    present[rank], own = link, link.getsockname()[0].rpartition(":")[2]
+    missing = [rank for rank in range(1, request["nodes"]) if rank not in present]
+    for link in present.values():
+        with contextlib.suppress(OSError), link:
+            link.sendall(json.dumps(missing).encode())
+    return missing, own
+
+
+def answer_roll_call(request: dict[str, Any]) -> tuple[list[int], str]:
+    deadline = time.monotonic() + request["timeout"]
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError, ValueError), socket.create_connection((request["master"], request["port"] + 1), 2) as link:
+            link.sendall(str(request["node_rank"]).encode())
+            link.settimeout(request["timeout"] + 5)
+            return json.loads(link.makefile().read()), link.getsockname()[0]
+        time.sleep(0.3)
+    return [0], ""
+
+
+def interface_of(address: str) -> str | None:
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:
+        for _index, name in socket.if_nameindex():
+            with contextlib.suppress(OSError):
+                if socket.inet_ntoa(fcntl.ioctl(handle, SIOCGIFADDR, struct.pack("256s", name.encode()))[20:24]) == address:
+                    return name
+    return None
+
+
+def launch(request: dict[str, Any]) -> dict[str, Any]:
+    interface: str | None = "lo"
+    if request["nodes"] > 1:
+        # torchrun would only time out. A roll call first tells who is missing.
+        missing, address = (answer_roll_call if request["node_rank"] else hold_roll_call)(request)
+        if missing:
+            return {"missing": missing}
+        interface = interface_of(address)
+    # Left alone, the libraries go by the host name, which often resolves to loopback.
+    names = (f"{library}_SOCKET_IFNAME" for library in ("GLOO", "NCCL", "HCCL"))
+    env = {name: interface for name in names if interface and name not in os.environ}
+    env.update(probe.selection(request, request["devices"]), OMP_NUM_THREADS="1")
+    options = {"nnodes": "nodes", "node_rank": "node_rank", "nproc_per_node": "ranks", "master_addr": "master", "master_port": "port"}
+    torchrun = [sys.executable, "-m", "torch.distributed.run", *(f"--{flag}={request[key]}" for flag, key in options.items())]
+    worker = probe.Worker([*torchrun, os.path.abspath(__file__), json.dumps({**request, "devices": None})], env, request["timeout"])
+    while (record := worker.result()) is None:
+        time.sleep(0.05)
+    return record
+
+
+def main(request: dict[str, Any]) -> int:
+    try:
+        record = (reduce if request["devices"] is None else launch)(request)
+    except Exception as error:
+        probe.emit({"error": probe.failure(error)})
+        return 1
+    probe.emit(record)
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main(json.loads(sys.argv[1])))

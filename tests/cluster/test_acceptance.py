@@ -1,0 +1,107 @@
+"""verify.yml, the full level, busy devices, the all-reduce and the reports."""
+
+import re
+from xml.etree import ElementTree
+
+from lab import cluster, daemon, hardware
+from lab.site import SNAPSHOT
+
+SLURM = """
+ClusterName=lab
+SlurmctldHost=slurm(127.0.0.1)
+SlurmUser=root
+StateSaveLocation=/var/tmp
+SlurmdSpoolDir=/var/tmp
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/none
+SelectType=select/cons_tres
+GresTypes=gpu
+NodeName=slurm NodeAddr=127.0.0.1 CPUs=1 Gres=gpu:2
+PartitionName=all Nodes=ALL Default=YES State=UP
+"""
+
+
+def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node(site):
+    assert site.play("verify", "--limit=node1", fails=True).codes("node1") == ["not_deployed"]
+    assert (site.report / "failed-hosts.txt").read_text() == "node1\n"
+    assert list(site.play("pytorch", "--limit", f"@{site.report}/failed-hosts.txt", pytorch_verify_level="none").nodes) == ["node1"]
+    assert not (site.report / "failed-hosts.txt").exists()
+    site.play(pytorch_verify_level="none")
+    site.upstream.container.stop()
+    before = [node.sh(SNAPSHOT) for node in site.nodes]
+
+    run = site.play("verify", "--forks=2", pytorch_verify_level="full", pytorch_verify_network=True)
+    assert (run.changed, [node.sh(SNAPSHOT) for node in site.nodes]) == (0, before)
+    for node in run.nodes.values():
+        (device,) = node["devices"]
+        assert (node["status"], device["checkpoint"], node["allreduce"]["ranks"], node["network_allreduce"]["nodes"]) == (
+            "pass",
+            True,
+            2,
+            3,
+        )
+        assert min(device["memory_gbps"], node["allreduce"]["bus_gbps"], node["network_allreduce"]["bus_gbps"]) > 0
+    assert "node1, node2, node3: correct sum" in run.text
+    assert ElementTree.parse(site.report / "junit.xml").getroot().attrib == {
+        "name": "torchyard",
+        "tests": "6",
+        "failures": "0",
+        "errors": "0",
+        "skipped": "0",
+    }
+
+    cut = f"INPUT -s {site.nodes[0].address} -j DROP"
+    site.nodes[2].sh(f"iptables -A {cut}")
+    try:
+        run = site.play("verify", fails=True, pytorch_verify_network=True, pytorch_network_timeout=6)
+    finally:
+        site.nodes[2].sh(f"iptables -D {cut}")
+    assert [run.codes(name) for name in run.nodes] == [["allreduce_untested"], ["allreduce_untested"], ["rank_missing"]]
+    assert "for lack of rank 2 (node3)" in run.text
+    assert all(node.sh("nerdctl ps -aq; ls /run | grep torchyard || true") == "" for node in site.nodes)
+
+    checked = site.nodes[0].sh("cd; pytorch-run --check")
+    assert re.search(
+        r"Host +node1\n.*PyTorch +2\..*cpu: PASS.*float32 matmul +[\d.]+ TFLOP/s.*loss fell.*saved and reloaded", checked, re.DOTALL
+    )
+
+
+def test_a_slow_device_is_measured_again_and_then_named(site):
+    site.nodes = site.nodes[:1]
+    site.play()
+    history = site.folder / ".torchyard/nodes/node1.json"
+    history.write_text(re.sub(r'(float32 0": )\[[^]]*\]', r"\1[1000]", history.read_text()))  # as if it had once been a GPU
+    run = site.play("verify", fails=True, pytorch_slow_is_error=True)
+    assert re.search(r"Measure slow devices again\] \*+ ok: \[node1\]", run.text)
+    assert (run.codes("node1"), run.nodes["node1"]["devices"][0]["slow"]) == (["slow_against_history"], ["float32"])
+
+
+def test_the_probe_passes_on_torch_1_13(site):
+    site.nodes = site.nodes[:1]
+    cluster.publish_torch("lab/old:1.13", version="1.13")
+    node = site.play(pytorch_images={"cpu": "lab/old:1.13"}, pytorch_verify_level="full").nodes["node1"]
+    assert (node["status"], node["torch_version"][:4], node["allreduce"]["ranks"]) == ("pass", "1.13", 2)
+    assert "Python 3.8" in site.nodes[0].sh("cd; pytorch-run python -V")
+
+
+def test_devices_in_use_or_allocated_by_slurm_are_left_alone(site):
+    site.nodes = [node := site.boot("slurm")]
+    hardware.plug(node, hardware.gaudi)
+    node.write("/etc/slurm/slurm.conf", SLURM)
+    node.write("/etc/slurm/gres.conf", "Name=gpu File=/dev/accel/accel[0-1]\n")
+    node.install("munge", "slurmd", "slurmctld", "slurm-client")
+    daemon.wait_for("Slurm", lambda: "idle" in node.run("sinfo").text)
+    node.sh("cd /tmp; sbatch --gres=gpu:1 --wrap 'sleep 600'")
+    daemon.wait_for("the job", lambda: " R " in node.sh("squeue"))
+    cluster.publish_tiny("lab/busy/1.19.0/tiny:1")
+    site.variables["pytorch_images"] = {"gaudi": "lab/busy/{version}/tiny:1"}
+
+    # The image has no Python, so a device that is tried fails.
+    run = site.play(fails=True)
+    assert [device["status"] for device in run.nodes["slurm"]["devices"]] == ["untested", "fail"]
+    assert f"hpu:0 ({hardware.address(0)}) is in use by a Slurm job" in run.text
+    node.sh("systemd-run sh -c 'exec sleep 600 </dev/accel/accel1'")
+    run = site.play()
+    assert (run.statuses, run.codes("slurm")) == ({"slurm": "untested"}, ["device_busy"] * 2)
+    assert run.nodes["slurm"]["active_digest"]  # A node that had no image gets its first.
