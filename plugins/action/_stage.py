@@ -3,6 +3,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -53,6 +54,8 @@ class ActionModule(ActionBase):
             scratch=Scratch(Path(constants.DEFAULT_LOCAL_TMP, "torchyard")),  # Ansible removes it when the run ends
             execute=self._execute,
             host_variable=self._host_variable,
+            upload=self._upload,
+            discard=self._discard,
             show=self._show,
         )
         try:
@@ -91,6 +94,24 @@ class ActionModule(ActionBase):
                 "step_failed", last_words("\n".join(str(result.get(key) or "") for key in ("msg", "module_stdout", "module_stderr")))
             )
         return {key: plain(value) for key, value in result.items() if key not in ("invocation", "warnings", "deprecations")}
+
+    def _upload(self, files: list[Path]) -> str:
+        if self._connection.transport.rpartition(".")[2] == "local":
+            return str(files[0].parent)
+        try:
+            self._remove_tmp_path(self._connection._shell.tmpdir)
+            folder = self._make_tmp_path()
+            for path in files:
+                self._transfer_file(str(path), f"{folder}/{path.name}")
+        except AnsibleError as error:
+            remedy = "Check the connection, and that ansible_remote_tmp there has room for the bundle."
+            raise Failure("step_failed", f"Copying the bundle to the mirror host: {last_words(error.message)}", remedy) from error
+        self._connection._shell.tmpdir = None  # It is whole, and must outlast this task.
+        return str(folder).rstrip("/")
+
+    def _discard(self, folder: str) -> None:
+        with contextlib.suppress(AnsibleError):
+            self._remove_tmp_path(folder, force=True)
 
     @staticmethod
     def _show(text: str) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import platform
 import re
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +18,11 @@ class PciFunction:
     device_id: str
     class_id: str
     driver: str | None
+
+
+def platform_name() -> str:
+    """As OCI images name it."""
+    return "linux/" + {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
 
 
 def pci_address(text: str | None) -> str | None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
+from . import _files
 from ._diagnosis import diagnose
 from ._problems import Failure
 from ._records import Record
@@ -18,13 +20,19 @@ ENDPOINT: Record = {
     "cert_dir": {"type": "str"},
     "auth": {"type": "str", "no_log": True},
 }
-SOURCE: Record = {**ENDPOINT, "repository": {"type": "str", "required": True}}
+# Where to fetch an image: a registry, perhaps behind a proxy; or a folder of blobs, with the digest of the manifest among them.
+SOURCE: Record = {
+    **ENDPOINT,
+    **{name: {"type": "str"} for name in ("address", "repository", "no_proxy", "blobs", "digest")},
+    "proxy": {"type": "str", "no_log": True},
+}
 
 
-def finish(module: AnsibleModule, work: Callable[..., Record]) -> None:
+def finish(module: AnsibleModule, work: Callable[..., Record], exclusive: bool = False) -> None:
     """Exit with work(check=..., **arguments), or fail with the problem that it raises."""
     try:
-        result = work(check=module.check_mode, **module.params)
+        with _files.exclusive() if exclusive and not module.check_mode else contextlib.nullcontext():
+            result = work(check=module.check_mode, **module.params)
     except Failure as failure:
         module.fail_json(msg=str(failure), problem=failure.problem)
     except OSError as error:

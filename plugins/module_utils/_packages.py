@@ -25,10 +25,11 @@ def _call(*arguments: str) -> Outcome:
     return run([name, "-y", "-q", *options, *arguments], 900, {"DEBIAN_FRONTEND": "noninteractive"})
 
 
-def available(package: str) -> bool:
+def available(package: str, refresh: bool) -> bool:
     if manager() != "apt-get":
-        return _call("info", package).ok
-    _call("update")
+        return _call("info", *([] if refresh else ["--cacheonly"]), package).ok
+    if refresh:
+        _call("update")
     return bool(re.search(r"Candidate: [0-9]", run(["apt-cache", "policy", package], 120).stdout))
 
 

@@ -18,6 +18,44 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "Restore or repair the file that the message names.",
         ),
         "newer_format": (ERROR, "A file was written by a later release.", "Upgrade the torchyard.cluster collection."),
+        "already_running": (ERROR, "Another run is changing the same cluster.", "Wait for it to end."),
+        "lock_missing": (
+            ERROR,
+            "Nodes run an image that the lock file does not have.",
+            "Restore the lock file or set pytorch_state_dir. To resolve the tags afresh, run with -e pytorch_update=true.",
+        ),
+        "bad_bundle": (
+            ERROR,
+            "A bundle is incomplete or was altered. The registry was not touched.",
+            "Copy the bundle again, or export it again.",
+        ),
+    },
+    "Upgrades and clean-up": {
+        "rollout_held": (
+            WARNING,
+            "A node keeps its image because a canary did not approve the new one.",
+            "See the canary's own problem. If it was busy, run again when it is free, or choose another with pytorch_canary.",
+        ),
+        "update_waiting": (
+            WARNING,
+            "An imported bundle has a newer image for a name that is pinned.",
+            "Run pytorch.yml with -e pytorch_update=true to roll it out.",
+        ),
+        "no_previous": (
+            ERROR,
+            "A node does not have the image to go back to.",
+            "Run pytorch.yml with the lock file and settings that you want.",
+        ),
+        "image_kept": (
+            ERROR,
+            "The engine would not remove an image.",
+            "Start the engine, or stop the containers that use the image, and run again.",
+        ),
+        "registry_kept": (
+            WARNING,
+            "The registry was left alone because a node may still need it.",
+            "Run again without --limit when every node can be reached, or take retired nodes out of the inventory.",
+        ),
     },
     "Reaching a host": {
         "unreachable": (ERROR, "Ansible could not connect.", "Check that the host is up and that ssh to it works, then run again."),
@@ -153,7 +191,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "disk_full": (
             ERROR,
             "There are too few free bytes or inodes for the image.",
-            "Free space there or move the store to a larger file system.",
+            "Run prune.yml, free space there, or move the store to a larger file system.",
         ),
         "disk_pressure": (ERROR, "The image would push the disk past kubelet's eviction threshold.", "Free space on the engine's store."),
         "store_in_ram": (ERROR, "The engine's store is in RAM.", "Move the store to a disk, or add store_in_ram to pytorch_ignore_checks."),
@@ -217,7 +255,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "blob_corrupt": (
             ERROR,
             "A layer does not match its digest.",
-            "Check the disk of the registry that served it, delete the blob there, and run again.",
+            "Run again: Torchyard's own registry is then read through and repaired. Any other needs its owner.",
         ),
         "copy_failed": (ERROR, "skopeo failed, for a reason that is not known.", "The message has skopeo's own words."),
         "timed_out": (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from ._problems import Failure
@@ -32,9 +33,27 @@ class Reference:
         return f"{self.host}/{self.repository}:{self.tag}" if self.tag else None
 
     @property
+    def version(self) -> str:
+        return self.digest or self.tag or "latest"
+
+    @property
     def mirror_path(self) -> str:
         """Where the image lives in the local registry."""
         return f"{self.host.lower().replace(':', '_')}/{self.repository}"
+
+
+def stored_as(image: Mapping[str, str]) -> str:
+    """An image (name, digest) as the local registry knows it."""
+    return f"{parse_reference(image['name']).mirror_path}@{image['digest']}"
+
+
+def mirror_tag(name: str, platform: str, digest: str) -> str:
+    """Every manifest gets a tag of its own, because Distribution collects those that have none."""
+    return f"{(parse_reference(name).tag or 'pinned')[:96]}-{platform.partition('/')[2]}-{digest[7:19]}"
+
+
+def is_mirror_tag(tag: str, digest: str) -> bool:
+    return bool(re.fullmatch(rf".+-[a-z0-9]+-{digest[7:19]}", tag))
 
 
 def canonical_host(host: str) -> str:

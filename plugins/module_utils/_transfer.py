@@ -34,7 +34,8 @@ def write_auth_file(folder: Path, host: str, auth: str) -> Path:
     return folder / "config.json"
 
 
-def bypass_proxy(host: str) -> dict[str, str]:
-    """Environment that keeps the cluster's own registry off any proxy."""
-    listed = [os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), host.rsplit(":", 1)[0]]
-    return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, listed)))
+def proxy_env(local_host: str, proxy: str | None = None, no_proxy: str | None = None) -> dict[str, str]:
+    """The host's own proxy settings, or ours, with the cluster's registry kept off either."""
+    listed = [os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), no_proxy, local_host.rsplit(":", 1)[0]]
+    env = dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, listed)))
+    return {**env, **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), proxy)} if proxy else env

@@ -11,6 +11,7 @@ author: Torchyard maintainers (!UNKNOWN)
 options:
   deployment: {description: 'Image, engine and launch spec.', type: dict, required: true}
   launcher: {description: 'Path and text of each file of pytorch-run, unless the node has them.', type: dict}
+  going_back: {description: Whether this is a rollback., type: bool, required: true}
 """
 
 EXAMPLES = r"""
@@ -27,8 +28,9 @@ def main() -> None:
     arguments = {
         "deployment": {"type": "dict", "required": True},
         "launcher": {"type": "dict"},
+        "going_back": {"type": "bool", "required": True},
     }
-    finish(AnsibleModule(arguments, supports_check_mode=True), activate)
+    finish(AnsibleModule(arguments, supports_check_mode=True), activate, exclusive=True)
 
 
 if __name__ == "__main__":

@@ -42,7 +42,7 @@ def main() -> None:
         "timeout": {"type": "int", "required": True},
         "retries": {"type": "int", "required": True},
     }
-    finish(AnsibleModule(arguments, supports_check_mode=True), pull)
+    finish(AnsibleModule(arguments, supports_check_mode=True), pull, exclusive=True)
 
 
 if __name__ == "__main__":

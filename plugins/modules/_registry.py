@@ -13,16 +13,22 @@ options:
   port: {description: The read-only port., type: int, required: true}
   push_port: {description: 'The port for pushes, on loopback.', type: int, required: true}
   storage: {description: The folder for images., type: str, required: true}
-  image:
-    description: Distribution's image, with its tag, for a host that has no package.
-    type: dict
+  image: {description: 'Distribution''s image, for a host that has no package.', type: str, required: true}
+  sources:
+    description: Where to look for it, in order.
+    type: list
     required: true
+    elements: dict
     suboptions:
-      address: {description: 'C([http://]host[:port][/prefix]).', type: str, required: true}
+      address: {description: 'C([http://]host[:port][/prefix]).', type: str}
       ca: {description: 'Its CA, as PEM text.', type: str}
       cert_dir: {description: A folder with its CA and a client certificate., type: str}
       auth: {description: 'C(user:password), in base64.', type: str}
-      repository: {description: The image's path in that registry., type: str, required: true}
+      repository: {description: The image's path in that registry., type: str}
+      proxy: {description: A proxy's URL., type: str}
+      no_proxy: {description: Hosts that go around it., type: str}
+      blobs: {description: 'A folder of blobs, in place of a registry.', type: str}
+      digest: {description: The manifest among those blobs., type: str}
 """
 
 EXAMPLES = r"""
@@ -41,9 +47,10 @@ def main() -> None:
         "port": {"type": "int", "required": True},
         "push_port": {"type": "int", "required": True},
         "storage": {"type": "str", "required": True},
-        "image": {"type": "dict", "required": True, "options": SOURCE},
+        "image": {"type": "str", "required": True},
+        "sources": {"type": "list", "required": True, "elements": "dict", "options": SOURCE},
     }
-    finish(AnsibleModule(arguments, supports_check_mode=True), serve)
+    finish(AnsibleModule(arguments, supports_check_mode=True), serve, exclusive=True)
 
 
 if __name__ == "__main__":

@@ -24,11 +24,15 @@ options:
         required: true
         elements: dict
         suboptions:
-          address: {description: 'C([http://]host[:port][/prefix]).', type: str, required: true}
+          address: {description: 'C([http://]host[:port][/prefix]).', type: str}
           ca: {description: 'Its CA, as PEM text.', type: str}
           cert_dir: {description: A folder with its CA and a client certificate., type: str}
           auth: {description: 'C(user:password), in base64.', type: str}
-          repository: {description: The image's path in that registry., type: str, required: true}
+          repository: {description: The image's path in that registry., type: str}
+          proxy: {description: A proxy's URL., type: str}
+          no_proxy: {description: Hosts that go around it., type: str}
+          blobs: {description: 'A folder of blobs, in place of a registry.', type: str}
+          digest: {description: The manifest among those blobs., type: str}
   retries: {description: Further attempts after a passing fault., type: int, required: true}
 """
 

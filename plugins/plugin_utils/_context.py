@@ -28,6 +28,8 @@ class Context:
     scratch: Scratch
     execute: Callable[..., Record]  # runs one of our modules on the task's host; raises Failure
     host_variable: Callable[[str, str], Any]
+    upload: Callable[[list[Path]], str]  # files of one folder -> a folder on the task's host that has them
+    discard: Callable[[str], None]  # removes such a folder
     show: Callable[[str], None]
 
     @property
@@ -40,6 +42,11 @@ class Context:
     @property
     def lock_path(self) -> Path:
         return self.state_dir / "lock.json"
+
+    @property
+    def imported_path(self) -> Path:
+        """What bundles have offered, in the lock file's format. Inside an air gap it stands for the upstream."""
+        return self.state_dir / "imported.json"
 
     @property
     def report_dir(self) -> Path:

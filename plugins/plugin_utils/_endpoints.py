@@ -6,16 +6,20 @@ import contextlib
 import socket
 
 from ..module_utils._records import Record
-from ..module_utils._reference import Reference, parse_address, parse_reference
+from ..module_utils._reference import Reference, parse_address, stored_as
+from ..module_utils._registry.service import writer_endpoint
 from . import _inventory
 from ._context import Context
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-def upstream(context: Context, reference: Reference) -> Record:
-    endpoint = context.settings["upstreams"].get(reference.host, {"address": reference.host})
-    return {**endpoint, "repository": reference.repository}
+def upstreams(context: Context, reference: Reference) -> list[Record]:
+    """Where to fetch an image, in order. Omnia looks in its user registries first, under the same repository."""
+    settings = context.settings
+    proxy = {"proxy": settings["proxy"] or None, "no_proxy": ",".join(settings["no_proxy"])}
+    last = {**settings["upstreams"].get(reference.host, {"address": reference.host}), **proxy}
+    return [{**endpoint, "repository": reference.repository} for endpoint in (*settings["omnia_input"]["registries"], last)]
 
 
 def site_registry(context: Context) -> Record | None:
@@ -23,11 +27,18 @@ def site_registry(context: Context) -> Record | None:
     return site and {key: value for key, value in site.items() if key != "push"}
 
 
+def writer(context: Context) -> Record:
+    """The arguments with which a module on the mirror host reaches the registry."""
+    if site := site_registry(context):
+        return {"registry": site, "storage": None}
+    return {"registry": writer_endpoint(context.settings["registry_push_port"]), "storage": context.settings["registry_storage"]}
+
+
 def sources(context: Context, reference: Reference) -> list[Record]:
     """Where to resolve a name. A site that only pulls may have no way to the upstream, so its registry is asked first."""
     site = site_registry(context)
     first = [{**site, "repository": reference.mirror_path}] if site and not context.settings["registry"]["push"] else []
-    return [*first, upstream(context, reference)]
+    return [*first, *upstreams(context, reference)]
 
 
 def _reachable_as(context: Context, host: str) -> str | None:
@@ -62,4 +73,4 @@ def registry_address(context: Context) -> str:
 
 
 def local_reference(address: str, image: Record) -> str:
-    return parse_address(address, "The registry's address").locate(f"{parse_reference(image['name']).mirror_path}@{image['digest']}")
+    return parse_address(address, "The registry's address").locate(stored_as(image))

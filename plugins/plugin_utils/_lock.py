@@ -9,7 +9,7 @@ from typing import Any
 from ..module_utils import _files
 from ..module_utils._problems import Failure
 from ..module_utils._records import Record
-from ..module_utils._reference import DIGEST, parse_reference
+from ..module_utils._reference import DIGEST, mirror_tag, parse_reference
 
 FORMAT = 1
 
@@ -49,8 +49,7 @@ def checked(images: Any, path: Path) -> Record:
         except Failure:
             flaw = "is not an image reference"
         if flaw:
-            line = path.read_text(errors="replace").partition(f'"{name}"')[0].count("\n") + 1
-            raise Failure("bad_file", f"{path}, line {line}: the entry {name!r} {flaw}")
+            raise Failure("bad_file", f"{path}, line {_files.line_of(path, name)}: the entry {name!r} {flaw}")
     return entries
 
 
@@ -77,6 +76,21 @@ def merged(old: Record | None, new: Record) -> Record:
         return {**new, "previous": {key: value for key, value in old.items() if key != "previous"}}
     described = {platform: image for platform, image in new["platforms"].items() if "layers" in image}
     return {**old, "platforms": {**old["platforms"], **described}}
+
+
+def moved(locked: Record, entries: Record) -> list[str]:
+    """The names for which entries have another digest than the lock file."""
+    return [name for name, entry in entries.items() if name in locked and locked[name]["digest"] != entry["digest"]]
+
+
+def images(entries: Record) -> list[Record]:
+    """Every platform of the entries, current and previous, as the registry would hold it."""
+    return [
+        {**image, "path": parse_reference(name).mirror_path, "tag": mirror_tag(name, platform, image["digest"])}
+        for name, entry in entries.items()
+        for side in filter(None, (entry, entry.get("previous")))
+        for platform, image in side["platforms"].items()
+    ]
 
 
 def summary(entries: Record) -> str:

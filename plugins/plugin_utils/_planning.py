@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from ..module_utils._problems import ERROR, WARNING, Failure, errors, problem
 from ..module_utils._records import Record, size_text
-from ..module_utils._reference import parse_reference
 from ..module_utils._vendors.known import VENDORS
 from ._catalog import candidates
 
@@ -59,8 +58,10 @@ def overridden(problems: list[Record], wishes: Record) -> list[Record]:
 
 
 def judge_room(facts: Record, layers: list[Record]) -> list[Record]:
-    store, images = facts["store"], facts["state"]["images"]
-    present = {layer["digest"] for reference in facts["present"] for layer in images[reference]["layers"]}
+    if "store" not in facts:  # A bundle is planned for kinds of node, which have no disk.
+        return []
+    store, images = facts["store"], facts["state"]["images"].values()
+    present = {layer["digest"] for image in images if image["local_reference"] in facts["present"] for layer in image["layers"]}
     download = sum({layer["digest"]: layer["size"] for layer in layers if layer["digest"] not in present}.values())
     if not download:
         return []
@@ -157,11 +158,6 @@ def plan_active(facts: Record, wishes: Record, worked_before: str | None, locked
     }
     problems += obstacles + [problem("drift", message) for message, drifted in drifts.items() if drifted]
     return {**plan, "spec": spec, "problems": problems, "ready": not errors(obstacles)}
-
-
-def mirror_tag(image: Record) -> str:
-    """Every manifest gets a tag of its own, because Distribution collects those that have none."""
-    return f"{(parse_reference(image['name']).tag or 'pinned')[:96]}-{image['platform'].partition('/')[2]}-{image['digest'][7:19]}"
 
 
 def may_activate(deployment: Record, active: Record | None, result: Record | None) -> bool:

@@ -18,6 +18,7 @@ from ..module_utils._problems import CODES, Failure
 from ..module_utils._records import Record
 from ..module_utils._reference import HOST, canonical_host, parse_address, parse_reference
 from ..module_utils._vendors.known import VENDORS
+from . import _omnia
 
 ROOT = Path(__file__).resolve().parents[2]
 UNSET = object()
@@ -105,6 +106,22 @@ def _upstreams(name: str, value: Record) -> Record:
     return {canonical_host(str(host)): _endpoint(f"{name}[{host!r}]", entry, REGISTRY_KEYS, str(host)) for host, entry in value.items()}
 
 
+def _omnia_input(name: str, value: str) -> Record:
+    if not value:
+        return {"images": {}, "vendors": [], "registries": []}
+    found = _omnia.read(Path(value))
+    return {
+        **found,
+        "registries": [_endpoint(f"{name}: user_registry {each['address']}", each, REGISTRY_KEYS) for each in found["registries"]],
+    }
+
+
+def _proxy(name: str, value: str) -> str:
+    if value and not re.fullmatch(rf"(https?|socks5)://([^\s@/]+@)?{HOST}/?", value):
+        raise _bad(name, "must be a URL such as http://proxy:3128")  # without the value, which may hold a password
+    return value
+
+
 def _update(name: str, value: Any) -> list[str]:
     """The vendors whose tags are resolved again."""
     if isinstance(value, str) and value.lower() not in ("true", "false", "yes", "no", "on", "off", "1", "0"):
@@ -162,6 +179,8 @@ REFINE: dict[str, Callable[[str, Any], Any]] = {
     "registry": _registry,
     "upstreams": _upstreams,
     "update": _update,
+    "omnia_input": _omnia_input,
+    "proxy": _proxy,
     "ignore_devices": _addresses,
     "ignore_checks": _checks,
     "binds": _binds,
@@ -198,7 +217,12 @@ class Settings:
         if name not in self._values:
             spec, value = specs()[name], self._lookup(f"pytorch_{name}")
             value = _typed(name, spec, spec["default"] if value is UNSET or value is None else value)
-            self._values[name] = REFINE[name](name, value) if name in REFINE else value
+            value = REFINE[name](name, value) if name in REFINE else value
+            if name == "images":
+                value = {**self["omnia_input"]["images"], **value}
+            if name == "mirror_vendors" and value == spec["default"]:
+                value = self["omnia_input"]["vendors"] or value
+            self._values[name] = value
         return self._values[name]
 
     def pick(self, *names: str) -> Record:

@@ -40,5 +40,8 @@ class History:
     def get(self, host: str) -> Record:
         return _files.read_versioned(self.folder / _file_name(host), HISTORY_FORMAT) or {}
 
+    def forget(self, host: str) -> None:
+        (self.folder / _file_name(host)).unlink(missing_ok=True)
+
     def put(self, host: str, record: Record) -> None:
         _files.write(self.folder / _file_name(host), json.dumps({**record, "format": HISTORY_FORMAT}, sort_keys=True) + "\n")

@@ -56,18 +56,20 @@ def suspicions(node: Record, norms: dict[PeerKey, tuple[float, float]], earlier:
     """One for each rate that is too low, with the most telling comparison that it fails."""
     found = []
     for key, device, rate in measurements(node):
-        bars = []
+        tests = []
         if key in norms:
             median, sigma = norms[key]
             floor = median - max(median * limits["slow_peer_shortfall"], sigma * limits["slow_peer_deviations"])
-            bars.append(("slow_against_peers", floor, median, "the median of its peers"))
+            tests.append(("slow_against_peers", floor, median, "the median of its peers"))
         if past := earlier.get(_history_key(key, device)):
             usual = statistics.median(past)
-            bars.append(("slow_against_history", usual * (1 - limits["slow_history_shortfall"]), usual, "its own earlier rate"))
+            tests.append(("slow_against_history", usual * (1 - limits["slow_history_shortfall"]), usual, "its own earlier rate"))
         if not device["partition"] and (attainable := ATTAINABLE.get((device["pci_id"], key[3]))):
-            bars.append(("slow_against_datasheet", attainable * limits["slow_datasheet_fraction"], attainable, "what this model can reach"))
-        if failed := [dict(zip(("code", "floor", "expected", "basis"), bar)) for bar in bars if rate < bar[1]]:
-            found.append({"device": device["device"], "format": key[3], "bars": failed})
+            tests.append(
+                ("slow_against_datasheet", attainable * limits["slow_datasheet_fraction"], attainable, "what this model can reach")
+            )
+        if failed := [dict(zip(("code", "floor", "expected", "basis"), test)) for test in tests if rate < test[1]]:
+            found.append({"device": device["device"], "format": key[3], "tests": failed})
     return found
 
 
@@ -82,12 +84,12 @@ def accuse(devices: list[Record], suspected: list[Record], again: list[Record], 
         if repeat["status"] != "pass" or name not in repeat["matmul_tflops"]:
             continue
         rate = device["matmul_tflops"][name] = max(device["matmul_tflops"][name], repeat["matmul_tflops"][name])
-        bar = next((bar for bar in suspicion["bars"] if rate < bar["floor"]), None)
-        if bar and not device.get("slow"):
-            shortfall = f"{1 - rate / bar['expected']:.0%} below {bar['basis']} ({bar['expected']:.3g})"
+        test = next((test for test in suspicion["tests"] if rate < test["floor"]), None)
+        if test and not device.get("slow"):
+            shortfall = f"{1 - rate / test['expected']:.0%} below {test['basis']} ({test['expected']:.3g})"
             message = f"{label(device)}: {name} matmul reaches {rate:.3g} TFLOP/s at best of two, {shortfall}"
-            problems.append(problem(bar["code"], message, severity=ERROR if is_error else None))
-        if bar:
+            problems.append(problem(test["code"], message, severity=ERROR if is_error else None))
+        if test:
             device.update(status="fail" if is_error else "warn", slow=[*device.get("slow", []), name])
     return problems
 

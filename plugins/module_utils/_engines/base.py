@@ -103,7 +103,7 @@ class Engine:
 
     def pull(self, reference: str, registry: Address, auth: str | None, timeout: float) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            env = _transfer.bypass_proxy(registry.host)
+            env = _transfer.proxy_env(registry.host)
             if auth:
                 env.update(DOCKER_CONFIG=folder, REGISTRY_AUTH_FILE=str(_transfer.write_auth_file(Path(folder), registry.host, auth)))
             argv = self.argv("pull", "--quiet", *self.pull_flags(registry), reference)
@@ -120,6 +120,9 @@ class Engine:
     def protect(self, name: str) -> list[Record]:
         """Keep that software from collecting an image. Returns warnings."""
         return []
+
+    def remove_image(self, name: str) -> None:
+        self.call("rmi", name).require(f"Removing {name}", "engine_failed")
 
     def remove_container(self, name: str) -> None:
         self.call("rm", "--force", name)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+import sys
 
 from .. import _command, _probing
 from .._records import Record
@@ -63,5 +64,5 @@ def describe(active: Record, spec: Record, result: Record) -> list[str]:
 
 def run(argv: list[str], active: Record, spec: Record) -> int:
     result = _probing.results(spec, spec["units"], _command.run(argv, TIMEOUT + _probing.GRACE))
-    print("\n".join(describe(active, spec, result)))
+    sys.stdout.writelines(f"{line}\n" for line in describe(active, spec, result))
     return 1 if result["problems"] else 0

@@ -72,7 +72,7 @@ def launch(options: argparse.Namespace, files: str) -> int:
     else:
         argv = engine_argv(active, spec, options.command or ["python3"], options.env, files)
     if options.dry_run:
-        print(shlex.join(argv))
+        sys.stdout.write(f"{shlex.join(argv)}\n")
         return 0
     engine = engine_of(active["engine"])
     if not engine.may_run():
@@ -97,5 +97,5 @@ def main(files: str) -> int:
     try:
         return launch(options, files)
     except Failure as failure:
-        print(f"pytorch-run: {failure}. {failure.problem['remedy']}", file=sys.stderr)
+        sys.stderr.write(f"pytorch-run: {failure}. {failure.problem['remedy']}\n")
         return OWN_FAILURE

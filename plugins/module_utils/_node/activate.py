@@ -37,7 +37,7 @@ def _install_launcher(files: dict[str, str], state: Record, check: bool) -> bool
     return any(changes)
 
 
-def activate(check: bool, deployment: Record, launcher: dict[str, str] | None) -> Record:
+def activate(check: bool, deployment: Record, launcher: dict[str, str] | None, going_back: bool) -> Record:
     image, engine = deployment["image"], engine_of(deployment["engine"])
     name = parse_reference(image["name"]).usual_name
     state = node_state.load()
@@ -45,7 +45,9 @@ def activate(check: bool, deployment: Record, launcher: dict[str, str] | None) -
     if not (named or check or engine.image_id(image["local_reference"])):
         raise Failure("image_not_found", f"{image['local_reference']} is not on the node", "Run pytorch.yml to pull it.")
     changed = bool(launcher and _install_launcher(launcher, state, check))
-    if state["active"] and state["active"]["image"]["digest"] != image["digest"]:
+    if going_back:  # The image that is given up is no place to return to, so a second rollback changes nothing.
+        state["previous"] = None
+    elif state["active"] and state["active"]["image"]["digest"] != image["digest"]:
         state["previous"] = state["active"]
     state.update(active=deployment, engine=engine.name)
     changed |= node_state.save(state, check)
@@ -54,4 +56,8 @@ def activate(check: bool, deployment: Record, launcher: dict[str, str] | None) -
     if name and not named:
         engine.tag(image["local_reference"], name)
     warnings = [entry for each in filter(None, (image["local_reference"], name)) for entry in engine.protect(each)]
-    return {"changed": changed or not named, "problems": warnings[:1]}
+    return {
+        "changed": changed or not named,
+        "problems": warnings[:1],
+        "deployments": {role: state[role] for role in ("active", "previous")},
+    }

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
-import os
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,15 +18,10 @@ NAME = "torchyard-probe"
 @contextlib.contextmanager
 def mounted_payload(payload: dict[str, str]) -> Iterator[str]:
     """A folder with the scripts. Runs take turns, or they would spoil each other's rates."""
-    lock = os.open("/run", os.O_RDONLY)  # a folder, so that locking leaves no file behind
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        with tempfile.TemporaryDirectory(prefix="torchyard-") as folder:
-            for name, text in payload.items():
-                _files.write(Path(folder, "payload", name), text)
-            yield f"{folder}/payload"
-    finally:
-        os.close(lock)
+    with _files.exclusive(), tempfile.TemporaryDirectory(prefix="torchyard-") as folder:
+        for name, text in payload.items():
+            _files.write(Path(folder, "payload", name), text)
+        yield f"{folder}/payload"
 
 
 def run_script(deployment: Record, folder: str, script: str, request: str, timeout: float, host_network: bool = False) -> _command.Outcome:

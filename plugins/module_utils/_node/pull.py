@@ -23,7 +23,7 @@ def pull(check: bool, engine: Record, image: Record, registry: Record, timeout: 
     files = {path: text for path, text in tool.trust_files(address, registry["ca"]).items() if not _is_foreign(path, state)}
     # Recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
     state["files"] += files
-    state["images"][reference] = {"name": image["name"], "digest": image["digest"], "layers": image["layers"], "engine": engine}
+    state["images"][node_state.image_key(engine, reference)] = {**image, "engine": engine}
     changed = node_state.save(state, check)
     for path, text in files.items():
         changed |= _files.write(Path(path), text, check=check)

@@ -11,6 +11,16 @@ FORMAT = 1
 PATH = Path("/var/lib/torchyard/state.json")
 
 
+def image_key(engine: Record, reference: str) -> str:
+    """One reference may be in several engines or namespaces."""
+    return f"{engine['name']} {engine.get('namespace', '-')} {reference}"
+
+
+def held_images(state: Record) -> list[Record]:
+    """Those that no clean-up may remove."""
+    return [state[role]["image"] for role in ("active", "previous") if state[role]]
+
+
 def load() -> Record:
     empty: Record = {"format": FORMAT, "engine": None, "active": None, "previous": None, "images": {}, "files": []}
     return {**empty, **(_files.read_versioned(PATH, FORMAT) or {})}

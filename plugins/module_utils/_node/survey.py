@@ -10,14 +10,13 @@ import sys
 from .. import _command, _disk, _files
 from .._accelerators import detect
 from .._engines.known import find_engine
-from .._host import Host
+from .._host import Host, platform_name
 from .._problems import Failure
 from .._records import Record
 from .._vendors.known import VENDORS
 from . import state as node_state
 from .activate import is_named
-
-ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
+from .verify import in_use
 
 
 def cpu_name(host: Host) -> str:
@@ -52,7 +51,7 @@ def survey(
     accelerator = detect(host, vendor, ignore_devices)
     facts: Record = {
         "accelerator": accelerator,
-        "platform": f"linux/{ARCHITECTURES.get(platform.machine(), platform.machine())}",
+        "platform": platform_name(),
         "cpu": cpu_name(host),
         "python": launcher_python(),
         "state": state,
@@ -63,8 +62,12 @@ def survey(
         found = find_engine(state["engine"] if engine == "auto" else engine, namespace, address)
         facts["engine"] = found.facts
         facts["store"] = {**_disk.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
-        facts["present"] = [reference for reference in state["images"] if found.image_id(reference)]
+        facts["present"] = [
+            each for each in sorted({image["local_reference"] for image in state["images"].values()}) if found.image_id(each)
+        ]
         facts["named"] = bool(state["active"]) and is_named(found, state["active"]["image"])
+        # Only a hint for choosing canaries. A stuck driver is not asked again.
+        facts["busy"] = in_use(host, state["active"]) if state["active"] and accelerator["state"] != "broken" else {}
         maker = VENDORS[accelerator["vendor"]]
         cards = [card for card in accelerator["devices"] if card["usable"] and card["vendor"] == maker.name]
         changed = install_toolkit and bool(cards) and maker.prepare(host, cards, found.facts, check)

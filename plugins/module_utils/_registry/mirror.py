@@ -1,69 +1,81 @@
-"""Copies images from registry to registry, one platform each, by digest."""
+"""Copies images into the registry, one platform each, by digest."""
 
 from __future__ import annotations
 
-from pathlib import Path
+import contextlib
+from dataclasses import dataclass
 
-from .. import _disk
-from .._host import Host
 from .._problems import Failure
-from .._records import Record, size_text
+from .._records import Record
 from .._reference import parse_address
-from .skopeo import Skopeo, ensure_installed, in_registry
-
-INODES_PER_BLOB = 5  # its folder and data, and a link in the repository
-
-
-def blob_path(storage: str, digest: str) -> Path:
-    return Path(storage, "docker/registry/v2/blobs/sha256", digest[7:9], digest[7:], "data")
+from .skopeo import Skopeo, ensure_installed, first_source, in_registry
+from .storage import Storage
 
 
-def require_room(storage: str, image: Record, disk: Record) -> None:
-    new = {blob["digest"]: blob["size"] for blob in image["layers"] if not blob_path(storage, blob["digest"]).exists()}
-    needed, remedy = sum(new.values()), "Free space on the registry host, or change pytorch_registry_storage."
-    if needed > disk["free_bytes"]:
-        free = size_text(disk["free_bytes"])
-        raise Failure(
-            "disk_full",
-            f"{image['name']} needs {size_text(needed)} in the registry's {storage}, which has {free}",
-            remedy,
-        )
-    if disk["total_inodes"] and (len(new) + 4) * INODES_PER_BLOB > disk["free_inodes"]:
-        raise Failure("disk_full", f"The registry's {storage} has only {disk['free_inodes']} free inodes", remedy)
+@dataclass(frozen=True)
+class Mirror:
+    skopeo: Skopeo
+    registry: Record
+    storage: Storage | None
 
+    @classmethod
+    def of(cls, registry: Record, storage: str | None, retries: int = 0, timeout: float = 3600) -> Mirror:
+        host = parse_address(registry["address"], "The registry's address").host
+        return cls(Skopeo(retries, timeout, host), registry, Storage(storage) if storage else None)
 
-def _mirror_one(skopeo: Skopeo, image: Record, registry: Record, storage: str | None, push: bool, check: bool) -> bool:
-    source_path = f"{image['source']['repository']}@{image['digest']}"
-    with in_registry(registry, f"{image['path']}@{image['digest']}") as pinned:
-        if skopeo.has(pinned):
+    def has(self, image: Record) -> bool:
+        with in_registry(self.registry, f"{image['path']}@{image['digest']}") as pinned:
+            return self.skopeo.has(pinned)
+
+    def damaged(self, image: Record, read: bool = False) -> list[str]:
+        return self.storage.damaged(list(filter(None, [image["config"], *image["layers"]])), read) if self.storage else []
+
+    def _borrow(self, image: Record) -> None:
+        """A bundle leaves out layers that another of the registry's images has. A registry lends them only within a repository."""
+        for donor in image["donors"] or []:
+            if donor["path"] != image["path"]:
+                source, target = f"{donor['path']}@{donor['digest']}", f"{image['path']}:{donor['tag']}"
+                with in_registry(self.registry, source) as there, in_registry(self.registry, target) as here:
+                    self.skopeo.copy(there, here)
+
+    def ensure(self, image: Record, push: bool, scrub: bool, check: bool) -> bool:
+        damaged = self.damaged(image, scrub)
+        if not damaged and self.has(image):
             return False
-        with in_registry(image["source"], source_path) as source, in_registry(registry, f"{image['path']}:{image['tag']}") as target:
+        if self.storage:
+            self.storage.require_room(image["name"], image["layers"])
+        if check and push:
+            return True
+        with contextlib.ExitStack() as stack:
+            source = stack.enter_context(first_source(self.skopeo, image["sources"] if push else image["sources"][-1:], image["digest"]))
+            target = stack.enter_context(in_registry(self.registry, f"{image['path']}:{image['tag']}"))
             if not push:
                 command = f"skopeo copy --preserve-digests {source.name} {target.name}"
                 remedy = f"Set pytorch_registry.push, or have the registry's owner run: {command}"
-                raise Failure("image_not_found", f"The site's registry does not have {pinned.name.removeprefix('docker://')}", remedy)
-            if storage:
-                require_room(storage, image, _disk.describe(Host(), storage))
-            if check:
-                return True
-            skopeo.copy(source, target)
-        if not skopeo.has(pinned):
+                raise Failure("image_not_found", f"The site's registry does not have {image['path']}@{image['digest']}", remedy)
+            if self.storage:
+                for digest in damaged:  # or the registry would claim to have them
+                    self.storage.blob(digest).unlink(missing_ok=True)
+            self._borrow(image)
+            self.skopeo.copy(source, target)
+        if not self.has(image):
             raise Failure(
                 "copy_failed", f"The copy of {image['name']} has another digest", "Upgrade skopeo to 1.6 or later on the mirror host."
             )
-    return True
+        return True
 
 
-def mirror(check: bool, images: list[Record], registry: Record, storage: str | None, push: bool, timeout: float, retries: int) -> Record:
+def mirror(
+    check: bool, images: list[Record], registry: Record, storage: str | None, push: bool, scrub: bool, timeout: float, retries: int
+) -> Record:
     """In turn, so that a layer which images share moves once. One image's failure does not stop the others."""
     installed = ensure_installed(check)
     if installed and check:
         return {"changed": True, "copied": [image["digest"] for image in images], "problems": {}}
-    skopeo = Skopeo(retries, timeout, parse_address(registry["address"], "The registry's address").host)
-    copied, problems = [], {}
+    target, copied, problems = Mirror.of(registry, storage, retries, timeout), [], {}
     for image in images:
         try:
-            if _mirror_one(skopeo, image, registry, storage, push, check):
+            if target.ensure(image, push, scrub, check):
                 copied.append(image["digest"])
         except Failure as failure:
             problems[f"{image['path']}@{image['digest']}"] = failure.problem

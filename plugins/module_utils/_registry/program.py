@@ -2,92 +2,95 @@
 
 from __future__ import annotations
 
+import contextlib
 import pwd
 import tempfile
-from collections.abc import Callable
+from dataclasses import dataclass
 
 from .. import _command, _packages
 from .._engines.base import Container, Engine
 from .._engines.known import find_engine
 from .._problems import Failure
 from .._records import Record
+from .._reference import parse_reference
 from .._vendors.base import new_spec
-from .skopeo import Place, Skopeo, ensure_installed, in_registry
+from .skopeo import Place, Skopeo, ensure_installed, first_source
 
 PACKAGES = {"apt-get": "docker-registry", "dnf": "docker-distribution"}
-LOADED_NAME = "localhost/torchyard-registry"
-
-# (unit name, config file, mounts) -> the [Service] settings that run it, each a word or a command
-Runner = Callable[[str, str, list[tuple[str, str, bool]]], Record]
+NO_TRACES = ("OTEL_TRACES_EXPORTER", "none")  # Distribution 3 would try to send them
+Mounts = list[tuple[str, str, bool]]
 
 
-def _binary() -> str | None:
-    found = (_command.which(name) for name in ("docker-registry", "registry"))
-    return next((path for path in found if path and "distribution" in _command.run([path, "--version"], 30).stdout), None)
+@dataclass(frozen=True)
+class Program:
+    """A binary, or an image in an engine."""
 
+    name: str
+    engine: Engine | None = None
 
-def _native(binary: str, user: pwd.struct_passwd) -> Runner:
-    def settings(_unit: str, config: str, mounts: list[tuple[str, str, bool]]) -> Record:
+    def argv(self, words: list[str], container: str, mounts: Mounts, user: pwd.struct_passwd) -> list[str]:
+        if not self.engine:
+            return [self.name, *words]
+        who = f"{user.pw_uid}:{user.pw_gid}"
+        run = Container(self.name, words, container, mounts, dict([NO_TRACES]), user=who, entrypoint="/bin/registry", host_network=True)
+        return self.engine.run_argv(new_spec("cpu"), run)
+
+    def service(self, unit: str, config: str, mounts: Mounts, user: pwd.struct_passwd) -> Record:
+        """The unit's [Service] settings, each a text or a list of words."""
+        start = self.argv(["serve", config], unit, mounts, user)
+        if self.engine:
+            path, *words = self.engine.argv("rm", "--force", unit)
+            return {"ExecStartPre": [f"-{path}", *words], "ExecStart": start, "ExecStop": [f"-{path}", *words]}
         return {
             "User": user.pw_name,
-            "ExecStart": [binary, "serve", config],
-            "Environment": "OTEL_TRACES_EXPORTER=none",  # Distribution 3 would try to send traces
+            "ExecStart": start,
+            "Environment": "=".join(NO_TRACES),
             "NoNewPrivileges": "yes",
             "ProtectSystem": "strict",
             "ReadWritePaths": [source for source, _target, read_only in mounts if not read_only],
         }
 
-    return settings
+
+def _loaded_name(image: str) -> str:
+    return f"localhost/torchyard-registry:{parse_reference(image).version.rpartition(':')[2]}"
 
 
-def _contained(engine: Engine, image: str, user: pwd.struct_passwd) -> Runner:
-    def settings(unit: str, config: str, mounts: list[tuple[str, str, bool]]) -> Record:
-        container = Container(image, ["serve", config], unit, mounts, {"OTEL_TRACES_EXPORTER": "none"},
-                              user=f"{user.pw_uid}:{user.pw_gid}", entrypoint="/bin/registry", host_network=True)  # fmt: skip
-        remove = engine.argv("rm", "--force", unit)
-        return {
-            "ExecStartPre": [f"-{remove[0]}", *remove[1:]],
-            "ExecStart": engine.run_argv(new_spec("cpu"), container),
-            "ExecStop": [f"-{remove[0]}", *remove[1:]],
-        }
-
-    return settings
+def find(image: str) -> Program | None:
+    for path in map(_command.which, ("docker-registry", "registry")):
+        if path and "distribution" in _command.run([path, "--version"], 30).stdout:
+            return Program(path)
+    with contextlib.suppress(Failure):
+        if (engine := find_engine()).image_id(_loaded_name(image)):
+            return Program(_loaded_name(image), engine)
+    return None
 
 
-def _install_package(package: str) -> None:
-    # The package would start a registry of its own, on port 5000.
-    _command.run(["systemctl", "mask", f"{package}.service"], 60)
-    _packages.install(package)
-
-
-def _load_image(engine: Engine, name: str, image: Record) -> None:
-    ensure_installed(check=False)
-    with tempfile.TemporaryDirectory(prefix="torchyard-") as scratch, in_registry(image, image["repository"]) as source:
-        Skopeo(retries=2).copy(source, Place(f"docker-archive:{scratch}/registry.tar:{name}"), exact=False)
-        engine.call("load", "--input", f"{scratch}/registry.tar").require("Loading the registry's image", "registry_failed")
-
-
-def obtain(image: Record, user: pwd.struct_passwd, check: bool) -> tuple[Runner | None, bool]:
-    """How to run the registry, and whether something had to be fetched. No runner if check mode held that back."""
-    if binary := _binary():
-        return _native(binary, user), False
-    name = f"{LOADED_NAME}:{image['repository'].rpartition(':')[2][:64]}"
-    try:
-        engine, no_engine = find_engine(), ""
-    except Failure as failure:
-        engine, no_engine = None, str(failure)
-    if engine and engine.image_id(name):
-        return _contained(engine, name, user), False
-    if check:
-        return None, True
+def _package(refresh: bool) -> str | None:
     package = PACKAGES.get(_packages.manager() or "")
-    if package and _packages.available(package):
-        _install_package(package)
-        return _native(_binary() or f"/usr/bin/{package}", user), True
-    if not engine:
+    return package if package and _packages.available(package, refresh) else None
+
+
+def needs_image(image: str) -> bool:
+    return not find(image) and not _package(refresh=False)
+
+
+def install(image: str, sources: list[Record]) -> Program:
+    if package := _package(refresh=True):
+        _command.run(["systemctl", "mask", f"{package}.service"], 60)  # The package would start a registry of its own.
+        _packages.install(package)
+        return find(image) or Program(f"/usr/bin/{package}")
+    try:
+        engine = find_engine()
+    except Failure as failure:
         remedy = "Install one or the other on the registry host, or name the site's registry in pytorch_registry."
-        raise Failure(
-            "registry_failed", f"The registry host has no package of CNCF Distribution, and no engine to run its image: {no_engine}", remedy
-        )
-    _load_image(engine, name, image)
-    return _contained(engine, name, user), True
+        lack = "The registry host has no package of CNCF Distribution, and no engine to run its image"
+        raise Failure("registry_failed", f"{lack}: {failure}", remedy) from failure
+    ensure_installed(check=False)
+    skopeo, name = Skopeo(retries=2), _loaded_name(image)
+    with (
+        tempfile.TemporaryDirectory(prefix="torchyard-") as scratch,
+        first_source(skopeo, sources, parse_reference(image).version) as source,
+    ):
+        skopeo.copy(source, Place(f"docker-archive:{scratch}/registry.tar:{name}"), exact=False)
+        engine.call("load", "--input", f"{scratch}/registry.tar").require("Loading the registry's image", "registry_failed")
+    return Program(name, engine)

@@ -5,14 +5,14 @@ from __future__ import annotations
 from .. import _oci
 from .._problems import Failure
 from .._records import Record
-from .skopeo import Skopeo, ensure_installed, in_registry
+from .skopeo import Skopeo, ensure_installed, in_source
 
 
-def _describe(skopeo: Skopeo, source: Record, path: str, wanted: Record) -> Record:
+def _describe(skopeo: Skopeo, source: Record, wanted: Record) -> Record:
     name = wanted["name"]
 
     def fetch(version: str, *flags: str) -> str:
-        with in_registry(source, path + (f"@{version}" if ":" in version else f":{version}")) as place:
+        with in_source(source, version) as place:
             return skopeo.raw(place, *flags)
 
     text = fetch(wanted["version"])
@@ -45,7 +45,7 @@ def resolve(check: bool, images: list[Record], retries: int) -> Record:
     for wanted in images:
         for source in wanted["sources"]:
             try:
-                found[wanted["name"]] = _describe(skopeo, source, source["repository"], wanted)
+                found[wanted["name"]] = _describe(skopeo, source, wanted)
                 problems.pop(wanted["name"], None)
                 break
             except Failure as failure:

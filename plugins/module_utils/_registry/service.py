@@ -22,9 +22,23 @@ FOLDER = Path("/etc/torchyard/registry")
 UNITS = Path("/etc/systemd/system")
 USER = "torchyard-registry"
 READER, WRITER = "torchyard-registry", "torchyard-registry-push"
+CERTIFICATES = Certificates(FOLDER)
 
 
-def _do(doing: str, *argv: str) -> str:
+def writer_endpoint(push_port: int) -> Record:
+    return {"address": f"127.0.0.1:{push_port}", "cert_dir": str(CERTIFICATES.client_folder)}
+
+
+def config_path(unit: str) -> Path:
+    return FOLDER / f"{unit}.json"
+
+
+def mounts(storage: str, writable: bool) -> program.Mounts:
+    data = f"{storage}/docker/registry"
+    return [(str(FOLDER), str(FOLDER), True), (data, data, not writable)]
+
+
+def do(doing: str, *argv: str) -> str:
     return _command.run(argv, 120).require(doing, "registry_failed")
 
 
@@ -34,7 +48,7 @@ def _user(check: bool) -> pwd.struct_passwd | None:
     except KeyError:
         if check:
             return None
-    _do("Creating the registry's user", "useradd", "--system", "--user-group", "--no-create-home", "--shell", "/sbin/nologin", USER)
+    do("Creating the registry's user", "useradd", "--system", "--user-group", "--no-create-home", "--shell", "/sbin/nologin", USER)
     return pwd.getpwnam(USER)
 
 
@@ -44,7 +58,7 @@ def _own_storage(data: Path, user: pwd.struct_passwd, check: bool) -> bool:
         return False
     if not check:
         _files.make_folder(data, 0o750)
-        _do("Giving the registry its storage", "chown", "-R", f"{user.pw_uid}:{user.pw_gid}", f"{data}/")
+        do("Giving the registry its storage", "chown", "-R", f"{user.pw_uid}:{user.pw_gid}", f"{data}/")
     return True
 
 
@@ -77,9 +91,9 @@ def unit_text(description: str, settings: Record, storage: str) -> str:
     )
 
 
-def _answers(port: int, certificates: Certificates) -> bool:
-    context = ssl.create_default_context(cafile=certificates.ca)
-    context.load_cert_chain(certificates.client_folder / "client.cert", certificates.client_folder / "client.key")
+def _answers(port: int) -> bool:
+    context = ssl.create_default_context(cafile=CERTIFICATES.ca)
+    context.load_cert_chain(CERTIFICATES.client_folder / "client.cert", CERTIFICATES.client_folder / "client.key")
     link = http.client.HTTPSConnection("127.0.0.1", port, timeout=5, context=context)
     try:
         link.request("GET", "/v2/")
@@ -104,39 +118,39 @@ def _require_free(port: int, setting: str) -> None:
             ) from error
 
 
-def _start(unit: str, port: int, certificates: Certificates) -> None:
-    _do("Reloading systemd", "systemctl", "daemon-reload")
-    _do(f"Enabling {unit}", "systemctl", "enable", unit)
-    _do(f"Starting {unit}", "systemctl", "restart", unit)
+def start(unit: str, port: int) -> None:
+    do("Reloading systemd", "systemctl", "daemon-reload")
+    do(f"Enabling {unit}", "systemctl", "enable", unit)
+    do(f"Starting {unit}", "systemctl", "restart", unit)
     deadline = time.monotonic() + 20
-    while not _answers(port, certificates):
+    while not _answers(port):
         if time.monotonic() > deadline:
             journal = _command.run(["journalctl", "--unit", unit, "--lines=6", "--output=cat"], 30).stdout
             raise Failure("registry_failed", f"{unit} does not answer on port {port}: {last_words(journal)}")
         time.sleep(0.1)
 
 
-def _serve(unit: str, port: int, storage: str, runner: program.Runner, certificates: Certificates, check: bool) -> bool:
+def _serve(unit: str, port: int, storage: str, found: program.Program, user: pwd.struct_passwd, check: bool) -> bool:
     writable = unit == WRITER
-    path, data = FOLDER / f"{unit}.json", f"{storage}/docker/registry"
-    settings = runner(unit, str(path), [(str(FOLDER), str(FOLDER), True), (data, data, not writable)])
+    path = config_path(unit)
+    settings = found.service(unit, str(path), mounts(storage, writable), user)
     files = {
         path: _files.json_text(config(f"127.0.0.1:{port}" if writable else f":{port}", storage, writable)),
         UNITS / f"{unit}.service": unit_text(f"Torchyard's registry ({'for pushes' if writable else 'read-only'})", settings, storage),
     }
-    changed = any([_files.write(name, text, check=check) for name, text in files.items()])  # noqa: C419 (every file is written)
+    changed = [name for name, text in files.items() if _files.write(name, text, check=check)]
     # The stamp follows the restart, so a run that was interrupted before it is made up for.
     stamp = FOLDER / f"{unit}.started", _files.fingerprint("".join([*files.values(), (FOLDER / "server.crt").read_text()]))
     enabled = (UNITS / f"multi-user.target.wants/{unit}.service").is_symlink()
-    if not (changed or _files.write(*stamp, check=True)) and enabled and _answers(port, certificates):
+    if not (changed or _files.write(*stamp, check=True)) and enabled and _answers(port):
         return False
     if not check:
-        _start(unit, port, certificates)
+        start(unit, port)
         _files.write(*stamp)
     return True
 
 
-def serve(check: bool, name: str, port: int, push_port: int, storage: str, image: Record) -> Record:
+def serve(check: bool, name: str, port: int, push_port: int, storage: str, image: str, sources: list[Record]) -> Record:
     if not os.path.isdir("/run/systemd/system"):
         remedy = "Put a host with systemd in the group pytorch_registry_server, or name the site's registry in pytorch_registry."
         raise Failure("registry_failed", "The registry host does not run systemd", remedy)
@@ -144,17 +158,16 @@ def serve(check: bool, name: str, port: int, push_port: int, storage: str, image
         raise Failure("registry_failed", "Running the registry needs root", "Allow become on the registry host.")
     _require_free(port, "pytorch_registry_port")
     _require_free(push_port, "pytorch_registry_push_port")
-    certificates = Certificates(FOLDER)
-    result: Record = {"changed": True, "ready": False, "ca": None, "cert_dir": str(certificates.client_folder)}
-    user = _user(check)
-    runner, fetched = program.obtain(image, user, check) if user else (None, True)
-    if not user or not runner:
+    result: Record = {"changed": True, "ready": False, "ca": None}
+    user, present = _user(check), program.find(image)
+    if not user or (check and not present):
         return result
+    found = present or program.install(image, sources)
     if not check and not _command.which("openssl"):
         _packages.install("openssl")
-    renewed = certificates.ensure(name, user.pw_gid, check)
+    renewed = CERTIFICATES.ensure(name, user.pw_gid, check)
     if renewed and check:
         return result
-    changes = [fetched, renewed, _own_storage(Path(storage, "docker/registry"), user, check)]
-    changes += [_serve(unit, number, storage, runner, certificates, check) for unit, number in ((READER, port), (WRITER, push_port))]
-    return {**result, "changed": any(changes), "ready": not (check and any(changes)), "ca": certificates.ca.read_text()}
+    changes = [not present, renewed, _own_storage(Path(storage, "docker/registry"), user, check)]
+    changes += [_serve(unit, number, storage, found, user, check) for unit, number in ((READER, port), (WRITER, push_port))]
+    return {**result, "changed": any(changes), "ready": not (check and any(changes)), "ca": CERTIFICATES.ca.read_text()}

@@ -116,7 +116,7 @@ def plan(nodes: dict[str, Record], shared: list[Record]) -> list[str]:
     return table(("NODE", "ACCELERATOR", "IMAGE", "DIGEST", "PLAN"), rows) + _rejections(nodes) + problem_lines(nodes, shared)
 
 
-def survey(records: list[Record], nodes: dict[str, Record]) -> list[str]:
+def survey(records: list[Record], nodes: dict[str, Record], shared: list[Record]) -> list[str]:
     def row(record: Record) -> tuple[object, ...]:
         facts, node = record["facts"], nodes[record["name"]]
         if not facts:
@@ -136,4 +136,4 @@ def survey(records: list[Record], nodes: dict[str, Record]) -> list[str]:
         )
 
     header = ("NODE", "PLATFORM", "ACCELERATOR", "DRIVER", "ENGINE", "FREE", "ACTIVE IMAGE", "STATE")
-    return table(header, [row(record) for record in records]) + _rejections(nodes) + problem_lines(nodes, [])
+    return table(header, [row(record) for record in records]) + _rejections(nodes) + problem_lines(nodes, shared)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...module_utils._records import Record
-from . import network, nodes, plan, registry, report, speed
+from . import bundle, cleanup, network, nodes, plan, registry, report, rollout, speed
 
 _ALL: tuple[Callable[..., Record], ...] = (
     report.guard,
@@ -23,11 +23,23 @@ _ALL: tuple[Callable[..., Record], ...] = (
     network.join_group,
     network.await_group,
     network.judge_groups,
-    plan.pin,
+    rollout.choose_canaries,
+    rollout.judge_canaries,
+    rollout.pin,
+    rollout.plan_rollback,
+    nodes.switch_back,
     nodes.activate,
     report.report,
     report.report_stock,
     report.report_survey,
     report.verdict,
+    bundle.write_request,
+    bundle.export,
+    bundle.open_bundle,
+    bundle.close_bundle,
+    cleanup.begin_cleanup,
+    cleanup.clean_node,
+    cleanup.clean_registry,
+    cleanup.report_cleanup,
 )
 STAGES = {stage.__name__: stage for stage in _ALL}

@@ -7,7 +7,8 @@ from collections.abc import Callable
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._files import fingerprint
-from ...module_utils._problems import Failure
+from ...module_utils._node.state import image_key
+from ...module_utils._problems import Failure, errors
 from ...module_utils._records import Record
 from ...module_utils._reference import parse_address
 from .. import _endpoints, _payload, _planning
@@ -25,13 +26,17 @@ WISHES = (
     "engine_args",
     "binds",
     "network_address",
+    "verify_level",
+    "canary",
 )
 
 
-def node_stage(work: Callable[[Context, Record], Record]) -> Callable[[Context], Record]:
+def node_stage(work: Callable[[Context, Record], Record]) -> Callable[..., Record]:
     @functools.wraps(work)
-    def stage(context: Context) -> Record:
+    def stage(context: Context, canaries: bool = False) -> Record:
         node = context.node()
+        if canaries and not node.get("canary"):
+            return skipped("This node is not a canary.")
         if not node["ready"]:
             return skipped("An earlier step stopped this node; the report says why.")
         try:
@@ -64,8 +69,13 @@ def survey(context: Context, prepare: bool = False) -> Record:
         )
         node["facts"], changed = answer["facts"], answer["changed"]
         node["active"] = node["facts"]["state"]["active"]
-        remembered = context.history.get(context.host).get("vendor")
-        node["worked_before"] = node["active"]["vendor"] if node["active"] else remembered
+        history = context.history.get(context.host)
+        last_errors = {entry["code"] for entry in errors(history.get("report", {}).get("problems", []))}
+        node.update(
+            worked_before=node["active"]["vendor"] if node["active"] else history.get("vendor"),
+            failed_before=bool(last_errors),
+            saw_corruption="blob_corrupt" in last_errors,
+        )
         if answer["problems"]:
             stop(node, *answer["problems"])
     except Failure as failure:
@@ -96,7 +106,8 @@ def _has_pulled(node: Record, endpoint: Record) -> bool:
     """Whether the survey already showed that a pull would do nothing, which saves a remote execution."""
     facts, reference = node["facts"], node["plan"]["image"]["local_reference"]
     trust = engine_of(facts["engine"]).trust_files(parse_address(endpoint["address"], "The registry's address"), endpoint["ca"])
-    return reference in facts["present"] and facts["state"]["images"][reference]["engine"] == facts["engine"] and holds(node, trust)
+    recorded = facts["state"]["images"].get(image_key(facts["engine"], reference), {})
+    return reference in facts["present"] and recorded.get("engine") == facts["engine"] and holds(node, trust)
 
 
 @node_stage
@@ -105,7 +116,7 @@ def pull(context: Context, node: Record) -> Record:
     if not image["digest"] or not registry["ready"]:  # Check mode on a fresh cluster, or an outage that this node can sit out.
         return {"changed": image.get("local_reference") not in node["facts"]["present"]}
     endpoint = _endpoints.site_registry(context) or {"address": registry["address"], "ca": registry["ca"]}
-    if _has_pulled(node, endpoint):
+    if node["result"] or _has_pulled(node, endpoint):
         return {"changed": False}
     answer = context.execute(
         "_pull",
@@ -131,25 +142,38 @@ def run_probe(context: Context, node: Record, **options: object) -> Record:
 def verify(context: Context, node: Record) -> Record:
     if context.check or context.settings["verify_level"] == "none":
         return skipped("Nothing is verified in check mode or with pytorch_verify_level=none.")
+    if node["result"]:
+        return skipped("This node was verified as a canary.")
     old = node["active"] and node["active"]["image"]
     replaced = old and old["digest"] != node["plan"]["image"]["digest"] and old["local_reference"] in node["facts"]["present"]
     node["result"] = run_probe(context, node, fallback=old if replaced else None)
     return {"devices": {device["device"]: device["status"] for device in node["result"]["devices"]}}
 
 
-@node_stage
-def activate(context: Context, node: Record) -> Record:
-    if not node["plan"]["image"]["digest"]:
-        return {"changed": True}
-    wanted = deployment(node)
-    if not _planning.may_activate(wanted, node["active"], node["result"]):
-        return skipped("The image did not prove itself on this node.")
+def _switch(context: Context, node: Record, going_back: bool) -> Record:
+    wanted, state = deployment(node), node["facts"]["state"]
     launcher = _payload.launcher_files(node["facts"]["python"])
     current = holds(node, launcher)
     if current and node["active"] == wanted and node["facts"]["named"] and not engine_of(wanted["engine"]).needs_protection:
         return {"changed": False}
-    answer = context.execute("_activate", deployment=wanted, launcher=None if current else launcher)
+    answer = context.execute("_activate", deployment=wanted, launcher=None if current else launcher, going_back=going_back)
     node["problems"] += [entry for entry in answer["problems"] if entry not in node["problems"]]
     if not context.check:
         node["active"] = wanted
+        state.update(answer["deployments"])
     return {"changed": answer["changed"]}
+
+
+@node_stage
+def activate(context: Context, node: Record) -> Record:
+    if not node["plan"]["image"]["digest"]:
+        return {"changed": True}
+    if not _planning.may_activate(deployment(node), node["active"], node["result"]):
+        return skipped("The image did not prove itself on this node.")
+    return _switch(context, node, going_back=False)
+
+
+@node_stage
+def switch_back(context: Context, node: Record) -> Record:
+    """Without verifying first: the image was verified before, and busy devices must not hold up a rollback."""
+    return _switch(context, node, going_back=True) if node["going_back"] else skipped("This node has nothing to go back to.")

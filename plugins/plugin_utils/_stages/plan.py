@@ -2,30 +2,38 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from ...module_utils._problems import WARNING, Failure, errors, problem
 from ...module_utils._records import Record
-from .. import _catalog, _endpoints, _lock, _planning
+from .. import _catalog, _endpoints, _lock, _planning, _rollout, _turn
 from .._context import Context, skipped, stop
 from .._resolver import Resolver
 
 
-def begin(context: Context, **values: object) -> None:
-    """Start the record that a run's shared stages pass on."""
-    context.scratch.put("shared", {"images": [], "pins": {}, "problems": [], **values})
+def begin(context: Context, changing: bool = False, **values: object) -> None:
+    """Start the record that a run's shared stages pass on. A run that changes things first takes its turn."""
+    if changing and not context.check:
+        _turn.take(context.state_dir)
+    empty: Record = {"images": [], "pins": {}, "moved": [], "heard": [], "problems": []}
+    context.scratch.put("shared", {**empty, "has_turn": changing and not context.check, **values})
 
 
-def _distinct(images: list[Record]) -> list[Record]:
+def _resolver(context: Context, deployed: Collection[str] = ()) -> Resolver:
+    return Resolver(context, _lock.load(context.lock_path) or {}, context.settings["update"], deployed, _lock.load(context.imported_path))
+
+
+def distinct(images: list[Record]) -> list[Record]:
     return list({(image["name"], image["digest"]): image for image in images}.values())
 
 
 def plan(context: Context) -> Record:
-    begin(context)
+    begin(context, changing=True)
     nodes = [node for node in context.nodes() if node["facts"]]
     if not nodes:
         return skipped("No node could be surveyed.")
     try:
-        locked = _lock.load(context.lock_path) or {}
-        resolver = Resolver(context, locked, context.settings["update"])
+        resolver = _resolver(context, {node["active"]["image"]["name"] for node in nodes if node["active"]})
         address = _endpoints.registry_address(context)
     except Failure as failure:
         for node in nodes:
@@ -39,11 +47,12 @@ def plan(context: Context) -> Record:
             planned["image"]["local_reference"] = _endpoints.local_reference(address, planned["image"])
     context.save(*nodes)
     context.share(
-        images=_distinct([node["plan"]["image"] for node in nodes if node["ready"]]),
-        pins={name: entry for name, entry in resolver.entries.items() if entry != locked.get(name)},
+        images=distinct([node["plan"]["image"] for node in nodes if node["ready"]]),
+        **resolver.outcome,
         registry={"address": address, "ready": True},
+        scrub=any(node["saw_corruption"] for node in nodes),
     )
-    return {"changed": resolver.changed}
+    return {"changed": resolver.changed, "needs_canaries": not context.check and any(map(_rollout.changes_image, nodes))}
 
 
 def plan_active(context: Context) -> Record:
@@ -62,7 +71,7 @@ def plan_active(context: Context) -> Record:
     return {}
 
 
-def _stock(context: Context, resolver: Resolver) -> tuple[list[Record], list[Record]]:
+def stock(context: Context, resolver: Resolver) -> tuple[list[Record], list[Record]]:
     """With no hardware to judge by, every candidate of the wanted vendors and platforms is needed."""
     settings, images, problems = context.settings, [], []
     kinds: list[tuple[str, str | None]] = [(vendor, None) for vendor in settings["mirror_vendors"] if vendor != "gaudi"]
@@ -94,39 +103,14 @@ def _stock(context: Context, resolver: Resolver) -> tuple[list[Record], list[Rec
 def plan_stock(context: Context) -> Record:
     """For local_repo.yml, which has settings where the main flow has nodes."""
     context.settings.check_all()
-    locked = _lock.load(context.lock_path) or {}
-    resolver = Resolver(context, locked, context.settings["update"])
-    images, problems = resolver.settle(lambda: _stock(context, resolver))
-    begin(
-        context,
+    begin(context, changing=True)
+    resolver = _resolver(context)
+    images, problems = resolver.settle(lambda: stock(context, resolver))
+    context.share(
         without_nodes=True,
-        images=_distinct(images),
-        pins={name: entry for name, entry in resolver.entries.items() if entry != locked.get(name)},
+        images=distinct(images),
+        **resolver.outcome,
         problems=problems,
         registry={"address": _endpoints.registry_address(context), "ready": True},
     )
     return {"changed": resolver.changed}
-
-
-def pin(context: Context) -> Record:
-    """Before any node switches, so that what a node runs is always in the lock file."""
-    pins = context.shared()["pins"]
-    if not pins:
-        return {"changed": False}
-    try:
-        before = _lock.load(context.lock_path) or {}
-        result: Record = {"changed": _lock.save(context.lock_path, {**before, **pins}, context.check)}
-    except Failure as failure:
-        nodes = [node for node in context.nodes() if node]
-        for node in nodes:
-            stop(node, failure.problem)
-        context.save(*nodes)
-        context.share(problems=[*context.shared()["problems"], failure.problem])
-        return {"msg": str(failure)}
-    if context.diff:
-        sides = [{name: entries[name] for name in pins if name in entries} for entries in (before, pins)]
-        result["diff"] = {
-            **{f"{side}_header": str(context.lock_path) for side in ("before", "after")},
-            **{side: _lock.summary(entries) for side, entries in zip(("before", "after"), sides)},
-        }
-    return result

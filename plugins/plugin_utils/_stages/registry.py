@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from ...module_utils._problems import Failure
 from ...module_utils._records import Record
-from ...module_utils._reference import parse_reference
-from .. import _endpoints, _planning
+from ...module_utils._reference import mirror_tag, parse_reference, stored_as
+from .. import _endpoints
 from .._context import Context, skipped, stop
 from .._resolver import on_mirror_host
 
@@ -35,13 +35,20 @@ def _outage(context: Context, failure: Failure) -> Record:
     return {"msg": entry["message"]}
 
 
+def _sources(context: Context, image: Record) -> list[Record]:
+    if bundle := context.shared().get("bundle"):
+        return [{"blobs": bundle["blobs"], "digest": image["digest"]}]
+    return _endpoints.upstreams(context, parse_reference(image["name"]))
+
+
 def serve(context: Context) -> Record:
     settings, shared = context.settings, context.shared()
     if shared and not shared["images"]:
         return skipped("No image is needed.")
     if settings["registry"]:
         return skipped("The site has its own registry.")
-    image = parse_reference(settings["registry_image"])
+    bundle = shared.get("bundle", {})
+    sources = _sources(context, bundle["registry_image"]) if bundle.get("registry_image") else None
     try:
         answer = context.execute(
             "_registry",
@@ -49,24 +56,16 @@ def serve(context: Context) -> Record:
             port=settings["registry_port"],
             push_port=settings["registry_push_port"],
             storage=settings["registry_storage"].rstrip("/"),
-            image={**_endpoints.upstream(context, image), "repository": str(image).partition("/")[2]},
+            image=settings["registry_image"],
+            sources=sources or _endpoints.upstreams(context, parse_reference(settings["registry_image"])),
         )
     except Failure as failure:
         if not shared:  # The role was used alone, so no report follows.
             raise
         return _outage(context, failure)
     if shared:
-        context.share(registry={**shared["registry"], **{key: answer[key] for key in ("ready", "ca", "cert_dir")}})
+        context.share(registry={**shared["registry"], **{key: answer[key] for key in ("ready", "ca")}})
     return {"changed": answer["changed"]}
-
-
-def writer(context: Context) -> Record:
-    """The arguments with which a module on the mirror host can write to the registry."""
-    settings, site = context.settings, _endpoints.site_registry(context)
-    if site:
-        return {"registry": site, "storage": None, "push": settings["registry"]["push"]}
-    endpoint = {"address": f"127.0.0.1:{settings['registry_push_port']}", "cert_dir": context.shared()["registry"]["cert_dir"]}
-    return {"registry": endpoint, "storage": settings["registry_storage"], "push": True}
 
 
 def mirror(context: Context) -> Record:
@@ -77,19 +76,26 @@ def mirror(context: Context) -> Record:
         return {"changed": True}  # check mode, before there is a registry or a skopeo to ask
     images = [
         {
-            **{key: image[key] for key in ("name", "digest", "layers")},
-            "source": _endpoints.upstream(context, parse_reference(image["name"])),
+            **{key: image[key] for key in ("name", "digest", "config", "layers")},
+            "sources": _sources(context, image),
+            "donors": image.get("donors"),
             "path": parse_reference(image["name"]).mirror_path,
-            "tag": _planning.mirror_tag(image),
+            "tag": mirror_tag(image["name"], image["platform"], image["digest"]),
         }
         for image in shared["images"]
     ]
     try:
         answer = context.execute(
-            "_mirror", images=images, timeout=context.settings["transfer_timeout"], retries=context.settings["retries"], **writer(context)
+            "_mirror",
+            images=images,
+            timeout=context.settings["transfer_timeout"],
+            retries=context.settings["retries"],
+            push=(context.settings["registry"] or {"push": True})["push"],
+            scrub=shared.get("scrub", False),
+            **_endpoints.writer(context),
         )
     except Failure as failure:
         return _outage(context, failure)
     if answer["problems"]:
-        _deprive(context, lambda image: answer["problems"].get(f"{parse_reference(image['name']).mirror_path}@{image['digest']}"))
+        _deprive(context, lambda image: answer["problems"].get(stored_as(image)))
     return {"changed": answer["changed"], "copied": answer["copied"]}

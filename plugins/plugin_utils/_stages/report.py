@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import time
 
+from ...module_utils._node.state import held_images
 from ...module_utils._problems import Failure, errors
 from ...module_utils._records import Record, size_text
-from .. import _endpoints, _inventory, _lock, _planning, _verdicts
+from ...module_utils._reference import stored_as
+from .. import _endpoints, _inventory, _lock, _planning, _turn, _verdicts
 from .._context import Context
 from .._report import entries, files, text
 from .._resolver import Resolver
@@ -38,6 +40,8 @@ def collect(context: Context) -> tuple[list[Record], dict[str, Record]]:
 def conclude(context: Context, lines: list[str], nodes: dict[str, Record], problems: list[Record]) -> Record:
     """A problem of the run as a whole fails it here, unless a node is about to."""
     context.show("\n".join(["", *lines, ""]))
+    if context.shared().get("has_turn"):
+        _turn.give_up(context.state_dir)
     context.scratch.put("shared", {})
     if errors(problems) and not any(node["status"] in entries.FAILED for node in nodes.values()) and context.settings["fail_on_error"]:
         return {"failed": True, "msg": errors(problems)[0]["message"]}
@@ -49,6 +53,8 @@ def _remember(context: Context, record: Record, node: Record) -> None:
         history = context.history.get(record["name"])
     except Failure:  # The survey has reported it, and it is not overwritten.
         return
+    if record["facts"]:
+        history["holds"] = [stored_as(image) for image in held_images(record["facts"]["state"])]
     vendor = record["active"]["vendor"] if record.get("active") else history.get("vendor")
     context.history.put(
         record["name"], {**history, "report": node, "vendor": vendor, "rates": _verdicts.remembered(node, history.get("rates", {}))}
@@ -79,7 +85,9 @@ def report_survey(context: Context) -> Record:
         if node["facts"]:
             context.save({**node, "plan": _planning.plan_node(node["facts"], node["wishes"], node["worked_before"], resolver.lookup)})
     records, nodes = collect(context)
-    return conclude(context, text.survey(records, nodes), nodes, [])
+    shared = context.shared()
+    closing = ["", f"Request for a bundle: {shared['request']}"] if "request" in shared else []
+    return conclude(context, text.survey(records, nodes, shared["problems"]) + closing, nodes, [])
 
 
 def report_stock(context: Context) -> Record:

@@ -3,14 +3,22 @@
 pytorch_catalog: omnia
 pytorch_images: {}
 pytorch_update: false
+pytorch_canary: false
+pytorch_omnia_input: ""
 pytorch_upstreams: {}
 pytorch_registry: {}
+pytorch_proxy: ""
+pytorch_no_proxy: []
 pytorch_retries: 3
 pytorch_transfer_timeout: 7200
 pytorch_pull_concurrency: 20
 pytorch_mirror_vendors: [cpu, nvidia, amd]
 pytorch_mirror_platforms: [linux/amd64]
 pytorch_mirror_gaudi_versions: []
+pytorch_bundle: ""
+pytorch_bundle_request: ""
+pytorch_bundle_registry_image: false
+pytorch_remove_registry_data: false
 pytorch_engine: auto
 pytorch_containerd_namespace: ""
 pytorch_containerd_address: ""

@@ -19,6 +19,14 @@ argument_specs:
         description: V(true), or a list of vendors, resolves tags again. Otherwise the lock file decides.
         type: raw
         default: false
+      pytorch_canary:
+        description: Set this on a node to have it try new images first for its kind of hardware. Otherwise an idle node is chosen.
+        type: bool
+        default: false
+      pytorch_omnia_input:
+        description: An Omnia C(input) folder on the controller, whose PyTorch images and user registries are used as they are.
+        type: path
+        default: ""
       pytorch_upstreams:
         description: >-
           Upstream host to C(address), C(ca_file), C(username) and C(password), which say where and how to fetch its images.
@@ -31,6 +39,15 @@ argument_specs:
           With C(push) false it is only pulled from. Empty means that Torchyard runs its own.
         type: dict
         default: {}
+      pytorch_proxy:
+        description: The URL of a proxy for reaching upstreams. The local registry never goes through it.
+        type: str
+        default: ""
+      pytorch_no_proxy:
+        description: Upstream hosts and domains to reach without that proxy.
+        type: list
+        elements: str
+        default: []
       pytorch_retries:
         description: Further attempts, with growing pauses, when a registry is unreachable or answers 5xx.
         type: int
@@ -59,6 +76,22 @@ argument_specs:
         type: list
         elements: str
         default: []
+      pytorch_bundle:
+        description: The folder, on the controller, of the bundle to write or read.
+        type: path
+        default: ""
+      pytorch_bundle_request:
+        description: The C(request.json) that C(survey.yml) wrote. Without it, the C(pytorch_mirror_) settings say what to export.
+        type: path
+        default: ""
+      pytorch_bundle_registry_image:
+        description: Put the registry's own image in the bundle even if no request asks for it.
+        type: bool
+        default: false
+      pytorch_remove_registry_data:
+        description: Let C(uninstall.yml) delete the registry's images too.
+        type: bool
+        default: false
       pytorch_engine:
         description: V(auto) is the engine that the node used before, or else the first of the others that works.
         type: str
@@ -192,4 +225,19 @@ argument_specs:
   verify:
     short_description: Test every device in the image that is active
     description: Changes nothing on the nodes, and asks no registry.
+    options: *options
+  rollback:
+    short_description: Return nodes and lock file to the previous digests
+    options: *options
+  prune:
+    short_description: Remove old images from nodes and registry
+    options: *options
+  uninstall:
+    short_description: Remove what Torchyard made
+    options: *options
+  bundle_export:
+    short_description: Write a bundle for a site inside an air gap
+    options: *options
+  bundle_import:
+    short_description: Fill the registry from a bundle
     options: *options

@@ -16,6 +16,7 @@
     - name: Resolve tags to digests and choose each node's image
       torchyard.cluster._stage:
         name: plan
+      register: __pytorch_plan
 
     - name: Run the registry
       ansible.builtin.import_role:
@@ -25,6 +26,10 @@
     - name: Mirror the chosen images into the registry
       torchyard.cluster._stage:
         name: mirror
+
+- name: Try a changed image on canaries first
+  ansible.builtin.include_tasks: parts/canary.yml
+  when: __pytorch_plan.needs_canaries | default(false)
 
 - name: Pull the image by digest
   torchyard.cluster._stage:

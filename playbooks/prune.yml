@@ -1,0 +1,12 @@
+---
+- name: Check the inventory
+  ansible.builtin.import_playbook: shared/guard.yml
+
+- name: Remove old images from nodes and registry
+  hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
+  gather_facts: false
+  tasks:
+    - name: Keep the current and the previous images
+      ansible.builtin.import_role:
+        name: torchyard.cluster.pytorch
+        tasks_from: prune

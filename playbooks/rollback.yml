@@ -1,0 +1,12 @@
+---
+- name: Check the inventory
+  ansible.builtin.import_playbook: shared/guard.yml
+
+- name: Return nodes and lock file to the previous digests
+  hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
+  gather_facts: false
+  tasks:
+    - name: Switch back, then verify
+      ansible.builtin.import_role:
+        name: torchyard.cluster.pytorch
+        tasks_from: rollback

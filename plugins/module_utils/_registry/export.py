@@ -1,0 +1,30 @@
+"""Downloads images into a bundle's layout."""
+
+from __future__ import annotations
+
+import tempfile
+from pathlib import Path
+
+from .. import _disk
+from .._host import Host
+from .._problems import Failure
+from .._records import Record, size_text
+from . import layout
+from .skopeo import Place, Skopeo, ensure_installed, first_source
+
+
+def export(check: bool, folder: str, images: list[Record], leave_out: list[str], timeout: float, retries: int) -> Record:
+    needed = sum({layer["digest"]: layer["size"] for image in images for layer in image["layers"]}.values())
+    free = _disk.describe(Host(), folder)["free_bytes"]
+    if needed > free:
+        raise Failure("disk_full", f"The bundle needs {size_text(needed)} while it is made, and {folder} has {size_text(free)}")
+    ensure_installed(check)
+    skopeo = Skopeo(retries, timeout)
+    for image in [] if check else images:
+        if Path(folder, layout.blob_name(image["digest"])).exists():
+            continue
+        with tempfile.TemporaryDirectory(dir=folder) as scratch, first_source(skopeo, image["sources"], image["digest"]) as source:
+            skopeo.copy(source, Place(f"dir:{scratch}"))
+            if layout.absorb(Path(scratch), Path(folder), leave_out) != image["digest"]:
+                raise Failure("copy_failed", f"The copy of {image['name']} has another digest", "Upgrade skopeo to 1.6 or later.")
+    return {"changed": bool(images)}

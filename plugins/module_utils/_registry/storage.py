@@ -1,0 +1,63 @@
+"""Reads Distribution's storage on disk. Changes go through the registry itself, but for a blob that is damaged."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _disk, _files
+from .._host import Host
+from .._problems import Failure
+from .._records import Record, size_text
+
+INODES_PER_BLOB = 5  # its folder and data, and a link in the repository
+
+
+@dataclass(frozen=True)
+class Storage:
+    root: str
+
+    @property
+    def _top(self) -> Path:
+        return Path(self.root, "docker/registry/v2")
+
+    def blob(self, digest: str) -> Path:
+        return self._top / "blobs/sha256" / digest[7:9] / digest[7:] / "data"
+
+    def blob_sizes(self) -> dict[str, int]:
+        return {f"sha256:{path.parent.name}": path.stat().st_size for path in self._top.glob("blobs/sha256/*/*/data")}
+
+    def manifests(self) -> dict[tuple[str, str], list[str]]:
+        """(repository, digest) -> its tags."""
+        found: dict[tuple[str, str], list[str]] = {}
+        for folder in self._top.glob("repositories/**/_manifests"):
+            repository = str(folder.parent.relative_to(self._top / "repositories"))
+            found.update({(repository, f"sha256:{link.parent.name}"): [] for link in folder.glob("revisions/sha256/*/link")})
+            for link in folder.glob("tags/*/current/link"):
+                found.get((repository, link.read_text().strip()), []).append(link.parents[1].name)
+        return found
+
+    def mentioned_by(self, manifest: str) -> set[str]:
+        path = self.blob(manifest)
+        return {manifest, *re.findall(r"sha256:[0-9a-f]{64}", path.read_text(errors="replace") if path.exists() else "")}
+
+    def damaged(self, blobs: list[Record], read: bool) -> list[str]:
+        """The blobs that are missing or of the wrong size and, if they are read, those of the wrong content."""
+        return [
+            blob["digest"]
+            for blob in blobs
+            if not (path := self.blob(blob["digest"])).exists()
+            or path.stat().st_size != blob["size"]
+            or (read and _files.digest_of_file(path) != blob["digest"])
+        ]
+
+    def require_room(self, name: str, blobs: list[Record]) -> None:
+        disk = _disk.describe(Host(), str(self._top))
+        new = {blob["digest"]: blob["size"] for blob in blobs if not self.blob(blob["digest"]).exists()}
+        remedy = "Run prune.yml, free space on the registry host, or change pytorch_registry_storage."
+        if sum(new.values()) > disk["free_bytes"]:
+            needed, free = size_text(sum(new.values())), size_text(disk["free_bytes"])
+            raise Failure("disk_full", f"{name} needs {needed} in the registry's {self.root}, which has {free}", remedy)
+        if disk["total_inodes"] and (len(new) + 4) * INODES_PER_BLOB > disk["free_inodes"]:
+            raise Failure("disk_full", f"The registry's {self.root} has only {disk['free_inodes']} free inodes", remedy)

@@ -1,0 +1,32 @@
+---
+- name: Make sure that no other run is changing the cluster
+  torchyard.cluster._stage:
+    name: begin_cleanup
+  run_once: true
+
+- name: Survey accelerators, container engine and images
+  torchyard.cluster._stage:
+    name: survey
+  become: true
+
+- name: Remove our old images from the registry
+  torchyard.cluster._stage:
+    name: clean_registry
+  delegate_to: "{{ __pytorch_mirror_host }}"
+  delegate_facts: true
+  become: "{{ not pytorch_registry }}"
+  run_once: true
+
+- name: Remove our old images from the node
+  torchyard.cluster._stage:
+    name: clean_node
+  become: true
+
+- name: Report the space freed
+  torchyard.cluster._stage:
+    name: report_cleanup
+  run_once: true
+
+- name: Fail the nodes that have errors
+  torchyard.cluster._stage:
+    name: verdict
