@@ -3,7 +3,7 @@ TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
 
-.PHONY: demo test lint sanity unit molecule cluster docs lab-up lab-down
+.PHONY: demo test lint sanity unit molecule cluster bench docs lab-up lab-down
 .NOTPARALLEL:
 
 demo: lab-up
@@ -30,6 +30,9 @@ molecule:
 
 cluster: lab-up
 	$(IN_LAB) pytest -v --durations=10 tests/cluster
+
+bench: lab-up
+	$(IN_LAB) python -m bench
 
 docs:
 	$(TOOL) python -m checks.docs

@@ -22,7 +22,7 @@ runpy.run_module("pip", run_name="__main__")
 """
 
 
-def main():
+def main(*chosen):
     home = CACHE / "ansible-test"
     source = (Path(ansible_test.__file__).parent / "_internal/python_requirements.py").read_text()
     cache = home / ".ansible/test/cache"
@@ -36,9 +36,9 @@ def main():
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), str(oldest / "bin"), "/usr/bin", "/bin"]),
     }
     with tempfile.TemporaryDirectory() as scratch:
-        sh("ansible-galaxy", "collection", "install", "--force", "-p", scratch, build_tarball(Path(scratch)))
+        sh("ansible-galaxy", "collection", "install", build_tarball(Path(scratch)), env={**os.environ, "ANSIBLE_COLLECTIONS_PATH": scratch})
         here = f"{sys.version_info.major}.{sys.version_info.minor}"
-        for options in (["--python", here], ["--python", "3.9", "--test", "import", "--test", "compile"]):
+        for options in (["--python", here, *chosen], ["--python", "3.9", "--test", "import", "--test", "compile"]):
             done = subprocess.run(
                 ["ansible-test", "sanity", "--local", *options], cwd=f"{scratch}/ansible_collections/torchyard/cluster", env=env
             )
@@ -46,4 +46,4 @@ def main():
                 sys.exit(done.returncode)
 
 
-main()
+main(*sys.argv[1:])

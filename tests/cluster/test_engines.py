@@ -46,7 +46,7 @@ def test_the_main_job_passes_and_is_idempotent(deployed):
 
 def test_a_node_keeps_its_engine_when_another_appears(deployed):
     site, _run = deployed
-    site.nodes[2].sh(f"ln -s {tools.nerdctl('2.0.3')} /usr/local/bin/nerdctl")
+    site.nodes[2].copy_in(tools.nerdctl("2.0.3"), "/usr/local/bin/nerdctl")
     assert site.play("pytorch", "--limit=podman", pytorch_verify_level="none").nodes["podman"]["engine"] == "podman"
 
 

@@ -30,13 +30,14 @@ def test_installed_with_ansible_galaxy(site, source, tmp_path_factory):
     assert site.play("torchyard.cluster.pytorch").statuses == {"node1": "pass", "node2": "pass"}
 
     (site.folder / "own.yml").write_text(PLAY)
-    run = site.play("own.yml", pytorch_state_dir="other-state")
+    (site.report / "report.json").unlink()
+    run = site.play("own.yml")
     assert run.statuses == {"node1": "pass", "node2": "pass"}
     assert "node2 is pass" in run.output
 
 
 def test_the_shipped_inventory_needs_no_settings(site, tmp_path):
-    alone = site.boot("alone")
+    alone = site.boot("alone", shares=[tools.oldest_ansible(), machines.credentials() / "trust"])
     alone.copy_in(commit_copy(tmp_path / "repository"), "/srv/repository")
     alone.sh(f"cp {machines.credentials()}/trust/ca.crt /usr/local/share/ca-certificates/ && update-ca-certificates")
     alone.sh("chown -R deploy /srv/repository")

@@ -25,6 +25,7 @@ def build():
     for version in tools.NERDCTL_MODULES:
         tools.nerdctl(version)
     tools.oldest_ansible()
+    tools.old_skopeo()
     machines.credentials()
     images.base_layer()
     for version in images.TORCH:

@@ -10,9 +10,9 @@ from pathlib import Path
 import docker
 
 from . import daemon, node_image, tools
-from .cache import CACHE, cached, sh
+from .cache import cached, sh
 
-NETWORK = "lab"
+NETWORK, GATEWAY = "lab", "10.213.0.1"
 REGISTRY_ADDRESSES = {"upstream": "10.213.0.2", "site": "10.213.0.3"}
 
 
@@ -40,7 +40,7 @@ def image():
 def create_network():
     client = daemon.client()
     if not client.networks.list([NETWORK]):
-        pool = docker.types.IPAMPool(subnet="10.213.0.0/16", iprange="10.213.4.0/22", gateway="10.213.0.1")
+        pool = docker.types.IPAMPool(subnet="10.213.0.0/16", iprange="10.213.4.0/22", gateway=GATEWAY)
         client.networks.create(NETWORK, internal=True, ipam=docker.types.IPAMConfig(pool_configs=[pool]))
 
 
@@ -91,10 +91,10 @@ def remove(name):
         container.remove(force=True, v=True)
 
 
-def boot(name, engine="nerdctl", nerdctl="2.0.3"):
-    """Start a machine. engine is nerdctl, podman, docker or None."""
+def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=()):
+    """Start a machine. engine is nerdctl, podman, docker or None. shares are paths of ours that it can read."""
     remove(name)
-    binds = [f"{CACHE}:{CACHE}:ro"]
+    binds = [f"{path}:{path}:ro" for path in shares]
     if engine == "nerdctl":
         binds.append(f"{tools.nerdctl(nerdctl)}:/usr/local/bin/nerdctl:ro")
     api = daemon.client().api

@@ -23,7 +23,10 @@ INSTALLED = [
     "apt-utils",
 ]
 # The lab has no route out, so these wait in an apt repository inside the image for whoever installs them.
-AVAILABLE = ["skopeo", "docker-registry", "podman", "docker.io", "slurmd", "slurmctld", "slurm-client", "munge"]
+AVAILABLE = [
+    *("skopeo", "docker-registry", "podman", "docker.io", "python3-venv", "lmod", "environment-modules"),
+    *("slurmd", "slurmctld", "slurm-client", "munge", "gridengine-master", "gridengine-exec", "gridengine-client"),
+]
 REGISTRY_BINARY = "/opt/distribution/usr/bin/docker-registry"
 
 CUSTOMIZE = f"""#!/bin/sh -e

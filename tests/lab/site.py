@@ -42,6 +42,11 @@ def image_names(node, namespace="default"):
     return set(node.sh(f"ctr -n {namespace} images list -q").split()) - {KEEPER}
 
 
+def active(node):
+    """The digest that pytorch-run would start."""
+    return re.search(r"@(sha256:\w+)", node.sh("cd; pytorch-run --dry-run"))[1]
+
+
 def fetched(machine, since=0):
     """The digests of the blobs that a plain registry has served, after the first `since`."""
     return re.findall(r'"GET /v2/\S+/blobs/(sha256:\w+) HTTP', machine.container.logs(stderr=False).decode())[since:]

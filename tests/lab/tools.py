@@ -48,17 +48,33 @@ def go():
     return conda_env("go", ["go-nocgo>=1.23"]) / "bin/go"
 
 
-def nerdctl(version):
-    module = NERDCTL_MODULES[version]
-
+def go_program(name, module, version, *flags):
     def build(folder):
         # Pinned in a go.mod, because "go install name@version" also wants the module's list of versions,
-        # which not every Go proxy serves. nerdctl learns its own version from the linker.
+        # which not every Go proxy serves.
         (folder / "go.mod").write_text(f"module lab\n\ngo 1.23\n\nrequire {module} v{version}\n")
-        sh(go(), "install", "-mod=mod", f"-ldflags=-s -w -X {module}/pkg/version.Version=v{version}", f"{module}/cmd/nerdctl",
-           cwd=folder, env={**os.environ, "GOBIN": str(folder), "CGO_ENABLED": "0"})  # fmt: skip
+        sh(
+            go(),
+            "install",
+            "-mod=mod",
+            *flags,
+            f"{module}/cmd/{name}",
+            cwd=folder,
+            env={**os.environ, "GOBIN": str(folder), "CGO_ENABLED": "0"},
+        )
 
-    return cached(f"nerdctl-{version}", module, build) / "nerdctl"
+    return cached(f"{name}-{version}", module, build) / name
+
+
+def nerdctl(version):
+    module = NERDCTL_MODULES[version]  # nerdctl learns its own version from the linker
+    return go_program("nerdctl", module, version, f"-ldflags=-s -w -X {module}/pkg/version.Version=v{version}")
+
+
+def old_skopeo():
+    """The version in Ubuntu 22.04."""
+    tags = "containers_image_openpgp,exclude_graphdriver_btrfs,exclude_graphdriver_devicemapper"
+    return go_program("skopeo", "github.com/containers/skopeo", "1.4.1", f"-tags={tags}")
 
 
 def oldest_ansible():

@@ -79,4 +79,4 @@ def test_only_passing_faults_are_retried(monkeypatch, code, pauses):
 
 def test_our_registry_joins_the_sites_no_proxy(monkeypatch):
     monkeypatch.setenv("NO_PROXY", ".site")
-    assert _transfer.bypass_proxy("head:5001") == {"no_proxy": ".site,head", "NO_PROXY": ".site,head"}
+    assert _transfer.proxy_env("head:5001") == {"no_proxy": ".site,head", "NO_PROXY": ".site,head"}

@@ -140,7 +140,7 @@ def test_room(tree, store, expected):
 def test_layers_on_the_node_or_twice_in_the_image_count_once(tree):
     node = facts(tree, store={"free_bytes": 4 * GB})
     image = {"docker.io/pytorch/pytorch:latest": entry("new", layers=(20 * GB, GB, GB))}
-    node["state"]["images"]["old"] = {"layers": [{"digest": digest(f"layer of {20 * GB}")}]}
+    node["state"]["images"]["key"] = {"local_reference": "old", "layers": [{"digest": digest(f"layer of {20 * GB}")}]}
     assert not plan(node, image)["ready"]  # recorded, but no longer there
     assert plan({**node, "present": ["old"]}, image)["ready"]
 

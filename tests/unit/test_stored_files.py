@@ -1,0 +1,141 @@
+"""Lock file, bundles and Omnia's inputs, as people save and damage them."""
+
+import json
+import re
+import shutil
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from plugins.module_utils._problems import Failure
+from plugins.plugin_utils import _bundle, _lock, _omnia, _request
+from unit.builders import digest, entry
+
+NAME = "docker.io/pytorch/pytorch:latest"
+ENTRIES = {NAME: {**entry("new", {"CUDA_VERSION": "12.1"}), "previous": entry("old")}}
+OMNIA = {
+    "software_config.json": {"cluster_os_type": "rhel", "cluster_os_version": "8.10", "pytorch": [{"name": "pytorch_cpu"}]},
+    "config/rhel/8.10/pytorch.json": {
+        "pytorch": {"cluster": []},
+        "pytorch_cpu": {"cluster": [{"package": "docker.io/pytorch/pytorch", "tag": "latest", "type": "image"}]},
+        "pytorch_amd": {"cluster": [{"package": "a.b/c", "digest": "a" * 64, "type": "image"}, {"package": "x", "type": "rpm"}]},
+    },
+    "local_repo_config.yml": {"user_registry": [{"host": "10.0.0.1:5001", "cert_path": "/ca.crt"}, {"host": "r.test", "cert_path": ""}]},
+}
+reusing_tmp_path = settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=60)
+
+
+@st.composite
+def savers(draw):
+    """A way of saving a document."""
+    encoding, newline = draw(st.sampled_from(["utf-8", "utf-8-sig", "utf-16"])), draw(st.sampled_from(["\n", "\r\n", "  \n"]))
+    indent, rng = draw(st.sampled_from([None, 1, 4])), draw(st.randoms(use_true_random=False))
+
+    def shuffled(value):
+        if isinstance(value, dict):
+            return {key: shuffled(value[key]) for key in rng.sample(list(value), len(value))}
+        return [shuffled(item) for item in value] if isinstance(value, list) else value
+
+    def save(path, document):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes((json.dumps(shuffled(document), indent=indent) + "\n").replace("\n", newline).encode(encoding))
+
+    return save
+
+
+def write_omnia(folder):
+    for name, document in OMNIA.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(json.dumps(document, indent=1))
+
+
+@reusing_tmp_path
+@given(savers())
+def test_however_they_are_saved_they_read_the_same(tmp_path, save):
+    save(tmp_path / "lock.json", {"format": 1, "images": ENTRIES})
+    assert _lock.load(tmp_path / "lock.json") == ENTRIES
+    assert not _lock.save(tmp_path / "lock.json", ENTRIES, check=False)
+    for name, document in OMNIA.items():
+        save(tmp_path / name, json.loads(json.dumps(document).replace('"latest"', '" latest "').replace('"rhel"', '"rhel "')))
+    assert _omnia.read(tmp_path) == {
+        "images": {"cpu": [NAME], "amd": [f"a.b/c@sha256:{'a' * 64}"]},
+        "vendors": ["cpu"],
+        "registries": [{"address": "10.0.0.1:5001", "ca_file": "/ca.crt"}, {"address": "http://r.test", "ca_file": ""}],
+    }
+
+
+@reusing_tmp_path
+@given(st.sampled_from(["lock.json", *OMNIA]), st.floats(0, 1), st.integers(1, 30), st.binary(max_size=3))
+def test_damage_is_survived_or_named(tmp_path, name, place, length, junk):
+    write_omnia(tmp_path)
+    _lock.save(tmp_path / "fresh.json", ENTRIES, check=False)
+    shutil.copy(tmp_path / "fresh.json", tmp_path / "lock.json")
+    data = (tmp_path / name).read_bytes()
+    start = int(place * len(data))
+    (tmp_path / name).write_bytes(data[:start] + junk + data[start + length :])
+    try:
+        _lock.images(_lock.load(tmp_path / "lock.json"))
+        _omnia.read(tmp_path)
+    except Failure as failure:
+        assert re.match(rf"{tmp_path}/\S+, line \d+: |Cannot read {tmp_path}", str(failure))
+
+
+@pytest.mark.parametrize(
+    ("change", "code", "words"),
+    [
+        (lambda text: text.replace('"format": 1', '"format": 2'), "newer_format", "has format 2"),
+        (lambda text: text.replace('"format": 1', '"format": 1,\n"format": 1'), "bad_file", "line 3: the key 'format' is given twice"),
+        (lambda text: text.replace(digest("old"), "sha256:12"), "bad_file", f"line 4: the entry '{NAME}' needs a sha256 digest"),
+        (lambda text: text.replace('"images"', '<<<<<<< HEAD\n"images"'), "bad_file", "line 3: not valid JSON"),
+        (lambda text: text + " " * 16_000_000, "bad_file", "limit of 16 MB"),
+    ],
+)
+def test_a_bad_lock_file_is_refused_and_not_overwritten(tmp_path, change, code, words):
+    path = tmp_path / "lock.json"
+    path.write_text(text := change(_lock.text(ENTRIES)))
+    with pytest.raises(Failure, match=re.escape(words)) as caught:
+        _lock.save(path, {}, check=False)
+    assert (caught.value.problem["code"], path.read_text()) == (code, text)
+
+
+def test_omnias_own_input_folder(captures):
+    found = _omnia.read(captures / "inventory/omnia-1.7/input")
+    assert (found["vendors"], found["registries"]) == (["amd", "cpu", "gaudi", "nvidia"], [])
+    assert found["images"] == {
+        "cpu": [NAME],
+        "amd": ["docker.io/rocm/pytorch:latest"],
+        "nvidia": ["nvcr.io/nvidia/pytorch:23.12-py3"],
+        "gaudi": ["vault.habana.ai/gaudi-docker/1.18.0/ubuntu22.04/habanalabs/pytorch-installer-2.4.0:latest"],
+    }
+
+
+@pytest.fixture
+def bundle(tmp_path):
+    (tmp_path / "blobs/sha256").mkdir(parents=True)
+    blobs = [{"digest": digest(text), "size": len(text)} for text in ("{}", "config", "new layer", "layer that the site has")]
+    for text in ("{}", "config", "new layer"):
+        (tmp_path / "blobs/sha256" / digest(text)[7:]).write_text(text)
+    image = {"name": NAME, "platform": "linux/amd64", "digest": blobs[0]["digest"], "config": blobs[1], "layers": blobs[2:]}
+    donor = {"path": "docker.io/a/b", "digest": digest("donor"), "tag": "1", "layers": [blobs[3]["digest"]]}
+    _bundle.seal(tmp_path, _bundle.contents([image], None, [donor]), ENTRIES)
+    assert _bundle.open_verified(tmp_path)[1] == ENTRIES
+    return tmp_path
+
+
+@pytest.mark.parametrize("harm", [lambda data: data[: len(data) // 2], lambda data: data[:1] + b"~" + data[2:], lambda data: b"", None])
+def test_any_harmed_file_of_a_bundle_is_named(bundle, harm):
+    for path in [path for path in bundle.rglob("*") if path.is_file()]:
+        data = path.read_bytes()
+        path.write_bytes(harm(data)) if harm else path.unlink()
+        with pytest.raises(Failure, match=re.escape(str(path))) as caught:
+            _bundle.open_verified(bundle)
+        assert caught.value.problem["code"] == "bad_bundle"
+        path.write_bytes(data)
+
+
+def test_newer_bundles_and_requests_are_refused_as_such(bundle):
+    (bundle / "bundle.json").write_text('{"format": 2}')
+    for read, path in ((_bundle.open_verified, bundle), (_request.load, bundle / "bundle.json")):
+        with pytest.raises(Failure, match="has format 2, and this release reads up to 1"):
+            read(path)
