@@ -6,5 +6,8 @@
 - name: Deploy and verify PyTorch
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
   gather_facts: false
-  roles:
-    - torchyard.cluster.pytorch
+  tasks:
+    - name: Put the right image on each node and test every device
+      ansible.builtin.import_role:
+        name: torchyard.cluster.pytorch
+        rolespec_validate: false  # the survey checks each node's settings, and a bad one reaches the report

@@ -57,6 +57,9 @@ class ActionModule(ActionBase):
             upload=self._upload,
             discard=self._discard,
             show=self._show,
+            warn=Display().warning,
+            forks=int(variables.get("ansible_forks", 0)),
+            pipelining=lambda: self._is_local() or bool(self._is_pipelining_enabled("new")),
         )
         try:
             result = stage(context, **arguments)
@@ -95,8 +98,11 @@ class ActionModule(ActionBase):
             )
         return {key: plain(value) for key, value in result.items() if key not in ("invocation", "warnings", "deprecations")}
 
+    def _is_local(self) -> bool:
+        return bool(self._connection.transport.rpartition(".")[2] == "local")
+
     def _upload(self, files: list[Path]) -> str:
-        if self._connection.transport.rpartition(".")[2] == "local":
+        if self._is_local():
             return str(files[0].parent)
         try:
             self._remove_tmp_path(self._connection._shell.tmpdir)

@@ -13,6 +13,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from ._diagnosis import diagnose
 from ._problems import Failure
@@ -57,14 +58,14 @@ def _text(data: bytes | None) -> str:
     return (data or b"").decode("utf-8", "replace")
 
 
-def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None) -> Outcome:
+def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, **options: Any) -> Outcome:
+    """options are Popen's, such as cwd and user."""
     environment = {**os.environ, "LC_ALL": "C", "PATH": search_path(), **(env or {})}
+    options.update(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
     try:
-        child = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, env=environment, start_new_session=True
-        )
+        child = subprocess.Popen(argv, env=environment, **options)
     except OSError as error:
-        return Outcome(127, "", f"{argv[0]}: {error.strerror}")
+        return Outcome(127, "", f"{error.filename or argv[0]}: {error.strerror}")
     try:
         stdout, stderr = child.communicate(timeout=timeout)
     except subprocess.TimeoutExpired as expired:

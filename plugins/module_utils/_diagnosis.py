@@ -43,14 +43,16 @@ SIGNATURES: tuple[tuple[str, str, str | None], ...] = (
     (r"\b50[0234] \(?(Internal|Bad|Service|Gateway)|status( code)?:? 50[0234]\b", "registry_error", None),
     (r"dial tcp|connection (refused|reset|timed out)|no such host|no route to host|i/o timeout|unexpected EOF|broken pipe",
      "registry_unreachable", None),
+    (r"use of closed network connection|http2: (client connection lost|server sent GOAWAY)|https?://\S+ EOF", "registry_unreachable", None),
 )  # fmt: skip
 
 
-def last_words(output: str, limit: int = 600) -> str:
+def last_words(output: str, limit: int = 600, most_lines: int = 6) -> str:
     """The end of a tool's output on one line, without colours, progress bars or logrus's wrapping."""
+    output = re.sub(r"(https?://[^\s\"?]+)\?[^\s\"\\]+", r"\1", output)  # A URL's query is long, and may be a signed grant.
     lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).splitlines() if line.strip()]
     fatal = [found[1].replace('\\"', '"') for found in (re.search(r'level=fatal msg="(.*)"', line) for line in lines) if found]
-    text = " ".join(" ".join(fatal or lines[-6:]).split())
+    text = " ".join(" ".join(fatal or lines[-most_lines:]).split())
     return text if len(text) <= limit else f"{text[: limit // 3]} ... {text[-2 * limit // 3 :]}"
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import re
+import socket
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,10 @@ class PciFunction:
 def platform_name() -> str:
     """As OCI images name it."""
     return "linux/" + {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+
+
+def short_name() -> str:
+    return socket.gethostname().partition(".")[0]
 
 
 def pci_address(text: str | None) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
-from . import _files
+from . import _background, _files
 from ._diagnosis import diagnose
 from ._problems import Failure
 from ._records import Record
@@ -26,16 +26,36 @@ SOURCE: Record = {
     **{name: {"type": "str"} for name in ("address", "repository", "no_proxy", "blobs", "digest")},
     "proxy": {"type": "str", "no_log": True},
 }
+# Where conda and pip find packages.
+PACKAGE_SOURCES: Record = {
+    "channels": {"type": "list", "elements": "str"},
+    "conda_program": {"type": "str"},
+    "pip": {"type": "dict"},
+    **{name: SOURCE[name] for name in ("proxy", "no_proxy")},
+}
+# For work that may take minutes: a token that names it, and the seconds to wait before answering with its progress.
+JOB: Record = {"job": {"type": "str", "required": True}, "patience": {"type": "int", "required": True}}
+
+
+def _caught(work: Callable[[], Record]) -> Record:
+    try:
+        return work()
+    except Failure as failure:
+        return {"failed": True, "problem": failure.problem}
+    except OSError as error:
+        return {"failed": True, "problem": diagnose("The system refused", str(error), "step_failed")}
 
 
 def finish(module: AnsibleModule, work: Callable[..., Record], exclusive: bool = False) -> None:
     """Exit with work(check=..., **arguments), or fail with the problem that it raises."""
-    try:
+    arguments = dict(module.params)
+    job, patience = arguments.pop("job", None), arguments.pop("patience", 0)
+
+    def whole() -> Record:
         with _files.exclusive() if exclusive and not module.check_mode else contextlib.nullcontext():
-            result = work(check=module.check_mode, **module.params)
-    except Failure as failure:
-        module.fail_json(msg=str(failure), problem=failure.problem)
-    except OSError as error:
-        module.fail_json(msg=str(error), problem=diagnose("The system refused", str(error), "step_failed"))
-    else:
-        module.exit_json(**{"changed": False, **result})
+            return work(check=module.check_mode, **arguments)
+
+    result = _caught(lambda: _background.attend(job, patience, lambda: _caught(whole)) if job else whole())
+    if result.get("failed"):
+        module.fail_json(msg=result["problem"]["message"], problem=result["problem"])
+    module.exit_json(**{"changed": False, **result})

@@ -53,7 +53,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "registry_kept": (
             WARNING,
-            "The registry was left alone because a node may still need it.",
+            "The registry or the hub was left alone because a node may still need it.",
             "Run again without --limit when every node can be reached, or take retired nodes out of the inventory.",
         ),
     },
@@ -131,7 +131,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "device_node_missing": (ERROR, "A device file is absent on the node.", "Load the driver and check its udev rules."),
     },
     "Container engine": {
-        "engine_missing": (ERROR, "No container engine is installed.", "Install nerdctl with containerd, or podman, or Docker."),
+        "engine_missing": (
+            ERROR,
+            "No container engine is installed.",
+            "Install nerdctl with containerd, podman, Docker or Apptainer. If Apptainer is off PATH, set pytorch_apptainer_program.",
+        ),
         "engine_stopped": (ERROR, "The engine is installed but does not answer.", "Start the engine's service."),
         "engine_too_old": (
             ERROR,
@@ -263,6 +267,19 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "A transfer or an engine command did not finish in time.",
             "Check the network and the disk. For a slow transfer, raise pytorch_transfer_timeout.",
         ),
+    },
+    "The hub and builds": {
+        "hub_unshared": (
+            ERROR,
+            "A node does not see what was built in the hub.",
+            "Set pytorch_hub to a folder that the builder and all nodes mount at the same path.",
+        ),
+        "build_failed": (
+            ERROR,
+            "An image or environment could not be built. What researchers use now is unchanged.",
+            "The message has the words of the solver or of Apptainer. Correct the versions, packages or definition.",
+        ),
+        "slurm_failed": (ERROR, "Slurm would not run the probe.", "Check Slurm on the node, and pytorch_slurm_args."),
     },
     "Verification": {
         "not_deployed": (ERROR, "The node has no active image.", "Run pytorch.yml on this node."),

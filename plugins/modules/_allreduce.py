@@ -6,14 +6,13 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _allreduce
 short_description: Take part in an all-reduce across nodes (private)
-extends_documentation_fragment: torchyard.cluster._private
+extends_documentation_fragment: [torchyard.cluster._private, torchyard.cluster._job]
 author: Torchyard maintainers (!UNKNOWN)
 options:
-  token: {description: Names this test., type: str, required: true}
-  timeout: {description: Seconds to wait for the other nodes., type: int, required: true}
-  deployment: {description: Starts the test in the background. Without it the module waits for the result., type: dict}
-  payload: {description: The test's files., type: dict}
-  place: {description: This node's rank and where the nodes meet., type: dict}
+  timeout: {description: 'Seconds to join, and again for the test.', type: int, required: true}
+  deployment: {description: 'Image, engine and launch spec.', type: dict, required: true}
+  payload: {description: The test's files., type: dict, required: true}
+  place: {description: This node's rank and the first rank's address., type: dict, required: true}
 """
 
 EXAMPLES = r"""
@@ -22,17 +21,17 @@ EXAMPLES = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._module import finish
+from ..module_utils._module import JOB, finish
 from ..module_utils._node.allreduce import across_nodes
 
 
 def main() -> None:
     arguments = {
-        "token": {"type": "str", "required": True, "no_log": False},
+        **JOB,
         "timeout": {"type": "int", "required": True},
-        "deployment": {"type": "dict"},
-        "payload": {"type": "dict"},
-        "place": {"type": "dict"},
+        "deployment": {"type": "dict", "required": True},
+        "payload": {"type": "dict", "required": True},
+        "place": {"type": "dict", "required": True},
     }
     finish(AnsibleModule(arguments, supports_check_mode=True), across_nodes)
 

@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _mirror
 short_description: Copy images from registry to registry (private)
-extends_documentation_fragment: torchyard.cluster._private
+extends_documentation_fragment: [torchyard.cluster._private, torchyard.cluster._job]
 author: Torchyard maintainers (!UNKNOWN)
 options:
   images:
@@ -59,12 +59,13 @@ EXAMPLES = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._module import ENDPOINT, SOURCE, finish
+from ..module_utils._module import ENDPOINT, JOB, SOURCE, finish
 from ..module_utils._registry.mirror import mirror
 
 
 def main() -> None:
     arguments = {
+        **JOB,
         "images": {
             "type": "list",
             "elements": "dict",

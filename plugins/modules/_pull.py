@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _pull
 short_description: Trust the registry and pull an image by digest (private)
-extends_documentation_fragment: torchyard.cluster._private
+extends_documentation_fragment: [torchyard.cluster._private, torchyard.cluster._job]
 author: Torchyard maintainers (!UNKNOWN)
 options:
   engine: {description: The engine's facts., type: dict, required: true}
@@ -30,12 +30,13 @@ EXAMPLES = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._module import ENDPOINT, finish
+from ..module_utils._module import ENDPOINT, JOB, finish
 from ..module_utils._node.pull import pull
 
 
 def main() -> None:
     arguments = {
+        **JOB,
         "engine": {"type": "dict", "required": True},
         "image": {"type": "dict", "required": True},
         "registry": {"type": "dict", "required": True, "options": ENDPOINT},

@@ -10,12 +10,12 @@ extends_documentation_fragment: torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
 options:
   engine: {description: 'An engine''s name, or V(auto).', type: str, required: true}
-  namespace: {description: Overrides nerdctl's namespace., type: str}
-  address: {description: Overrides nerdctl's socket., type: str}
+  engine_options: {description: 'The settings that engines take, such as a namespace.', type: dict, required: true}
   vendor: {description: Overrides detection., type: str}
   ignore_devices: {description: PCI addresses to overlook., type: list, elements: str, required: true}
   timeout: {description: Seconds for each vendor tool., type: int, required: true}
   install_toolkit: {description: Install the vendor's container toolkit where it is missing., type: bool, required: true}
+  install_pigz: {description: Install pigz where the engine would use it., type: bool, required: true}
 """
 
 EXAMPLES = r"""
@@ -31,12 +31,12 @@ from ..module_utils._node.survey import survey
 def main() -> None:
     arguments = {
         "engine": {"type": "str", "required": True},
-        "namespace": {"type": "str"},
-        "address": {"type": "str"},
+        "engine_options": {"type": "dict", "required": True},
         "vendor": {"type": "str"},
         "ignore_devices": {"type": "list", "elements": "str", "required": True},
         "timeout": {"type": "int", "required": True},
         "install_toolkit": {"type": "bool", "required": True},
+        "install_pigz": {"type": "bool", "required": True},
     }
     finish(AnsibleModule(arguments, supports_check_mode=True), survey)
 

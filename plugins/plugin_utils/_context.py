@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import secrets
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 from ..module_utils._problems import Failure
 from ..module_utils._records import Record
 from ._inventory import Groups
+from ._report.text import printable
 from ._settings import Settings
 from ._store import History, Scratch
 
@@ -31,6 +33,17 @@ class Context:
     upload: Callable[[list[Path]], str]  # files of one folder -> a folder on the task's host that has them
     discard: Callable[[str], None]  # removes such a folder
     show: Callable[[str], None]
+    warn: Callable[[str], None]
+    forks: int
+    pipelining: Callable[[], bool]  # on the way to the task's host
+
+    def follow(self, module: str, tell: Callable[[str], None] | None = None, /, **arguments: Any) -> Record:
+        """Execute a module whose work may take minutes, and show its progress meanwhile."""
+        job = {"job": secrets.token_hex(8), "patience": self.settings["progress_interval"]}
+        while "progress" in (answer := self.execute(module, **job, **arguments)):
+            if answer["progress"]:
+                (tell or self.show)(printable(answer["progress"]))
+        return answer
 
     @property
     def state_dir(self) -> Path:
@@ -47,6 +60,11 @@ class Context:
     def imported_path(self) -> Path:
         """What bundles have offered, in the lock file's format. Inside an air gap it stands for the upstream."""
         return self.state_dir / "imported.json"
+
+    @property
+    def hub_path(self) -> Path:
+        """Says where the hub is and who built it, for clean-ups."""
+        return self.state_dir / "hub.json"
 
     @property
     def report_dir(self) -> Path:

@@ -10,21 +10,47 @@ from ..module_utils._reference import Reference, parse_address, stored_as
 from ..module_utils._registry.service import writer_endpoint
 from . import _inventory
 from ._context import Context
+from ._settings import Settings
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def _proxy(settings: Settings) -> Record:
+    return {"proxy": settings["proxy"] or None, "no_proxy": ",".join(settings["no_proxy"])}
 
 
 def upstreams(context: Context, reference: Reference) -> list[Record]:
     """Where to fetch an image, in order. Omnia looks in its user registries first, under the same repository."""
     settings = context.settings
-    proxy = {"proxy": settings["proxy"] or None, "no_proxy": ",".join(settings["no_proxy"])}
-    last = {**settings["upstreams"].get(reference.host, {"address": reference.host}), **proxy}
+    last = {**settings["upstreams"].get(reference.host, {"address": reference.host}), **_proxy(settings)}
     return [{**endpoint, "repository": reference.repository} for endpoint in (*settings["omnia_input"]["registries"], last)]
 
 
 def site_registry(context: Context) -> Record | None:
     site = context.settings["registry"]
     return site and {key: value for key, value in site.items() if key != "push"}
+
+
+def reader(context: Context) -> Record:
+    """How nodes reach the registry."""
+    registry = context.shared()["registry"]
+    return site_registry(context) or {"address": registry["address"], "ca": registry.get("ca")}
+
+
+def package_sources(settings: Settings) -> Record:
+    """Where conda and pip look."""
+    index, wheels = settings["pip_index"], settings["wheel_dir"]
+    pip = {
+        "PIP_INDEX_URL": index,
+        "PIP_FIND_LINKS": wheels,
+        "PIP_NO_INDEX": "1" if wheels and not index and not settings["torch_index"] else "",
+    }
+    return {
+        "channels": settings["conda_channels"],
+        "conda_program": settings["conda_program"],
+        "pip": {name: value for name, value in pip.items() if value},
+        **_proxy(settings),
+    }
 
 
 def writer(context: Context) -> Record:

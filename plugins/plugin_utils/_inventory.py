@@ -21,6 +21,11 @@ def node_pattern(groups: Groups) -> str:
     return ":".join(node_groups(groups))
 
 
+def builder(groups: Groups, named: str, working: Sequence[str]) -> str:
+    """Where the hub is written: the named host, or Omnia's login node, or a node that works."""
+    return named or next(iter([*groups.get("login", []), *working]))
+
+
 def mirror_host(groups: Groups, site_registry: object = None) -> str:
     """Where skopeo runs: our registry's host, or the controller."""
     servers = groups.get("pytorch_registry_server")

@@ -10,10 +10,10 @@ SCRIPT = '''#!{python} -IB
 """Runs a command in this node's verified PyTorch image. Written by Torchyard; see pytorch-run --help."""
 import sys
 
-sys.path.insert(0, "{folder}")
+sys.path.insert(0, {folder!r})
 from torchyard._launcher.cli import main
 
-sys.exit(main("{folder}/container"))
+sys.exit(main({scripts!r}, {release!r}))
 '''
 
 
@@ -22,15 +22,22 @@ def container_files() -> dict[str, str]:
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("roles/pytorch/files/*.py"))}
 
 
-def launcher_files(python: str) -> dict[str, str]:
-    """Path on the node -> text. The launcher uses the modules' own code, so it builds the very command that was verified.
-
-    Each version has its own folder, and the script comes last, so that the switch to it is atomic.
-    """
+def launcher_library(parent: str) -> tuple[str, dict[str, str]]:
+    """Its folder, and path -> text. The launcher uses the modules' own code, so it builds the very command that was verified."""
     source = ROOT / "plugins/module_utils"
     code = [path for path in sorted(source.rglob("*.py")) if path.parent.name != "_registry" and path.name != "_module.py"]
     files = {f"torchyard/{path.relative_to(source)}": path.read_text(encoding="utf-8") for path in code}
     files["torchyard/__init__.py"] = '"""Private to pytorch-run."""\n'
     files.update({f"container/{name}": text for name, text in container_files().items()})
-    folder = f"{LIBRARY}/{fingerprint(repr(files))[:12]}"
-    return {**{f"{folder}/{name}": text for name, text in files.items()}, LAUNCHER: SCRIPT.format(python=python, folder=folder)}
+    folder = f"{parent}/{fingerprint(repr(files))[:12]}"
+    return folder, {f"{folder}/{name}": text for name, text in files.items()}
+
+
+def launcher(python: str, library: str, release: str | None = None) -> str:
+    return SCRIPT.format(python=python, folder=library, scripts=f"{library}/container", release=release)
+
+
+def launcher_files(python: str) -> dict[str, str]:
+    """Path on the node -> text. Each version has its own folder, and the script comes last, so that the switch to it is atomic."""
+    folder, files = launcher_library(LIBRARY)
+    return {**files, LAUNCHER: launcher(python, folder)}

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from ..module_utils._engines.known import engine_of
+from ..module_utils._node.state import build_of, has_no_base
 from ..module_utils._problems import ERROR, WARNING, Failure, errors, problem
 from ..module_utils._records import Record, size_text
 from ..module_utils._vendors.known import VENDORS
 from ._catalog import candidates
+from ._hub import site_image
 
 # A manifest gives only compressed sizes. PyTorch images unpack to between two and a little over three times that.
 UNPACKED_RATIO = 2.5
@@ -44,7 +47,9 @@ def usable_cards(facts: Record, vendor: str) -> list[Record]:
 
 def launch_spec(facts: Record, wishes: Record, vendor: str) -> tuple[Record, list[Record]]:
     spec, problems = VENDORS[vendor].launch(usable_cards(facts, vendor), facts, wishes["launch_flags"] == "omnia")
-    return {**spec, "shm_size": wishes["shm_size"], "engine_args": wishes["engine_args"]}, overridden(problems, wishes)
+    engine = engine_of(facts["engine"])
+    spec.update(shm_size=wishes["shm_size"], engine_args=wishes["apptainer_args" if engine.uses_hub else "engine_args"])
+    return engine.adapt(spec), overridden(problems, wishes)
 
 
 def overridden(problems: list[Record], wishes: Record) -> list[Record]:
@@ -58,7 +63,8 @@ def overridden(problems: list[Record], wishes: Record) -> list[Record]:
 
 
 def judge_room(facts: Record, layers: list[Record]) -> list[Record]:
-    if "store" not in facts:  # A bundle is planned for kinds of node, which have no disk.
+    # A bundle is planned for kinds of node, which have no disk. The hub's room is judged by the builder.
+    if "store" not in facts or engine_of(facts["engine"]).uses_hub:
         return []
     store, images = facts["store"], facts["state"]["images"].values()
     present = {layer["digest"] for image in images if image["local_reference"] in facts["present"] for layer in image["layers"]}
@@ -116,17 +122,25 @@ def choose_image(facts: Record, wishes: Record, vendor: str, lookup: Lookup) -> 
 
 
 def plan_node(facts: Record, wishes: Record, worked_before: str | None, lookup: Lookup) -> Record:
+    def choose(vendor: str) -> Record:
+        own = site_image.without_base(wishes["site_image"], facts["platform"])
+        return {"image": own, "problems": []} if own else choose_image(facts, wishes, vendor, lookup)
+
+    return plan_with(facts, wishes, worked_before, choose)
+
+
+def plan_with(facts: Record, wishes: Record, worked_before: str | None, choose: Callable[[str], Record]) -> Record:
     """ready says whether to go on. A node with some bad cards has errors and goes on all the same."""
     vendor, hardware = assess(facts, wishes, worked_before)
     plan: Record = {"vendor": vendor, "image": None, "spec": None, "rejected": [], "problems": hardware, "ready": False}
     if not vendor or "support" not in facts:
         return plan
     spec, obstacles = launch_spec(facts, wishes, vendor)
-    if facts["store"]["in_ram"]:
+    if facts["store"]["in_ram"] and not engine_of(facts["engine"]).uses_hub:
         obstacles += overridden(
             [problem("store_in_ram", f"{facts['store']['path']} is in RAM, where an image would take memory from jobs")], wishes
         )
-    choice = choose_image(facts, wishes, vendor, lookup)
+    choice = choose(vendor)
     problems = hardware + obstacles + choice["problems"]
     return {**plan, **choice, "spec": spec, "problems": problems, "ready": bool(choice["image"]) and not errors(obstacles)}
 
@@ -150,7 +164,7 @@ def plan_active(facts: Record, wishes: Record, worked_before: str | None, locked
             "problems": [*problems, problem("drift", f"It runs the {active['vendor']} image, but needs the {vendor} one", severity=ERROR)],
         }
     spec, obstacles = launch_spec(facts, wishes, vendor)
-    locked_digest = pinned.get("digest", "no such image")
+    locked_digest = image["digest"] if has_no_base(image) else pinned.get("digest", "no such image")
     drifts = {
         f"It runs {image['name']} at {image['digest'][:19]}; the lock file has {locked_digest[:19]}": locked_digest != image["digest"],
         f"The name {image['name']} no longer points at the active image": not facts["named"],
@@ -168,5 +182,5 @@ def may_activate(deployment: Record, active: Record | None, result: Record | Non
     statuses = {"pass" if device.get("slow") else device["status"] for device in result["devices"]}
     if "pass" in statuses:
         return not result.get("regressed")
-    unchanged = active is not None and (active["image"]["digest"], active["spec"]) == (deployment["image"]["digest"], deployment["spec"])
+    unchanged = active is not None and (build_of(active["image"]), active["spec"]) == (build_of(deployment["image"]), deployment["spec"])
     return "fail" not in statuses and (active is None or unchanged)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from ..module_utils._node.state import build_of, has_no_base
 from ..module_utils._problems import errors, problem
 from ..module_utils._records import Record
 from ._planning import usable_cards
@@ -13,11 +14,11 @@ def kind(node: Record) -> str:
     """Nodes of one kind get the same image on the same hardware and driver, so one can speak for all."""
     facts, plan = node["facts"], node["plan"]
     models = sorted({card["model"] for card in usable_cards(facts, plan["vendor"])}) or [facts["cpu"]]
-    return repr((plan["image"]["digest"], models, facts["accelerator"]["driver_version"], facts["engine"]["name"]))
+    return repr((build_of(plan["image"]), models, facts["accelerator"]["driver_version"], facts["engine"]["name"]))
 
 
 def changes_image(node: Record) -> bool:
-    return bool(node["ready"] and node["active"] and node["active"]["image"]["digest"] != node["plan"]["image"]["digest"])
+    return bool(node["ready"] and node["active"] and build_of(node["active"]["image"]) != build_of(node["plan"]["image"]))
 
 
 def choose_canaries(nodes: list[Record]) -> list[Record]:
@@ -69,6 +70,13 @@ def rollback_target(state: Record, entry: Record | None, platform: str) -> tuple
         return None, []
     now, before = ((side or {}).get("platforms", {}).get(platform, {}).get("digest") for side in (entry, (entry or {}).get("previous")))
     digest = active["image"]["digest"]
+    if (
+        previous
+        and previous["image"]["name"] == active["image"]["name"]
+        and (previous["image"]["digest"] == digest or has_no_base(active["image"]))
+    ):
+        message = "pytorch_site_image still describes the image that was given up, so the next run would switch to it again"
+        return previous["image"], [problem("drift", message, "Put back the earlier definition or packages.")]
     if digest == before:  # It missed the upgrade.
         return None, []
     if previous and previous["vendor"] == active["vendor"] and previous["image"]["name"] != active["image"]["name"]:

@@ -19,6 +19,8 @@ from ..module_utils._records import Record
 from ..module_utils._reference import HOST, canonical_host, parse_address, parse_reference
 from ..module_utils._vendors.known import VENDORS
 from . import _omnia
+from ._checks import bad, between, known_keys, like
+from ._hub import settings as hub_settings
 
 ROOT = Path(__file__).resolve().parents[2]
 UNSET = object()
@@ -35,22 +37,13 @@ def specs() -> dict[str, Record]:
     return {name.removeprefix("pytorch_"): spec for name, spec in options.items()}
 
 
-def _bad(name: str, why: str) -> Failure:
-    return Failure("bad_setting", f"pytorch_{name} {why}")
-
-
-def _known_keys(name: str, keys: Any, known: Any, noun: str = "key") -> None:
-    if unknown := [str(key) for key in keys if key not in known]:
-        raise _bad(name, f"has the unknown {noun} {', '.join(map(repr, unknown))}; the known ones are {', '.join(known)}")
-
-
 def _images(name: str, value: Record) -> dict[str, list[str]]:
-    _known_keys(name, value, VENDORS, "vendor")
+    known_keys(name, value, VENDORS, "vendor")
     images = {}
     for vendor, listed in value.items():
         images[vendor] = listed if isinstance(listed, list) else [listed]
         if not images[vendor]:
-            raise _bad(f"{name}.{vendor}", "is an empty list")
+            raise bad(f"{name}.{vendor}", "is an empty list")
         for reference in images[vendor]:
             try:
                 parse_reference(
@@ -68,12 +61,12 @@ def _boolean(name: str, value: Any) -> bool:
 def _endpoint(name: str, value: Any, keys: tuple[str, ...], address: str | None = None) -> Record:
     """A registry as the modules take it, with its CA read from the controller."""
     if not isinstance(value, dict):
-        raise _bad(name, f"must be a dictionary with the keys {', '.join(keys)}")
-    _known_keys(name, value, keys)
+        raise bad(name, f"must be a dictionary with the keys {', '.join(keys)}")
+    known_keys(name, value, keys)
     address = value.get("address") or address
     parse_address(address, f"pytorch_{name}.address")
     if bool(value.get("username")) != bool(value.get("password")):
-        raise _bad(name, "needs both a username and a password, or neither")
+        raise bad(name, "needs both a username and a password, or neither")
     login = f"{value['username']}:{value['password']}" if value.get("username") else None
     return {
         "address": str(address).strip(),
@@ -90,9 +83,9 @@ def _authority(name: str, file: Any) -> str | None:
             # Only the certificates: a file that also holds a private key must not carry it to the nodes.
             found = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", stream.read(2_000_000))
     except OSError as error:
-        raise _bad(f"{name}.ca_file", f"cannot be read on the controller: {file}: {error.strerror}") from error
+        raise bad(f"{name}.ca_file", f"cannot be read on the controller: {file}: {error.strerror}") from error
     if not found:
-        raise _bad(f"{name}.ca_file", f"holds no PEM certificate: {file}")
+        raise bad(f"{name}.ca_file", f"holds no PEM certificate: {file}")
     return "\n".join(found) + "\n"
 
 
@@ -118,7 +111,7 @@ def _omnia_input(name: str, value: str) -> Record:
 
 def _proxy(name: str, value: str) -> str:
     if value and not re.fullmatch(rf"(https?|socks5)://([^\s@/]+@)?{HOST}/?", value):
-        raise _bad(name, "must be a URL such as http://proxy:3128")  # without the value, which may hold a password
+        raise bad(name, "must be a URL such as http://proxy:3128")  # without the value, which may hold a password
     return value
 
 
@@ -128,14 +121,14 @@ def _update(name: str, value: Any) -> list[str]:
         value = [word.strip() for word in value.split(",")]
     if not isinstance(value, list):
         return list(VENDORS) if _boolean(name, value) else []
-    _known_keys(name, map(str, value), VENDORS, "vendor")
+    known_keys(name, map(str, value), VENDORS, "vendor")
     return value
 
 
 def _addresses(name: str, value: list[str]) -> list[str]:
     found = [pci_address(text) or pci_address(f"0000:{text}") for text in value]
     if None in found:
-        raise _bad(name, f"holds {value[found.index(None)]!r}, which is not a PCI address such as 0000:19:00.0")
+        raise bad(name, f"holds {value[found.index(None)]!r}, which is not a PCI address such as 0000:19:00.0")
     return [address for address in found if address]
 
 
@@ -144,37 +137,19 @@ def _binds(name: str, value: list[str]) -> list[Record]:
     for text in value:
         found = re.fullmatch(r"(/[^:]+?)/*(?::(/[^:]+?)/*)?(?::(ro|rw))?", text)
         if not found:
-            raise _bad(name, f"holds {text!r}, but must be /source[:/target][:ro]")
+            raise bad(name, f"holds {text!r}, but must be /source[:/target][:ro]")
         binds.append({"source": found[1], "target": found[2] or found[1], "read_only": found[3] == "ro"})
     return binds
 
 
 def _checks(name: str, value: list[str]) -> list[str]:
     if unknown := [code for code in value if code not in CODES]:
-        raise _bad(name, f"holds {unknown[0]!r}, which is not a problem code; docs/troubleshooting.md lists them")
+        raise bad(name, f"holds {unknown[0]!r}, which is not a problem code; docs/troubleshooting.md lists them")
     return value
 
 
-def _like(pattern: str, example: str) -> Callable[[str, Any], Any]:
-    def check(name: str, value: Any) -> Any:
-        for text in value if isinstance(value, list) else [value]:
-            if not re.fullmatch(pattern, str(text)):
-                raise _bad(name, f"holds {text!r}, but must be {example}")
-        return value
-
-    return check
-
-
-def _between(low: float, high: float = float("inf")) -> Callable[[str, Any], Any]:
-    def check(name: str, value: float) -> float:
-        if not low <= value <= high:
-            raise _bad(name, f"is {value}, but must be at least {low}" + (f" and at most {high}" if high < float("inf") else ""))
-        return value
-
-    return check
-
-
 REFINE: dict[str, Callable[[str, Any], Any]] = {
+    **hub_settings.REFINE,
     "images": _images,
     "registry": _registry,
     "upstreams": _upstreams,
@@ -184,17 +159,19 @@ REFINE: dict[str, Callable[[str, Any], Any]] = {
     "ignore_devices": _addresses,
     "ignore_checks": _checks,
     "binds": _binds,
-    "shm_size": _like(r"[0-9]+[bkmgBKMG]?", "a size such as 8g"),
-    "mirror_platforms": _like(r"linux/[a-z0-9]+", "a platform such as linux/amd64"),
-    "mirror_gaudi_versions": _like(r"[0-9]+\.[0-9]+\.[0-9]+(-\w+)?", "a release such as 1.19.0"),
-    "registry_address": _like(rf"(?!.*:[0-9]+$){HOST}|", "a host name or address, without a port"),
-    "registry_storage": _like(r"/[^\x00-\x1f]+", "an absolute path"),
+    "shm_size": like(r"[0-9]+[bkmgBKMG]?", "a size such as 8g"),
+    "mirror_platforms": like(r"linux/[a-z0-9]+", "a platform such as linux/amd64"),
+    "mirror_gaudi_versions": like(r"[0-9]+\.[0-9]+\.[0-9]+(-\w+)?", "a release such as 1.19.0"),
+    "registry_address": like(rf"(?!.*:[0-9]+$){HOST}|", "a host name or address, without a port"),
+    "registry_storage": like(r"/[^\x00-\x1f]+", "an absolute path"),
     "registry_image": lambda _name, value: str(parse_reference(value)),
-    **dict.fromkeys(("registry_port", "registry_push_port"), _between(1024, 65535)),
-    **dict.fromkeys(("detect_timeout", "verify_timeout", "transfer_timeout", "network_timeout"), _between(1)),
-    "network_port": _between(1024, 65534),
-    **dict.fromkeys(("slow_peer_shortfall", "slow_history_shortfall", "slow_datasheet_fraction"), _between(0, 1)),
-    **dict.fromkeys(("retries", "pull_concurrency", "verify_concurrency", "slow_peer_deviations"), _between(0)),
+    **dict.fromkeys(("registry_port", "registry_push_port"), between(1024, 65535)),
+    **dict.fromkeys(
+        ("detect_timeout", "verify_timeout", "transfer_timeout", "network_timeout", "progress_interval", "slurm_wait"), between(1)
+    ),
+    "network_port": between(1024, 65534),
+    **dict.fromkeys(("slow_peer_shortfall", "slow_history_shortfall", "slow_datasheet_fraction"), between(0, 1)),
+    **dict.fromkeys(("retries", "pull_concurrency", "verify_concurrency", "slow_peer_deviations"), between(0)),
 }
 
 
@@ -202,7 +179,7 @@ def _typed(name: str, spec: Record, value: Any) -> Any:
     shape = {key: spec[key] for key in ("type", "elements", "choices") if key in spec}
     result = ArgumentSpecValidator({name: shape}).validate({name: value})
     if result.error_messages:
-        raise _bad(name, f"is not valid: {result.error_messages[0]}")
+        raise bad(name, f"is not valid: {result.error_messages[0]}")
     return result.validated_parameters[name]
 
 
@@ -231,4 +208,4 @@ class Settings:
     def check_all(self) -> None:
         self.pick(*specs())
         if self["registry_port"] == self["registry_push_port"]:
-            raise _bad("registry_port", "and pytorch_registry_push_port must differ")
+            raise bad("registry_port", "and pytorch_registry_push_port must differ")

@@ -23,12 +23,23 @@ class Scratch:
         self.folder = folder
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
 
+    def has(self, key: str) -> bool:
+        return (self.folder / _file_name(key)).exists()
+
     def get(self, key: str) -> Record:
         path = self.folder / _file_name(key)
         return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
     def put(self, key: str, record: Record) -> None:
         (self.folder / _file_name(key)).write_text(json.dumps(record))
+
+    def is_first(self, key: str) -> bool:
+        """True for only one of the processes that ask."""
+        try:
+            (self.folder / _file_name(key)).touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
 
 
 class History:

@@ -49,10 +49,10 @@ def publish_tiny(name, files=None, **image):
     return publish(name, [images.base_layer(), images.files_layer({"etc/image": name, **(files or {})})], **image)
 
 
-def write_inventory(path, nodes, head=None, variables=None):
-    """nodes and head are Machines."""
+def write_inventory(path, nodes, head=None, variables=None, others=None):
+    """nodes and head are Machines. others is more groups of them."""
     upstream = {"address": UPSTREAM, "ca_file": str(machines.credentials() / "trust/ca.crt")}
-    groups = {"kube_node": nodes, "pytorch_registry_server": [head] if head else []}
+    groups = {"kube_node": nodes, "pytorch_registry_server": [head] if head else [], **(others or {})}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump({"all": {
         "children": {group: {"hosts": {m.name: {"ansible_host": m.address} for m in members}} for group, members in groups.items()},

@@ -14,6 +14,7 @@ from . import node_image, tools
 from .cache import cached, sh
 
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
+CONDA_SUBDIR = {"amd64": "linux-64", "arm64": "linux-aarch64"}[ARCH]
 PATH = "/opt/conda/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 TORCH = {
     "current": ["python=3.11", "pytorch=2.*=cpu_generic*", "nomkl", "numpy"],
@@ -54,7 +55,7 @@ def base_layer():
 
 
 def torch_layer(version="current"):
-    unused = ["include", "conda-meta", "*.a", "share/doc", "share/man", "share/terminfo/[b-uw-z]", "sympy/*/tests"]
+    unused = ["include", "*.a", "share/doc", "share/man", "share/terminfo/[b-uw-z]", "sympy/*/tests"]
 
     def write_tar(tar):
         with tempfile.TemporaryDirectory(dir=tar.parent) as root:

@@ -91,10 +91,13 @@ def remove(name):
         container.remove(force=True, v=True)
 
 
-def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=()):
-    """Start a machine. engine is nerdctl, podman, docker or None. shares are paths of ours that it can read."""
+def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None):
+    """Start a machine. engine is nerdctl, podman, docker or None.
+
+    shares are paths of ours that it can read. disks is its path -> a folder of ours, which stands for a cluster file system.
+    """
     remove(name)
-    binds = [f"{path}:{path}:ro" for path in shares]
+    binds = [f"{path}:{path}:ro" for path in shares] + [f"{ours}:{path}" for path, ours in (disks or {}).items()]
     if engine == "nerdctl":
         binds.append(f"{tools.nerdctl(nerdctl)}:/usr/local/bin/nerdctl:ro")
     api = daemon.client().api

@@ -30,7 +30,9 @@ AVAILABLE = [
 REGISTRY_BINARY = "/opt/distribution/usr/bin/docker-registry"
 
 CUSTOMIZE = f"""#!/bin/sh -e
-apt-get install --download-only --yes --no-install-recommends {" ".join(AVAILABLE)}
+for name in {" ".join(AVAILABLE)}; do # one at a time, since the two module systems conflict
+    apt-get install --download-only --yes --no-install-recommends $name
+done
 mkdir -p /srv/debs /etc/containers
 cd /srv/debs
 mv /var/cache/apt/archives/*.deb .

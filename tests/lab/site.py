@@ -79,7 +79,7 @@ class Site:
     def __init__(self, folder, nodes, head):
         self.folder, self.nodes, self.head = folder, list(nodes), head
         self.upstream = machines.Machine("upstream")
-        self.variables = {}
+        self.variables, self.others = {}, {}
         self.lock = folder / ".torchyard/lock.json"
         self.report = folder / "pytorch-report"
         self.ansible = "ansible-playbook"
@@ -104,7 +104,7 @@ class Site:
         return cluster.publish_tiny(name, **image)
 
     def start(self, playbook, *arguments, **variables):
-        inventory = cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, self.variables)
+        inventory = cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, self.variables, self.others)
         path = CHECKOUT / f"playbooks/{playbook}.yml"
         argv = [self.ansible, path if path.exists() else playbook, "-i", inventory, "-e", json.dumps(variables), *arguments]
         return subprocess.Popen(argv, cwd=self.folder, env={**os.environ, **self.env}, stdin=subprocess.DEVNULL,

@@ -26,9 +26,9 @@ def micromamba():
     return shutil.which("micromamba") or cached("micromamba", 1, build) / "bin/micromamba"
 
 
-def conda_create(prefix, specs, *options):
-    sh(micromamba(), "create", "--yes", "--quiet", "--no-rc", "--root-prefix", CACHE / "mamba", "--prefix", prefix,
-       "--override-channels", "--channel", "conda-forge", *options, *specs)  # fmt: skip
+def conda_create(prefix, specs, *options, env=None):
+    return sh(micromamba(), "create", "--yes", "--no-rc", "--root-prefix", CACHE / "mamba", "--prefix", prefix,
+              "--override-channels", "--channel", "conda-forge", *options, *specs, env=env)  # fmt: skip
 
 
 def conda_env(name, specs, pip=()):
@@ -80,3 +80,13 @@ def old_skopeo():
 def oldest_ansible():
     """The oldest ansible-core that the collection supports, with a Python of its own so that it runs in a node too."""
     return conda_env("ansible-2.16", ["python=3.11", "pip"], pip=("ansible-core==2.16.*",))
+
+
+def newest_ansible():
+    """With the publishing checks, which need as new a Python."""
+    return conda_env("ansible-newest", ["python=3.13", "pip"], pip=("ansible-core==2.22.*", "antsibull-docs", "galaxy-importer"))
+
+
+def from_conda(package):
+    """The environment that holds one package: apptainer, singularityce, conda, mamba or crane."""
+    return conda_env(package, [package])

@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeVar
 
 from .. import _command, _transfer
 from .._diagnosis import last_words
@@ -14,6 +15,7 @@ from .._records import Record, dotted, version_of
 from .._reference import Address
 
 TIMEOUT = 120
+E = TypeVar("E", bound="Engine")
 
 
 @dataclass
@@ -49,23 +51,30 @@ class Engine:
     service = ""
     oldest: tuple[int, ...] = ()
     run_flags: tuple[str, ...] = ()
+    uses_hub = False  # whether it runs images straight from the shared folder, as the calling user
+    unpacks_with_pigz = False
 
     def __init__(self, facts: Record) -> None:
         self.facts = facts
 
     @classmethod
-    def discover(cls, namespace: str | None = None, address: str | None = None) -> Engine:
-        path = _command.which(cls.name)
+    def locate(cls, options: Record) -> str | None:
+        return _command.which(cls.name)
+
+    @classmethod
+    def discover(cls: type[E], **options: str | None) -> E:
+        """options are the admin's settings for any engine: namespace, address, hub and apptainer_program."""
+        path = cls.locate(options)
         if not path:
             raise Failure("engine_missing", f"{cls.name} is not installed")
         engine = cls({"name": cls.name, "path": path})
-        engine.examine(namespace, address)
+        engine.examine(options)
         version = version_of(engine.facts["version"])
         if version and version < cls.oldest:
             raise Failure("engine_too_old", f"{cls.name} {engine.facts['version']} is older than {dotted(cls.oldest)}")
         return engine
 
-    def examine(self, namespace: str | None, address: str | None) -> None:
+    def examine(self, options: Record) -> None:
         """Add version, store, gpu_method and whatever else this engine needs to the facts."""
         raise NotImplementedError
 
@@ -126,6 +135,18 @@ class Engine:
 
     def remove_container(self, name: str) -> None:
         self.call("rm", "--force", name)
+
+    def adapt(self, spec: Record) -> Record:
+        """A vendor's launch spec, with what this engine needs besides."""
+        return spec
+
+    def place(self, source: str, target: str) -> str:
+        """Where a folder that is mounted at target appears to the command."""
+        return target
+
+    def run_env(self, container: Container, environ: Mapping[str, str]) -> dict[str, str]:
+        """What run_argv needs in its environment beyond environ."""
+        return {}
 
     def runtime_flag(self, runtime: Record) -> str:
         return f"--runtime={runtime['path']}"

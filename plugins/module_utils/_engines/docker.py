@@ -13,8 +13,9 @@ class Docker(Engine):
     name = "docker"
     service = "docker"
     oldest = (20, 10)
+    unpacks_with_pigz = True
 
-    def examine(self, namespace: str | None, address: str | None) -> None:
+    def examine(self, options: Record) -> None:
         version = self.ask("version", "--format={{.Server.Version}}")
         store, *runtimes = self.ask(
             "info", '--format={{.DockerRootDir}}{{range $name, $_ := .Runtimes}}{{"\\n"}}{{$name}}{{end}}'

@@ -45,17 +45,18 @@ class Nerdctl(Engine):
     name = "nerdctl"
     service = "containerd"
     oldest = (1, 7)
+    unpacks_with_pigz = True
 
-    def examine(self, namespace: str | None, address: str | None) -> None:
+    def examine(self, options: Record) -> None:
         config = parse_config(Host().read(os.environ.get("NERDCTL_TOML", "/etc/nerdctl/nerdctl.toml")))
 
-        def setting(key: str, override: str | None, default: str) -> str:
-            return override or os.environ.get(f"CONTAINERD_{key.upper()}") or next(iter(config.get(key, [])), default)
+        def setting(key: str, default: str) -> str:
+            return options.get(key) or os.environ.get(f"CONTAINERD_{key.upper()}") or next(iter(config.get(key, [])), default)
 
         self.facts.update(
-            namespace=setting("namespace", namespace, "default"),
-            address=setting("address", address, "/run/containerd/containerd.sock").removeprefix("unix://"),
-            hosts_dir=setting("hosts_dir", None, "/etc/containerd/certs.d"),
+            namespace=setting("namespace", "default"),
+            address=setting("address", "/run/containerd/containerd.sock").removeprefix("unix://"),
+            hosts_dir=setting("hosts_dir", "/etc/containerd/certs.d"),
             cdi_folders=config.get("cdi_spec_dirs"),
         )
         version = version_of(self.ask("version", "--format={{.Client.Version}}"))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from .._records import Record
 from .._reference import Address
 from .base import Engine
 
@@ -14,7 +15,7 @@ class Podman(Engine):
     # SELinux would otherwise deny the devices and the user's folders, or need them relabelled.
     run_flags = ("--security-opt=label=disable",)
 
-    def examine(self, namespace: str | None, address: str | None) -> None:
+    def examine(self, options: Record) -> None:
         version, _space, store = self.ask("info", "--format={{.Version.Version}} {{.Store.GraphRoot}}").partition(" ")
         self.facts.update(version=version, store=store, gpu_method="cdi", keeps_compressed=False)
 

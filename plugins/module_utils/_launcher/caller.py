@@ -6,8 +6,9 @@ import os
 import pwd
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from .._problems import Failure
 from .._records import Record
 
 # Mounting one of these in its own place would hide part of the image.
@@ -26,18 +27,26 @@ class Caller:
     gid: int
     groups: tuple[int, ...]
     name: str
+    home: str
+
+    @classmethod
+    def named(cls, name: str) -> Caller:
+        try:
+            entry = pwd.getpwnam(name)
+        except KeyError as error:
+            raise Failure("bad_setting", f"This node has no user {name!r}") from error
+        return cls(entry.pw_uid, entry.pw_gid, tuple(os.getgrouplist(name, entry.pw_gid)), name, entry.pw_dir)
 
     @classmethod
     def current(cls, environ: Mapping[str, str]) -> Caller:
         """Under sudo it is the user who called sudo, so that results are not left owned by root."""
         if os.geteuid() == 0 and environ.get("SUDO_UID", "0") != "0":
-            name, gid = environ["SUDO_USER"], int(environ["SUDO_GID"])
-            return cls(int(environ["SUDO_UID"]), gid, tuple(os.getgrouplist(name, gid)), name)
+            return replace(cls.named(environ["SUDO_USER"]), gid=int(environ["SUDO_GID"]))
         try:
             name = pwd.getpwuid(os.getuid()).pw_name
         except KeyError:
             name = str(os.getuid())
-        return cls(os.getuid(), os.getgid(), tuple(os.getgroups()), name)
+        return cls(os.getuid(), os.getgid(), tuple(os.getgroups()), name, os.path.expanduser("~"))
 
     def adapt(self, spec: Record) -> Record:
         return {**spec, "groups": sorted({*spec["groups"], *self.groups} - {self.gid})} if self.uid else spec
@@ -50,6 +59,18 @@ class Caller:
     def env(self) -> dict[str, str]:
         """The image does not know this user, and torch asks for a name and a home to keep caches in."""
         return {"USER": self.name, "HOME": "/tmp"} if self.uid else {}
+
+    @property
+    def login_env(self) -> dict[str, str]:
+        return {"USER": self.name, "LOGNAME": self.name, "HOME": self.home}
+
+    def become(self) -> None:
+        """Give up what sudo gave, for good."""
+        if os.geteuid() != self.uid:
+            os.setgroups(self.groups)
+            os.setgid(self.gid)
+            os.setuid(self.uid)
+            os.environ.update(self.login_env)
 
 
 def place_of(folder: str) -> str:

@@ -18,8 +18,8 @@ def testable(spec: Record) -> Record:
     return spec if spec["units"] else {**spec, "units": [new_unit("cpu", {"model": "CPU"})]}
 
 
-def command(spec: Record) -> list[str]:
-    return ["python3", f"{_probing.MOUNT}/probe.py", _probing.request(spec, spec["units"], level="full", timeout=TIMEOUT)]
+def command(spec: Record, scripts: str) -> list[str]:
+    return ["python3", f"{scripts}/probe.py", _probing.request(spec, spec["units"], level="full", timeout=TIMEOUT)]
 
 
 def _device_lines(device: Record) -> list[str]:
@@ -47,6 +47,7 @@ def describe(active: Record, spec: Record, result: Record) -> list[str]:
     facts = {
         "Host": socket.gethostname(),
         "Image": f"{active['image']['name']} ({active['image']['digest'][:19]})",
+        **({"Path": active["image"]["local_reference"]} if os.path.isabs(active["image"]["local_reference"]) else {}),
         "PyTorch": f"{torch['version']} ({build}), Python {torch['python']}" if torch else "did not load",
         "Accelerators": f"{len(on_node['units'])} on this node; granted: {', '.join(granted) or 'none'}; visible to PyTorch: {visible}"
         if on_node["backend"] != "cpu"

@@ -47,6 +47,8 @@ def granted(spec: Record, environ: Mapping[str, str], may_open: Callable[[str], 
     as_is = {unit["number"]: unit["number"] for unit in reachable}
     # The vendors' variables count only the devices that a process can open.
     confined = len(reachable) < len(units)
+    if confined:
+        reachable = [{**unit, "selector": str(place)} if unit.get("by_number") else unit for place, unit in enumerate(reachable)]
     relative = dict(enumerate(sorted(as_is))) if confined else as_is
     for variables, numbers in ((spec["grant_variables"], relative), (NODE_WIDE_VARIABLES, as_is)):
         for variable in variables:

@@ -18,9 +18,13 @@ LAUNCHER = "/usr/local/bin/pytorch-run"
 LIBRARY = "/usr/local/lib/torchyard"
 
 
+def usual_name(engine: Engine, image: Record) -> str | None:
+    return None if engine.uses_hub else parse_reference(image["name"]).usual_name
+
+
 def is_named(engine: Engine, image: Record) -> bool:
     """Whether the node has the image, under its usual name too."""
-    wanted, name = engine.image_id(image["local_reference"]), parse_reference(image["name"]).usual_name
+    wanted, name = engine.image_id(image["local_reference"]), usual_name(engine, image)
     return bool(wanted) and (not name or engine.image_id(name) == wanted)
 
 
@@ -39,7 +43,7 @@ def _install_launcher(files: dict[str, str], state: Record, check: bool) -> bool
 
 def activate(check: bool, deployment: Record, launcher: dict[str, str] | None, going_back: bool) -> Record:
     image, engine = deployment["image"], engine_of(deployment["engine"])
-    name = parse_reference(image["name"]).usual_name
+    name = usual_name(engine, image)
     state = node_state.load()
     named = is_named(engine, image)
     if not (named or check or engine.image_id(image["local_reference"])):
@@ -47,7 +51,7 @@ def activate(check: bool, deployment: Record, launcher: dict[str, str] | None, g
     changed = bool(launcher and _install_launcher(launcher, state, check))
     if going_back:  # The image that is given up is no place to return to, so a second rollback changes nothing.
         state["previous"] = None
-    elif state["active"] and state["active"]["image"]["digest"] != image["digest"]:
+    elif state["active"] and node_state.build_of(state["active"]["image"]) != node_state.build_of(image):
         state["previous"] = state["active"]
     state.update(active=deployment, engine=engine.name)
     changed |= node_state.save(state, check)

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import json
-import os
-import time
-from pathlib import Path
-
-from .. import _files, _probing
-from .._problems import Failure, problem
+from .. import _background, _probing
+from .._problems import problem
 from .._records import Record
+from . import slurm
 from .container import mounted_payload, run_script
 
 
@@ -23,6 +19,8 @@ def _run(deployment: Record, folder: str, units: list[Record], timeout: float, p
     request = _probing.request(spec, units, timeout=timeout, **{"ranks": len(units), **place})
     # Across nodes there is a roll call first, which may wait as long as the test itself.
     outcome = run_script(deployment, folder, "allreduce.py", request, timeout * (3 if across else 1), host_network=across)
+    if deployment.get("slurm") and slurm.stayed_busy(outcome):
+        return {"problems": [problem("device_busy", "A Slurm job took the node before the all-reduce within it could run")]}
     record = next(iter(_probing.parse(outcome.stdout)), {"error": {"code": "", "message": outcome.output}})
     if "error" not in record:
         return {**record, "problems": []}
@@ -41,34 +39,10 @@ def within_node(deployment: Record, folder: str, passed: list[Record], timeout: 
     return _run(deployment, folder, units, timeout, place) if ranks > 1 else None
 
 
-def _start(result_file: Path, deployment: Record, payload: dict[str, str], timeout: float, place: Record) -> None:
-    """In the background, since all nodes must run at once however few forks Ansible has."""
-    if os.fork():
-        return
-    try:
-        os.setsid()
-        for descriptor in (0, 1, 2):
-            os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-        with mounted_payload(payload) as folder:
-            result = _run(deployment, folder, can_join(deployment["spec"], deployment["spec"]["units"]), timeout, place)
-        _files.write(result_file, json.dumps(result), 0o600)
-    finally:
-        os._exit(0)
-
-
-def across_nodes(check: bool, token: str, timeout: float, deployment: Record | None, payload: dict[str, str], place: Record) -> Record:
-    """With a deployment, start this node's part. Without, wait for its result."""
-    result_file = Path(f"/run/torchyard-allreduce-{token}.json")
+def across_nodes(check: bool, timeout: float, deployment: Record, payload: dict[str, str], place: Record) -> Record:
+    """This node's part."""
     if check:
         return {"result": None}
-    if deployment:
-        _start(result_file, deployment, payload, timeout, place)
-        return {"result": None}
-    deadline = time.monotonic() + 3 * timeout + 2 * _probing.GRACE
-    while not result_file.exists():
-        if time.monotonic() > deadline:
-            raise Failure("allreduce_failed", "The all-reduce across nodes left no result")
-        time.sleep(0.2)
-    result = _files.read_json(result_file)
-    result_file.unlink()
-    return {"result": result}
+    _background.doing(lambda: "The all-reduce across nodes is under way")
+    with mounted_payload(payload) as folder:
+        return {"result": _run(deployment, folder, can_join(deployment["spec"], deployment["spec"]["units"]), timeout, place)}

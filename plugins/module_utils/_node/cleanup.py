@@ -10,14 +10,13 @@ from .._engines.known import engine_of
 from .._host import Host
 from .._problems import WARNING, Failure, problem
 from .._records import Record
-from .._reference import parse_reference
 from . import state as node_state
-from .activate import LAUNCHER, LIBRARY
+from .activate import LAUNCHER, LIBRARY, usual_name
 
 
 def _remove_image(image: Record, reference: str) -> None:
     engine = engine_of(image["engine"])
-    ours, name = engine.image_id(reference), parse_reference(image["name"]).usual_name
+    ours, name = engine.image_id(reference), usual_name(engine, image)
     if ours and name and engine.image_id(name) == ours:
         engine.remove_image(name)
     if engine.image_id(reference):  # Docker drops the digest along with the last tag.

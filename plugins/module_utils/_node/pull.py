@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .. import _files, _transfer
+from .. import _background, _disk, _files, _transfer
 from .._engines.known import engine_of
-from .._records import Record
+from .._host import Host
+from .._records import Record, size_text
 from .._reference import parse_address
 from . import state as node_state
 
@@ -14,6 +15,16 @@ from . import state as node_state
 def _is_foreign(path: str, state: Record) -> bool:
     """A hosts.toml that the site wrote for its own registry stays as it is."""
     return path not in state["files"] and path.endswith("hosts.toml") and Path(path).exists() and "Torchyard" not in Path(path).read_text()
+
+
+def _narrate(image: Record, store: str) -> None:
+    """By the store's growth: no engine reports unpacking, which takes longest."""
+
+    def free() -> int:
+        return int(_disk.describe(Host(), store)["free_bytes"])
+
+    before, size = free(), size_text(sum(layer["size"] for layer in image["layers"]))
+    _background.doing(lambda: f"Pulling {image['name']} ({size} compressed): {size_text(max(0, before - free()))} written")
 
 
 def pull(check: bool, engine: Record, image: Record, registry: Record, timeout: float, retries: int) -> Record:
@@ -29,5 +40,6 @@ def pull(check: bool, engine: Record, image: Record, registry: Record, timeout: 
         changed |= _files.write(Path(path), text, check=check)
     missing = not tool.image_id(reference)
     if missing and not check:
+        _narrate(image, engine["store"])
         _transfer.with_retries(lambda: tool.pull(reference, address, registry["auth"], timeout), retries)
     return {"changed": changed or missing, "pulled": missing, "problems": [] if check else tool.protect(reference)}

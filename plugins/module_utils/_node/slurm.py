@@ -1,12 +1,14 @@
-"""Which of this node's devices Slurm has given to jobs. An allocated device may look idle, and is not ours to test."""
+"""Which of this node's devices Slurm has given to jobs, and how to ask it for them. An allocated device may look idle."""
 
 from __future__ import annotations
 
 import re
-import socket
+from collections import Counter
 
+from .._command import Outcome
 from .._diagnosis import last_words
-from .._host import Host
+from .._host import Host, short_name
+from .._problems import Failure
 from .._records import Record
 
 
@@ -23,17 +25,54 @@ def parse_allocation(text: str) -> tuple[int, set[int] | None]:
     return int(cpus[1]) if cpus else 0, numbers
 
 
+def _show_node(host: Host) -> Outcome | None:
+    aliases = host.tool("scontrol", "show", "aliases")
+    name = (aliases.stdout.split() if aliases and aliases.ok else []) or [short_name()]
+    return host.tool("scontrol", "--details", "show", "node", name[0])
+
+
+def _why_not(answer: Outcome | None) -> str:
+    return (last_words(answer.output, 200) or "it timed out") if answer else "it is not on PATH"
+
+
+def whole_node(text: str) -> list[str]:
+    """From scontrol show node: srun's flags for all of that node."""
+    fields = dict(re.findall(r"\b(NodeName|Partitions|Gres)=(\S+)", text))
+    counts: Counter[str] = Counter()
+    for kind, count in re.findall(r"(?:^|,)(gpu|hpu|gaudi)(?::[^:,(]+)?:([0-9]+)(?=[(,]|$)", fields.get("Gres", "")):
+        counts[kind] += int(count)
+    wanted = {
+        "nodelist": fields.get("NodeName"),
+        "partition": fields.get("Partitions"),
+        "gres": ",".join(f"{k}:{n}" for k, n in counts.items()),
+    }
+    return ["--nodes=1", "--ntasks=1", "--exclusive", "--mem=0", *(f"--{flag}={value}" for flag, value in wanted.items() if value)]
+
+
+def srun(timeout: float, wait: int, args: list[str]) -> list[str]:
+    """The start of a command that runs on this node once Slurm can give all of it."""
+    answer = _show_node(Host())
+    if not answer or not answer.ok:
+        raise Failure("slurm_failed", f"scontrol cannot describe this node: {_why_not(answer)}")
+    return ["srun", "--job-name=torchyard", f"--immediate={wait}", f"--time={int(timeout // 60) + 1}", *whole_node(answer.stdout), *args]
+
+
+def stayed_busy(outcome: Outcome) -> bool:
+    """Whether srun gave up waiting. Any other refusal is a failure."""
+    refusal = re.search(r"Unable to allocate resources: (.*)|srun: (?:error: )?(unrecognized option.*)", outcome.stderr)
+    if refusal and not re.search("busy|not available|timed out|Immediate execution", refusal[0]):
+        raise Failure("slurm_failed", f"Slurm refused the probe's job: {last_words(outcome.stderr)}")
+    return bool(refusal)
+
+
 def allocated(host: Host, spec: Record) -> dict[str, str]:
     """Device -> why it must be left alone."""
     if not any(host.read(f"/proc/{pid}/comm") == "slurmd" for pid in host.names("/proc", "[0-9]+")):
         return {}
-    aliases = host.tool("scontrol", "show", "aliases")
-    name = (aliases.stdout.split() if aliases and aliases.ok else []) or [socket.gethostname().partition(".")[0]]
-    answer = host.tool("scontrol", "--details", "show", "node", name[0])
+    answer = _show_node(host)
     units = spec["units"]
     if not answer or not answer.ok:
-        why = (last_words(answer.output, 200) or "it timed out") if answer else "it is not on PATH"
-        return {unit["device"]: f"Slurm perhaps; slurmd runs, but scontrol cannot say ({why})" for unit in units}
+        return {unit["device"]: f"Slurm perhaps; slurmd runs, but scontrol cannot say ({_why_not(answer)})" for unit in units}
     cpus, numbers = parse_allocation(answer.stdout)
     if spec["backend"] == "cpu":
         taken = units if cpus else []

@@ -16,6 +16,16 @@ def image_key(engine: Record, reference: str) -> str:
     return f"{engine['name']} {engine.get('namespace', '-')} {reference}"
 
 
+def build_of(image: Record) -> str:
+    """What tells one image from another. A site image has its base's digest, and a recipe of its own."""
+    return str(image.get("recipe") or image["digest"])
+
+
+def has_no_base(image: Record) -> bool:
+    """Whether it was built from a definition alone, and so is in no registry or lock file."""
+    return bool(image.get("recipe")) and image["recipe"] == image["digest"]
+
+
 def held_images(state: Record) -> list[Record]:
     """Those that no clean-up may remove."""
     return [state[role]["image"] for role in ("active", "previous") if state[role]]

@@ -7,10 +7,10 @@ import platform
 import re
 import sys
 
-from .. import _command, _disk, _files
+from .. import _command, _disk, _files, _packages
 from .._accelerators import detect
-from .._engines.known import find_engine
-from .._host import Host, platform_name
+from .._engines.known import AUTO, find_engine
+from .._host import Host, platform_name, short_name
 from .._problems import Failure
 from .._records import Record
 from .._vendors.known import VENDORS
@@ -39,18 +39,19 @@ def runs_kubelet(host: Host) -> bool:
 def survey(
     check: bool,
     engine: str,
-    namespace: str | None,
-    address: str | None,
+    engine_options: Record,
     vendor: str | None,
     ignore_devices: list[str],
     timeout: float,
     install_toolkit: bool,
+    install_pigz: bool,
 ) -> Record:
     host = Host(timeout=timeout)
     state = node_state.load()
     accelerator = detect(host, vendor, ignore_devices)
     facts: Record = {
         "accelerator": accelerator,
+        "hostname": short_name(),
         "platform": platform_name(),
         "cpu": cpu_name(host),
         "python": launcher_python(),
@@ -59,19 +60,23 @@ def survey(
         "engine": None,
     }
     try:
-        found = find_engine(state["engine"] if engine == "auto" else engine, namespace, address)
+        found = find_engine([engine] if engine != "auto" else [state["engine"]] if state["engine"] else AUTO, **engine_options)
         facts["engine"] = found.facts
         facts["store"] = {**_disk.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
-        facts["present"] = [
-            each for each in sorted({image["local_reference"] for image in state["images"].values()}) if found.image_id(each)
-        ]
-        facts["named"] = bool(state["active"]) and is_named(found, state["active"]["image"])
+        recorded = {image["local_reference"] for image in state["images"].values() if image["engine"]["name"] == found.name}
+        facts["present"] = [each for each in sorted(recorded) if found.image_id(each)]
+        active = state["active"] and state["active"]["image"]
+        facts["named"] = bool(active) and active["local_reference"] in facts["present"] and is_named(found, active)
         # Only a hint for choosing canaries. A stuck driver is not asked again.
         facts["busy"] = in_use(host, state["active"]) if state["active"] and accelerator["state"] != "broken" else {}
         maker = VENDORS[accelerator["vendor"]]
         cards = [card for card in accelerator["devices"] if card["usable"] and card["vendor"] == maker.name]
         changed = install_toolkit and bool(cards) and maker.prepare(host, cards, found.facts, check)
         facts["support"] = {**maker.support(host, cards, found.facts), "promised": changed and check}
+        lacks_pigz = found.unpacks_with_pigz and not _command.which("unpigz")
+        if lacks_pigz and install_pigz and not check:
+            _packages.install("pigz")
+        facts["lacks_pigz"], changed = lacks_pigz and not install_pigz, changed or (lacks_pigz and install_pigz)
     except Failure as failure:  # The hardware is still worth reporting.
         return {"facts": facts, "problems": [failure.problem]}
     return {"changed": changed, "facts": facts, "problems": []}

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from .. import _probing
+from .._engines.hosted import HostedEngine
+from .._engines.known import engine_of
 from .._host import Host
-from .._problems import problem
+from .._problems import errors, problem
 from .._records import Record
 from .._vendors.known import VENDORS
 from . import allreduce, slurm
@@ -15,7 +17,11 @@ def probe(deployment: Record, folder: str, units: list[Record], level: str, time
     if not units:
         return {"devices": [], "problems": [], "torch": None}
     request = _probing.request(deployment["spec"], units, level=level, timeout=timeout)
-    return _probing.results(deployment["spec"], units, run_script(deployment, folder, "probe.py", request, timeout))
+    outcome = run_script(deployment, folder, "probe.py", request, timeout)
+    if deployment.get("slurm") and slurm.stayed_busy(outcome):
+        waited = problem("device_busy", f"Slurm did not give the whole node within {deployment['slurm']['wait']} s")
+        return {"devices": [], "problems": [waited], "torch": None}
+    return _probing.results(deployment["spec"], units, outcome)
 
 
 def in_use(host: Host, deployment: Record) -> dict[str, str]:
@@ -33,8 +39,10 @@ def verify(
     if check:
         return {"result": None}
     wanted = [unit for unit in deployment["spec"]["units"] if not only or unit["device"] in only]
+    if isinstance(engine := engine_of(deployment["engine"]), HostedEngine):
+        engine.require(deployment["image"]["local_reference"])
     with mounted_payload(payload) as folder:
-        busy = in_use(Host(), deployment)
+        busy = {} if deployment.get("slurm") else in_use(Host(), deployment)
         units = [unit for unit in wanted if unit["device"] not in busy]
         result = probe(deployment, folder, units, level, timeout)
         passed, failed = _with_status(units, result, "pass"), _with_status(units, result, "fail")
@@ -43,7 +51,8 @@ def verify(
             result["regressed"] = [unit["device"] for unit in _with_status(failed, before, "pass")]
         if level == "full" and not only and (joint := allreduce.within_node(deployment, folder, passed, timeout)):
             result["problems"] += joint.pop("problems")
-            result["allreduce"] = joint
+            if joint or errors(result["problems"]):
+                result["allreduce"] = joint
     tested = {device["device"]: device for device in result["devices"]}
     result["devices"] = [tested.get(unit["device"]) or {**_probing.identity(unit), "status": "untested"} for unit in wanted]
     result["problems"] += [

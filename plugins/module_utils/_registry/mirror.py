@@ -5,8 +5,9 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
+from .._background import bytes_read_by_children, doing
 from .._problems import Failure
-from .._records import Record
+from .._records import Record, size_text
 from .._reference import parse_address
 from .skopeo import Skopeo, ensure_installed, first_source, in_registry
 from .storage import Storage
@@ -38,7 +39,8 @@ class Mirror:
                 with in_registry(self.registry, source) as there, in_registry(self.registry, target) as here:
                     self.skopeo.copy(there, here)
 
-    def ensure(self, image: Record, push: bool, scrub: bool, check: bool) -> bool:
+    def ensure(self, image: Record, push: bool, scrub: bool, check: bool, place: str = "") -> bool:
+        doing(lambda: f"Checking {image['name']}{place} in the registry")
         damaged = self.damaged(image, scrub)
         if not damaged and self.has(image):
             return False
@@ -57,6 +59,8 @@ class Mirror:
                 for digest in damaged:  # or the registry would claim to have them
                     self.storage.blob(digest).unlink(missing_ok=True)
             self._borrow(image)
+            total = sum(layer["size"] for layer in image["layers"])
+            doing(lambda: f"Mirroring {image['name']}{place}: {size_text(min(bytes_read_by_children(), total))} of {size_text(total)}")
             self.skopeo.copy(source, target)
         if not self.has(image):
             raise Failure(
@@ -73,9 +77,9 @@ def mirror(
     if installed and check:
         return {"changed": True, "copied": [image["digest"] for image in images], "problems": {}}
     target, copied, problems = Mirror.of(registry, storage, retries, timeout), [], {}
-    for image in images:
+    for number, image in enumerate(images, 1):
         try:
-            if target.ensure(image, push, scrub, check):
+            if target.ensure(image, push, scrub, check, f" ({number} of {len(images)})"):
                 copied.append(image["digest"])
         except Failure as failure:
             problems[f"{image['path']}@{image['digest']}"] = failure.problem

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from .. import _command, _packages
 from .._engines.base import Container, Engine
-from .._engines.known import find_engine
+from .._engines.known import WITH_STORE, find_engine
 from .._problems import Failure
 from .._records import Record
 from .._reference import parse_reference
@@ -60,7 +60,7 @@ def find(image: str) -> Program | None:
         if path and "distribution" in _command.run([path, "--version"], 30).stdout:
             return Program(path)
     with contextlib.suppress(Failure):
-        if (engine := find_engine()).image_id(_loaded_name(image)):
+        if (engine := find_engine(WITH_STORE)).image_id(_loaded_name(image)):
             return Program(_loaded_name(image), engine)
     return None
 
@@ -80,7 +80,7 @@ def install(image: str, sources: list[Record]) -> Program:
         _packages.install(package)
         return find(image) or Program(f"/usr/bin/{package}")
     try:
-        engine = find_engine()
+        engine = find_engine(WITH_STORE)
     except Failure as failure:
         remedy = "Install one or the other on the registry host, or name the site's registry in pytorch_registry."
         lack = "The registry host has no package of CNCF Distribution, and no engine to run its image"

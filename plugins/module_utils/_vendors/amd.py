@@ -27,6 +27,8 @@ NOT_ACCELERATORS = (
 INTEGRATED = re.compile(r"gfx(902|909|90c|1013|103[3567]|1103|115.)")
 # The first ROCm release for a target. Source: ROCm's system requirements.
 FIRST_ROCM = {"gfx942": (6, 0), "gfx1200": (6, 4), "gfx1201": (6, 4), "gfx950": (7, 0)}
+# The ROCm releases that PyTorch's wheels are built for. conda-forge has no ROCm build. Source: PyTorch's binary build matrix.
+WHEELS = ("7.2", "7.1", "7.0", "6.4", "6.3", "6.2.4", "6.1", "6.0")
 
 
 def gfx_name(version: int) -> str | None:
@@ -119,6 +121,9 @@ class Amd(Vendor):
             else:
                 problems.append(problem("compatibility_unknown", f"Whether {image['name']} has code for {arch or model} is not stated"))
         return problems
+
+    def builds(self, cards: list[Record], driver_version: str | None, wheels: bool) -> list[str]:
+        return [f"rocm{each}" for each in WHEELS if wheels and self.fits(cards, driver_version, ROCM_VERSION=each)]
 
     def launch(self, cards: list[Record], facts: Record, omnia_flags: bool) -> tuple[Record, list[Record]]:
         groups = facts["support"]["groups"]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .._host import Host, PciFunction
-from .._problems import problem
+from .._problems import errors, problem
 from .._records import Record
 
 
@@ -105,6 +105,13 @@ class Vendor:
     def judge(self, cards: list[Record], driver_version: str | None, image: Record) -> list[Record]:
         """Problems with running the image (name, env) on these cards."""
         return []
+
+    def builds(self, cards: list[Record], driver_version: str | None, wheels: bool) -> list[str]:
+        """The builds of PyTorch's wheels, or else of its conda packages, that fit these cards, best first."""
+        return ["cpu"] if self.name == "cpu" else []
+
+    def fits(self, cards: list[Record], driver_version: str | None, **env: str) -> bool:
+        return not errors(self.judge(cards, driver_version, {"name": "", "env": env}))
 
     def launch(self, cards: list[Record], facts: Record, omnia_flags: bool) -> tuple[Record, list[Record]]:
         """The launch spec for these usable cards, and whatever stands in its way."""

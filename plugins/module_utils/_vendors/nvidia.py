@@ -9,7 +9,7 @@ from itertools import zip_longest
 from .._diagnosis import diagnose, last_words
 from .._host import Host, PciFunction, pci_address
 from .._problems import problem
-from .._records import Record, number_in
+from .._records import Record, dotted, number_in, version_of
 from . import nvidia_cuda, nvidia_smi, nvidia_toolkit
 from .base import Findings, Vendor, new_spec, new_unit
 
@@ -127,6 +127,11 @@ class Nvidia(Vendor):
         kinds = {(card["model"], card["arch"]): card for card in cards}.values()
         return nvidia_cuda.judge_driver(cards, driver_version, image) + [p for card in kinds for p in nvidia_cuda.judge_gpu(card, image)]
 
+    def builds(self, cards: list[Record], driver_version: str | None, wheels: bool) -> list[str]:
+        before_turing = wheels and any(() < version_of(card["arch"]) < (7, 5) for card in cards)
+        versions = [each for each in nvidia_cuda.BUILDS if not (before_turing and each > nvidia_cuda.LAST_WHEELS_BEFORE_TURING)]
+        return [f"cu{each[0]}{each[1]}" for each in versions if self.fits(cards, driver_version, CUDA_VERSION=dotted(each))]
+
     def launch(self, cards: list[Record], facts: Record, omnia_flags: bool) -> tuple[Record, list[Record]]:
         engine, support = facts["engine"], facts["support"]
         names = nvidia_toolkit.cdi_names(support)
@@ -161,11 +166,11 @@ class Nvidia(Vendor):
         if support.get("promised"):
             return spec, []
         problems = nvidia_toolkit.obstacles(support, engine)
-        if engine["gpu_method"] == "cdi" and not problems:
-            if absent := [unit["id"] for unit in units if unit["id"] not in names and not spec["gpus"]["all"]]:
-                problems.append(problem("cdi_stale", f"The CDI spec does not define {', '.join(absent)}"))
-            if not support["uvm"]:  # The hook creates it on demand; CDI cannot.
-                problems.append(diagnose("CUDA needs the nvidia_uvm module", f"{UVM}: no such file or directory", "device_node_missing"))
+        absent = [unit["id"] for unit in units if unit["id"] not in names and not spec["gpus"]["all"]]
+        if engine["gpu_method"] == "cdi" and absent and not problems:
+            problems.append(problem("cdi_stale", f"The CDI spec does not define {', '.join(absent)}"))
+        if not support["uvm"] and engine["gpu_method"] != "hook" and not problems:  # The hook creates it on demand.
+            problems.append(diagnose("CUDA needs the nvidia_uvm module", f"{UVM}: no such file or directory", "device_node_missing"))
         return spec, problems
 
 

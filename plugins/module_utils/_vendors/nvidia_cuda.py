@@ -22,6 +22,9 @@ DRIVER_FLOOR: dict[int, Version] = {11: (450, 80, 2), 12: (525,), 13: (580,)}
 FIRST_CUDA: dict[int, Version] = {8: (11, 0), 9: (11, 8), 10: (12, 8), 11: (13, 0), 12: (12, 8)}
 OLDEST_GPU: dict[int, Version] = {11: (3, 5), 12: (5, 0), 13: (7, 5)}
 
+# The CUDA versions that PyTorch 2 is built for. Source: its binary build matrix.
+BUILDS: tuple[Version, ...] = ((13, 2), (13, 0), (12, 9), (12, 8), (12, 6), (12, 4), (12, 1), (11, 8))
+LAST_WHEELS_BEFORE_TURING = (12, 6)
 _COMPARE = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, "=": operator.eq, ">": operator.gt, "<": operator.lt}
 
 

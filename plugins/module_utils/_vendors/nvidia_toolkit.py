@@ -59,6 +59,8 @@ def describe_cdi(support: Record, engine: Record) -> str:
 
 
 def obstacles(support: Record, engine: Record) -> list[Record]:
+    if engine["gpu_method"] == "host":  # It uses the node's own driver libraries.
+        return []
     if engine["gpu_method"] == "hook":
         where = f"on PATH or in {' or '.join(OPERATOR_FOLDERS)}"
         return [] if support["hook"] else [problem("toolkit_missing", f"{engine['name']} needs {engine['gpu_hook']}, which is not {where}")]

@@ -53,7 +53,7 @@ def status(problems: list[Record], devices: list[Record]) -> str:
 
 
 def _image(image: Record | None) -> Record | None:
-    return image and {key: image.get(key) for key in ("name", "digest", "local_reference", "created")}
+    return image and {key: image.get(key) for key in ("name", "digest", "local_reference", "created", "recipe")}
 
 
 def entry(node: Record, now: str) -> Record:
@@ -74,6 +74,7 @@ def entry(node: Record, now: str) -> Record:
         "namespace": engine and engine.get("namespace"),
         "image": _image(plan.get("image")),
         "active_digest": node["active"]["image"]["digest"] if node.get("active") else None,
+        "active_recipe": node["active"]["image"].get("recipe") if node.get("active") else None,
         "rejected_images": plan.get("rejected", []),
         "run_flags": engine_of(engine).spec_flags(plan["spec"]) if engine and plan.get("spec") else [],
         "verify_level": result.get("level"),

@@ -68,7 +68,9 @@ def _networks(nodes: dict[str, Record]) -> list[str]:
 
 
 def image_text(image: Record | None) -> str | None:
-    return str(image["name"]).removeprefix("docker.io/").partition("@")[0] if image else None
+    if not image:
+        return None
+    return str(image["name"]).removeprefix("docker.io/").partition("@")[0] + (" (site image)" if image.get("recipe") else "")
 
 
 def rates(node: Record) -> str | None:
@@ -95,13 +97,9 @@ def plan(nodes: dict[str, Record], shared: list[Record]) -> list[str]:
     def action(node: Record) -> str:
         if node["status"] in entries.FAILED:
             return "would fail"
-        return (
-            "keep"
-            if node["active_digest"] and node["active_digest"] == node["image"]["digest"]
-            else "change"
-            if node["active_digest"]
-            else "deploy"
-        )
+        if not node["active_digest"]:
+            return "deploy"
+        return "keep" if (node["active_digest"], node["active_recipe"]) == (node["image"]["digest"], node["image"]["recipe"]) else "change"
 
     rows = [
         (

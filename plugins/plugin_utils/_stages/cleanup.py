@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils._hub import layout
 from ...module_utils._node.state import held_images
 from ...module_utils._problems import Failure, errors, problem
 from ...module_utils._records import Record, size_text
@@ -16,8 +17,10 @@ from .report import collect, conclude
 
 
 def begin_cleanup(context: Context) -> Record:
-    begin(context, changing=True)
-    return {}
+    known = layout.read(context.hub_path) or {"hub": "", "builder": None}
+    builder = known["builder"] and (context.settings["builder"] or known["builder"])
+    begin(context, changing=True, hub=known["hub"], builder=builder)
+    return {"builder": builder, "needs_root": not known["hub"].startswith("~")}
 
 
 def clean_node(context: Context, everything: bool = False) -> Record:
@@ -72,10 +75,10 @@ def _to_keep(context: Context) -> list[str]:
     return sorted(keep)
 
 
-def _require_all_gone(context: Context) -> None:
+def require_all_gone(context: Context, what: str) -> None:
     gone = {node["name"] for node in context.nodes() if node.get("cleaned") and not errors(node["problems"])}
     if left := [host for host in _inventory.nodes(context.groups) if host not in gone]:
-        raise Failure("registry_kept", f"The registry stays, because {text.names(left)} may still use it")
+        raise Failure("registry_kept", f"The {what} stays, because {text.names(left)} may still use it")
 
 
 def clean_registry(context: Context, everything: bool = False) -> Record:
@@ -84,7 +87,7 @@ def clean_registry(context: Context, everything: bool = False) -> Record:
         return skipped("The site's own registry is left alone.")
     try:
         if everything:
-            _require_all_gone(context)
+            require_all_gone(context, "registry")
         answer = context.execute(
             "_registry_cleanup",
             keep=None if everything else _to_keep(context),
@@ -95,7 +98,8 @@ def clean_registry(context: Context, everything: bool = False) -> Record:
         )
     except Failure as failure:
         kept = failure.problem["code"] == "registry_kept"
-        context.share(problems=[problem("registry_kept", str(failure)) if kept else on_mirror_host(context, failure.problem)])
+        entry = problem("registry_kept", str(failure)) if kept else on_mirror_host(context, failure.problem)
+        context.share(problems=[*context.shared()["problems"], entry])
         return {"msg": str(failure)}
     context.share(cleaned=answer)
     return {"changed": answer["changed"], "removed": answer["removed"]}
@@ -105,6 +109,7 @@ def report_cleanup(context: Context) -> Record:
     records, nodes = collect(context)
     shared = context.shared()
     places = {**{record["name"]: record.get("cleaned") for record in records}, "(registry)": shared.get("cleaned")}
+    places.update({"(hub)": shared.get("hub_cleaned")} if shared["hub"] else {})
     rows = [(place, len(done["removed"]), size_text(done["freed"])) if done else (place, None, None) for place, done in places.items()]
     total = size_text(sum(done["freed"] for done in places.values() if done))
     header = ("WHERE", "WOULD REMOVE", "WOULD FREE AT LEAST") if context.check else ("WHERE", "REMOVED", "FREED")

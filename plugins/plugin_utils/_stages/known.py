@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...module_utils._records import Record
-from . import bundle, cleanup, network, nodes, plan, registry, report, rollout, speed
+from . import builds, bundle, cleanup, hub, network, nodes, plan, registry, report, rollout, speed
 
 _ALL: tuple[Callable[..., Record], ...] = (
     report.guard,
@@ -15,6 +15,10 @@ _ALL: tuple[Callable[..., Record], ...] = (
     plan.plan_stock,
     registry.serve,
     registry.mirror,
+    builds.convert,
+    builds.plan_environments,
+    builds.build_environments,
+    builds.accept_environments,
     nodes.pull,
     nodes.verify,
     speed.compare,
@@ -29,6 +33,8 @@ _ALL: tuple[Callable[..., Record], ...] = (
     rollout.plan_rollback,
     nodes.switch_back,
     nodes.activate,
+    hub.publish,
+    hub.announce,
     report.report,
     report.report_stock,
     report.report_survey,
@@ -40,6 +46,7 @@ _ALL: tuple[Callable[..., Record], ...] = (
     cleanup.begin_cleanup,
     cleanup.clean_node,
     cleanup.clean_registry,
+    hub.clean_hub,
     cleanup.report_cleanup,
 )
 STAGES = {stage.__name__: stage for stage in _ALL}

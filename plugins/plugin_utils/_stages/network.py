@@ -6,7 +6,9 @@ import secrets
 from collections import defaultdict
 
 from ...module_utils._node.allreduce import can_join
-from ...module_utils._problems import problem
+from ...module_utils._node.state import build_of
+from ...module_utils._probing import GRACE
+from ...module_utils._problems import Failure, problem
 from ...module_utils._records import Record
 from .. import _payload
 from .._context import Context, skipped
@@ -19,7 +21,7 @@ def form_groups(context: Context) -> Record:
     for node in context.nodes():
         spec = node["ready"] and node["result"] and node["plan"]["spec"]
         if spec and can_join(spec, spec["units"]) and all(device["status"] in ("pass", "warn") for device in node["result"]["devices"]):
-            groups[spec["backend"], node["plan"]["image"]["digest"]].append(node)
+            groups[spec["backend"], build_of(node["plan"]["image"])].append(node)
     for members in groups.values():
         names, token = [node["name"] for node in members], secrets.token_hex(6)
         master = members[0]["wishes"]["network_address"] or context.host_variable(names[0], "ansible_host") or names[0]
@@ -33,12 +35,19 @@ def form_groups(context: Context) -> Record:
     return {"groups": [[node["name"] for node in members] for members in groups.values()]}
 
 
+def _attend(context: Context, node: Record, patience: int) -> None:
+    group, timeout = node["group"], context.settings["network_timeout"]
+    arguments = {"deployment": {**deployment(node), "user": context.settings["verify_user"]}, "payload": _payload.container_files()}
+    answer = context.execute("_allreduce", job=group["token"], patience=patience, timeout=timeout, place=group["place"], **arguments)
+    group["result"] = answer.get("result")
+
+
 @node_stage
 def join_group(context: Context, node: Record) -> Record:
+    """Without waiting, since all nodes must run at once however few forks Ansible has."""
     if "group" not in node:
         return skipped("This node is in no group.")
-    timeout = context.settings["network_timeout"]
-    context.execute("_allreduce", timeout=timeout, deployment=deployment(node), payload=_payload.container_files(), **node["group"])
+    _attend(context, node, 0)
     return {}
 
 
@@ -46,9 +55,10 @@ def join_group(context: Context, node: Record) -> Record:
 def await_group(context: Context, node: Record) -> Record:
     if "group" not in node:
         return skipped("This node is in no group.")
-    node["group"]["result"] = context.execute("_allreduce", timeout=context.settings["network_timeout"], token=node["group"]["token"])[
-        "result"
-    ]
+    if not node["group"]["result"]:
+        _attend(context, node, 3 * context.settings["network_timeout"] + 2 * GRACE)
+    if not node["group"]["result"]:
+        raise Failure("allreduce_failed", "The all-reduce across nodes left no result")
     return {}
 
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import functools
+import time
 from collections.abc import Callable
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._files import fingerprint
-from ...module_utils._node.state import image_key
+from ...module_utils._node.state import build_of, image_key
 from ...module_utils._problems import Failure, errors
 from ...module_utils._records import Record
 from ...module_utils._reference import parse_address
+from ...module_utils._vendors.known import VENDORS
 from .. import _endpoints, _payload, _planning
 from .._context import Context, skipped, stop
+from .._hub import environments
+from .._settings import Settings
 
 # The settings that may differ from node to node, and that the shared stages therefore need from each.
 WISHES = (
@@ -24,10 +28,13 @@ WISHES = (
     "launch_flags",
     "shm_size",
     "engine_args",
+    "apptainer_args",
+    "site_image",
     "binds",
     "network_address",
     "verify_level",
     "canary",
+    *environments.SETTINGS,
 )
 
 
@@ -50,7 +57,18 @@ def node_stage(work: Callable[[Context, Record], Record]) -> Callable[..., Recor
     return stage
 
 
-def survey(context: Context, prepare: bool = False) -> Record:
+def _suit_engine(node: Record, settings: Settings) -> None:
+    wishes, engine = node["wishes"], node["facts"]["engine"]
+    wishes["pip"] = _endpoints.package_sources(settings)["pip"]
+    if not engine or engine["name"] != "apptainer":
+        wishes["site_image"] = None
+    elif settings["hub"].startswith("~"):
+        raise Failure("bad_setting", "pytorch_hub must be an absolute path for Apptainer, which is set up as root")
+    elif (wishes["site_image"] or {}).get("base"):
+        wishes["images"] = {vendor: [wishes["site_image"]["base"]] for vendor in VENDORS}
+
+
+def survey(context: Context, prepare: bool = False, environment: bool = False) -> Record:
     settings = context.settings
     node: Record = {"name": context.host, "ready": True, "problems": [], "facts": None, "plan": None, "result": None}
     changed = False
@@ -59,22 +77,28 @@ def survey(context: Context, prepare: bool = False) -> Record:
         node["wishes"] = settings.pick(*WISHES)
         answer = context.execute(
             "_survey",
-            engine=settings["engine"],
-            namespace=settings["containerd_namespace"] or None,
-            address=settings["containerd_address"] or None,
+            engine=settings["env_tool" if environment else "engine"],
+            engine_options={
+                "namespace": settings["containerd_namespace"],
+                "address": settings["containerd_address"],
+                **settings.pick("hub", "apptainer_program"),
+            },
             vendor=None if settings["vendor"] == "auto" else settings["vendor"],
             ignore_devices=settings["ignore_devices"],
             timeout=settings["detect_timeout"],
             install_toolkit=prepare and settings["install_nvidia_toolkit"],
+            install_pigz=prepare and settings["install_pigz"],
         )
         node["facts"], changed = answer["facts"], answer["changed"]
         node["active"] = node["facts"]["state"]["active"]
+        _suit_engine(node, settings)
         history = context.history.get(context.host)
         last_errors = {entry["code"] for entry in errors(history.get("report", {}).get("problems", []))}
         node.update(
             worked_before=node["active"]["vendor"] if node["active"] else history.get("vendor"),
             failed_before=bool(last_errors),
             saw_corruption="blob_corrupt" in last_errors,
+            pipelining=context.pipelining(),
         )
         if answer["problems"]:
             stop(node, *answer["problems"])
@@ -88,9 +112,10 @@ def survey(context: Context, prepare: bool = False) -> Record:
 def deployment(node: Record) -> Record:
     """What a node needs to run an image, and keeps once that image is active."""
     plan = node["plan"]
-    image = {key: plan["image"][key] for key in ("name", "digest", "local_reference")}
+    in_hub = ("recipe", "torch", "platform", "env", "programs") if engine_of(node["facts"]["engine"]).uses_hub else ()
     return {
-        "image": image,
+        "image": {key: plan["image"][key] for key in ("name", "digest", "local_reference", *in_hub) if key in plan["image"]},
+        "pip": node["wishes"]["pip"],
         "vendor": plan["vendor"],
         "engine": node["facts"]["engine"],
         "spec": plan["spec"],
@@ -110,16 +135,24 @@ def _has_pulled(node: Record, endpoint: Record) -> bool:
     return reference in facts["present"] and recorded.get("engine") == facts["engine"] and holds(node, trust)
 
 
+def _tell_progress(context: Context, text: str) -> None:
+    """One line in each interval, however many nodes are pulling."""
+    if context.scratch.is_first(f"told {time.time() // context.settings['progress_interval']}"):
+        done = sum(context.scratch.has(f"pulled {host}") for host in context.hosts)
+        context.show(f"{done} of {len(context.hosts)} nodes done. {context.host}: {text}")
+
+
 @node_stage
-def pull(context: Context, node: Record) -> Record:
+def _pull(context: Context, node: Record) -> Record:
     image, registry = node["plan"]["image"], context.shared()["registry"]
     if not image["digest"] or not registry["ready"]:  # Check mode on a fresh cluster, or an outage that this node can sit out.
         return {"changed": image.get("local_reference") not in node["facts"]["present"]}
-    endpoint = _endpoints.site_registry(context) or {"address": registry["address"], "ca": registry["ca"]}
+    endpoint = _endpoints.reader(context)
     if node["result"] or _has_pulled(node, endpoint):
         return {"changed": False}
-    answer = context.execute(
+    answer = context.follow(
         "_pull",
+        functools.partial(_tell_progress, context),
         engine=node["facts"]["engine"],
         image={key: image[key] for key in ("name", "digest", "local_reference", "layers")},
         registry=endpoint,
@@ -130,12 +163,25 @@ def pull(context: Context, node: Record) -> Record:
     return {"changed": answer["changed"], "pulled": answer["pulled"]}
 
 
+def pull(context: Context, canaries: bool = False) -> Record:
+    result = _pull(context, canaries)
+    if not canaries or not result.get("skipped"):
+        context.scratch.put(f"pulled {context.host}", {})
+    return result
+
+
 def run_probe(context: Context, node: Record, **options: object) -> Record:
-    level, timeout = context.settings["verify_level"], context.settings["verify_timeout"]
+    settings = context.settings
+    slurm = {"wait": settings["slurm_wait"], "args": settings["slurm_args"]} if settings["verify_through"] == "slurm" else None
     answer = context.execute(
-        "_verify", deployment=deployment(node), payload=_payload.container_files(), level=level, timeout=timeout, **options
+        "_verify",
+        deployment={**deployment(node), "user": settings["verify_user"], "slurm": slurm},
+        payload=_payload.container_files(),
+        level=settings["verify_level"],
+        timeout=settings["verify_timeout"],
+        **options,
     )
-    return {**answer["result"], "level": level}
+    return {**answer["result"], "level": settings["verify_level"]}
 
 
 @node_stage
@@ -145,7 +191,7 @@ def verify(context: Context, node: Record) -> Record:
     if node["result"]:
         return skipped("This node was verified as a canary.")
     old = node["active"] and node["active"]["image"]
-    replaced = old and old["digest"] != node["plan"]["image"]["digest"] and old["local_reference"] in node["facts"]["present"]
+    replaced = old and build_of(old) != build_of(node["plan"]["image"]) and old["local_reference"] in node["facts"]["present"]
     node["result"] = run_probe(context, node, fallback=old if replaced else None)
     return {"devices": {device["device"]: device["status"] for device in node["result"]["devices"]}}
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ...module_utils._engines.known import engine_of
+from ...module_utils._node.state import has_no_base
 from ...module_utils._problems import WARNING, Failure, errors, problem
 from ...module_utils._records import Record
-from .. import _catalog, _endpoints, _lock, _planning, _rollout, _turn
+from .. import _advice, _catalog, _endpoints, _inventory, _lock, _planning, _rollout, _turn
 from .._context import Context, skipped, stop
 from .._resolver import Resolver
 
@@ -27,6 +29,22 @@ def distinct(images: list[Record]) -> list[Record]:
     return list({(image["name"], image["digest"]): image for image in images}.values())
 
 
+def find_builder(context: Context, nodes: list[Record]) -> str | None:
+    """None if no node needs the hub."""
+    working = [node["name"] for node in nodes if node["ready"] and engine_of(node["facts"]["engine"]).uses_hub]
+    builder = _inventory.builder(context.groups, context.settings["builder"], working) if working else None
+    context.share(builder=builder)
+    return builder
+
+
+def _locate(node: Record, address: str) -> None:
+    image, active = node["plan"]["image"], node["active"] and node["active"]["image"]
+    image["local_reference"] = image["source"] = _endpoints.local_reference(address, image)
+    # The builder will say where the SIF is. Until then, the node's own counts, so that it can sit out an outage of the registry.
+    if active and engine_of(node["facts"]["engine"]).uses_hub and active["digest"] == image["digest"]:
+        image["local_reference"] = active["local_reference"]
+
+
 def plan(context: Context) -> Record:
     begin(context, changing=True)
     nodes = [node for node in context.nodes() if node["facts"]]
@@ -44,15 +62,21 @@ def plan(context: Context) -> Record:
     for node, planned in zip(nodes, plans):
         node.update(plan=planned, ready=node["ready"] and planned["ready"])
         if planned["image"] and planned["image"]["digest"]:
-            planned["image"]["local_reference"] = _endpoints.local_reference(address, planned["image"])
+            _locate(node, address)
     context.save(*nodes)
     context.share(
-        images=distinct([node["plan"]["image"] for node in nodes if node["ready"]]),
+        images=distinct([node["plan"]["image"] for node in nodes if node["ready"] and not has_no_base(node["plan"]["image"])]),
         **resolver.outcome,
         registry={"address": address, "ready": True},
         scrub=any(node["saw_corruption"] for node in nodes),
     )
-    return {"changed": resolver.changed, "needs_canaries": not context.check and any(map(_rollout.changes_image, nodes))}
+    for warning in _advice.speed_warnings(nodes, context.forks):
+        context.warn(warning)
+    builder = find_builder(context, nodes)
+    # Whether a site image changes is known only once its recipe has been worked out, on the builder.
+    changing = any(_rollout.changes_image(node) or (node["active"] and node["wishes"]["site_image"]) for node in nodes)
+    detours = {"convert": builder, "canary": changing and not context.check}
+    return {"changed": resolver.changed, "builder": builder, "detours": [name for name, needed in detours.items() if needed]}
 
 
 def plan_active(context: Context) -> Record:

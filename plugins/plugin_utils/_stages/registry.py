@@ -85,7 +85,7 @@ def mirror(context: Context) -> Record:
         for image in shared["images"]
     ]
     try:
-        answer = context.execute(
+        answer = context.follow(
             "_mirror",
             images=images,
             timeout=context.settings["transfer_timeout"],

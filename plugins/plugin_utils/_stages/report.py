@@ -75,7 +75,7 @@ def report(context: Context) -> Record:
         closing = f"{entries.tally(nodes)}. Report: {context.report_dir / 'report.html'}"
     except Failure as failure:
         problems, closing = [*problems, failure.problem], f"{entries.tally(nodes)}."
-    return conclude(context, [*text.results(nodes, problems), "", closing], nodes, problems)
+    return conclude(context, [*text.results(nodes, problems), "", *context.shared().get("closing", []), closing], nodes, problems)
 
 
 def report_survey(context: Context) -> Record:

@@ -7,7 +7,7 @@ from ...module_utils._records import Record
 from .. import _lock, _planning, _rollout
 from .._context import Context, skipped, stop
 from .nodes import deployment
-from .plan import begin
+from .plan import begin, find_builder
 
 
 def choose_canaries(context: Context) -> Record:
@@ -96,4 +96,6 @@ def plan_rollback(context: Context) -> Record:
         node.update(plan=plan, ready=plan["ready"], going_back=bool(target), problems=node["problems"] + problems)
     context.save(*nodes)
     context.share(pins=pins, moved=list(pins))
-    return {"returning": [node["name"] for node in nodes if node["going_back"]]} if nodes else skipped("No node could be surveyed.")
+    if not nodes:
+        return skipped("No node could be surveyed.")
+    return {"returning": [node["name"] for node in nodes if node["going_back"]], "builder": find_builder(context, nodes)}

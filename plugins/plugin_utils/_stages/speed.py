@@ -26,7 +26,9 @@ def compare(context: Context) -> Record:
             node["suspicions"] = _verdicts.suspicions(fleet[node["name"]], norms, earlier, limits)
             node["problems"] += [entry for entry in odd.get(node["name"], []) if entry["code"] not in node["wishes"]["ignore_checks"]]
     context.save(*records)
-    return {"suspects": [node["name"] for node in records if node.get("suspicions")]}
+    suspects = [node["name"] for node in records if node.get("suspicions")]
+    detours = {"again": suspects, "network": context.settings["verify_network"]}
+    return {"suspects": suspects, "detours": [name for name, needed in detours.items() if needed]}
 
 
 @node_stage

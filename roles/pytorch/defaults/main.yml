@@ -12,6 +12,8 @@ pytorch_no_proxy: []
 pytorch_retries: 3
 pytorch_transfer_timeout: 7200
 pytorch_pull_concurrency: 20
+pytorch_install_pigz: false
+pytorch_progress_interval: 15
 pytorch_mirror_vendors: [cpu, nvidia, amd]
 pytorch_mirror_platforms: [linux/amd64]
 pytorch_mirror_gaudi_versions: []
@@ -35,6 +37,10 @@ pytorch_engine_args: []
 pytorch_verify_level: smoke
 pytorch_verify_timeout: 300
 pytorch_verify_concurrency: 0
+pytorch_verify_user: ""
+pytorch_verify_through: direct
+pytorch_slurm_wait: 600
+pytorch_slurm_args: []
 pytorch_verify_network: false
 pytorch_network_address: ""
 pytorch_network_port: 29650
@@ -44,6 +50,26 @@ pytorch_slow_peer_deviations: 3.5
 pytorch_slow_history_shortfall: 0.15
 pytorch_slow_datasheet_fraction: 0.5
 pytorch_slow_is_error: false
+pytorch_hub: /opt/torchyard/hub
+pytorch_builder: ""
+pytorch_build_tmp: /var/tmp
+pytorch_apptainer_program: ""
+pytorch_apptainer_args: []
+pytorch_apptainer_build_args: []
+pytorch_site_image: {}
+pytorch_env_tool: conda
+pytorch_env_torch: "2.13.0"
+pytorch_env_python: ""
+pytorch_env_packages: []
+pytorch_env_build: auto
+pytorch_conda_program: ""
+pytorch_conda_channels: [conda-forge]
+pytorch_pip_index: ""
+pytorch_torch_index: ""
+pytorch_wheel_dir: ""
+pytorch_module_default: auto
+pytorch_schedulers: []
+pytorch_job: {}
 pytorch_fail_on_error: true
 pytorch_state_dir: ""
 pytorch_report_dir: pytorch-report

@@ -14,12 +14,23 @@ import sys
 FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH}
 
 
-def become(command: list[str]) -> None:
+def add_packages() -> None:
+    """The user's own, from pytorch-run --install. Only in here are the image's PATH and PYTHONPATH known."""
+    if folder := os.environ.pop("TORCHYARD_PACKAGES", None):
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{folder}/site", os.environ.get("PYTHONPATH")]))
+        os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), f"{folder}/bin"])
+
+
+def take_terminal() -> None:
+    """Or Ctrl-C would arrive twice."""
     os.setpgid(0, 0)
-    if os.isatty(0):  # Take the terminal, or Ctrl-C would arrive twice.
+    if os.isatty(0):
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
         with contextlib.suppress(OSError):
             os.tcsetpgrp(0, os.getpid())
+
+
+def become(command: list[str]) -> None:
     for number in (signal.SIGTTOU, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):  # undo Python's own settings
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
@@ -31,10 +42,14 @@ def become(command: list[str]) -> None:
 
 
 def main(command: list[str]) -> int:
+    add_packages()
+    if os.getpid() != 1:  # Apptainer and environments have no process namespace, and need no init.
+        become(command)
     watched = {*FORWARDED, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, watched)
     child = os.fork()
     if child == 0:
+        take_terminal()
         become(command)
     while True:
         number = signal.sigwait(watched)

@@ -60,6 +60,14 @@ argument_specs:
         description: How many nodes pull at once. V(0) leaves it to Ansible's C(forks).
         type: int
         default: 20
+      pytorch_install_pigz:
+        description: Install pigz on nodes whose engine unpacks faster with it.
+        type: bool
+        default: false
+      pytorch_progress_interval:
+        description: Seconds between lines of progress during a long mirror, pull or build.
+        type: int
+        default: 15
       pytorch_mirror_vendors:
         description: The vendors whose images C(local_repo.yml) mirrors.
         type: list
@@ -95,7 +103,7 @@ argument_specs:
       pytorch_engine:
         description: V(auto) is the engine that the node used before, or else the first of the others that works.
         type: str
-        choices: [auto, nerdctl, podman, docker]
+        choices: [auto, nerdctl, podman, docker, apptainer]
         default: auto
       pytorch_containerd_namespace:
         description: Overrides the namespace that the node's nerdctl is configured for.
@@ -166,6 +174,25 @@ argument_specs:
         description: How many nodes are tested at once. V(0) leaves it to Ansible's C(forks).
         type: int
         default: 0
+      pytorch_verify_user:
+        description: >-
+          An ordinary user to test as, so that a pass means that researchers can run it. Empty means the user that Ansible has become.
+        type: str
+        default: ""
+      pytorch_verify_through:
+        description: With V(slurm), the test of a node is a job that waits until it can have the whole node.
+        type: str
+        choices: [direct, slurm]
+        default: direct
+      pytorch_slurm_wait:
+        description: Seconds that such a job may wait. A node that stays busy is reported as untested.
+        type: int
+        default: 600
+      pytorch_slurm_args:
+        description: More arguments for that job's C(srun), such as V(--account=admin).
+        type: list
+        elements: str
+        default: []
       pytorch_verify_network:
         description: Also run an all-reduce across the nodes that have the same image.
         type: bool
@@ -202,6 +229,101 @@ argument_specs:
         description: Fail a node that has a slow device, instead of warning.
         type: bool
         default: false
+      pytorch_hub:
+        description: >-
+          A folder that the builder and all nodes share, for SIF files, environments and module files. For C(python_env.yml), one that
+          starts with C(~/) needs no root.
+        type: str
+        default: /opt/torchyard/hub
+      pytorch_builder:
+        description: >-
+          The inventory host that writes to the hub. Empty means the first in the group C(login), or else the first working node.
+        type: str
+        default: ""
+      pytorch_build_tmp:
+        description: The builder's folder for temporary files. Converting an image takes about five times its compressed size there.
+        type: str
+        default: /var/tmp
+      pytorch_apptainer_program:
+        description: The path of Apptainer or Singularity. Empty means whichever is on C(PATH).
+        type: str
+        default: ""
+      pytorch_apptainer_args:
+        description: More arguments for C(apptainer exec). C(pytorch_engine_args) is for the other engines.
+        type: list
+        elements: str
+        default: []
+      pytorch_apptainer_build_args:
+        description: More arguments for C(apptainer build).
+        type: list
+        elements: str
+        default: []
+      pytorch_site_image:
+        description: >-
+          What Apptainer nodes run in place of their plain image. Either C(definition), a file on the controller, or lists of C(conda)
+          and C(pip) packages to add to that image.
+        type: dict
+        default: {}
+      pytorch_env_tool:
+        description: What C(python_env.yml) builds with. V(conda) stands for micromamba, mamba or conda, and V(pip) makes a venv.
+        type: str
+        choices: [conda, pip]
+        default: conda
+      pytorch_env_torch:
+        description: The environment's version of PyTorch.
+        type: str
+        default: "2.13.0"
+      pytorch_env_python:
+        description: Its version of Python, such as V(3.12). Empty means the solver's choice, or for a venv the builder's C(python3).
+        type: str
+        default: ""
+      pytorch_env_packages:
+        description: More packages for it, such as V(torchvision).
+        type: list
+        elements: str
+        default: []
+      pytorch_env_build:
+        description: Its build, such as V(cpu), V(cu126) or V(rocm7.2). V(auto) follows each node's hardware.
+        type: str
+        default: auto
+      pytorch_conda_program:
+        description: The path of micromamba, mamba or conda on the builder. Empty means the first of them on C(PATH).
+        type: str
+        default: ""
+      pytorch_conda_channels:
+        description: The channels to solve from, as names, URLs or the builder's folders.
+        type: list
+        elements: str
+        default: [conda-forge]
+      pytorch_pip_index:
+        description: The URL of pip's index. Empty means pip's own setting, or no index if there is a wheel folder.
+        type: str
+        default: ""
+      pytorch_torch_index:
+        description: The URL of an index with one build of PyTorch's wheels, in which C({build}) stands for the build's name.
+        type: str
+        default: ""
+      pytorch_wheel_dir:
+        description: A folder of wheels that the builder, and users who add packages, can read.
+        type: str
+        default: ""
+      pytorch_module_default:
+        description: Which kind C(module load pytorch) gives. V(auto) keeps the first that was published.
+        type: str
+        choices: [auto, apptainer, conda, pip]
+        default: auto
+      pytorch_schedulers:
+        description: The schedulers to write job scripts for. Empty means those on the builder's C(PATH), or else both.
+        type: list
+        elements: str
+        choices: [slurm, gridengine]
+        default: []
+      pytorch_job:
+        description: >-
+          What those scripts ask for, as C(partition), C(queue), C(account), C(gpus), C(gres), C(cpus), C(memory), C(memory_resource)
+          and C(time).
+        type: dict
+        default: {}
       pytorch_fail_on_error:
         description: When false, failures are reported and the play goes on.
         type: bool
@@ -240,4 +362,7 @@ argument_specs:
     options: *options
   bundle_import:
     short_description: Fill the registry from a bundle
+    options: *options
+  python_env:
+    short_description: Build, verify and publish a conda environment or a venv
     options: *options

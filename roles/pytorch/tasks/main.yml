@@ -27,9 +27,11 @@
       torchyard.cluster._stage:
         name: mirror
 
-- name: Try a changed image on canaries first
-  ansible.builtin.include_tasks: parts/canary.yml
-  when: __pytorch_plan.needs_canaries | default(false)
+- name: Convert images for Apptainer, and try a changed image on canaries first
+  ansible.builtin.include_tasks: parts/{{ __pytorch_detour }}.yml  # convert.yml, canary.yml
+  loop: "{{ __pytorch_plan.detours | default([]) }}"
+  loop_control:
+    loop_var: __pytorch_detour
 
 - name: Pull the image by digest
   torchyard.cluster._stage:
@@ -49,6 +51,10 @@
   torchyard.cluster._stage:
     name: activate
   become: true
+
+- name: Offer the hub to researchers
+  ansible.builtin.include_tasks: parts/publish.yml
+  when: __pytorch_plan.builder | default(none) is not none
 
 - name: Report and give the verdict
   ansible.builtin.import_tasks: parts/report.yml

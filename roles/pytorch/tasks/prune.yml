@@ -3,6 +3,7 @@
   torchyard.cluster._stage:
     name: begin_cleanup
   run_once: true
+  register: __pytorch_plan
 
 - name: Survey accelerators, container engine and images
   torchyard.cluster._stage:
@@ -21,6 +22,15 @@
   torchyard.cluster._stage:
     name: clean_node
   become: true
+
+- name: Remove retired versions from the hub
+  torchyard.cluster._stage:
+    name: clean_hub
+  delegate_to: "{{ __pytorch_plan.builder or 'localhost' }}"
+  delegate_facts: true
+  become: "{{ __pytorch_plan.needs_root }}"
+  run_once: true
+  when: __pytorch_plan.builder is not none
 
 - name: Report the space freed
   torchyard.cluster._stage:

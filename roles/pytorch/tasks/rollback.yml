@@ -8,6 +8,7 @@
   torchyard.cluster._stage:
     name: plan_rollback
   run_once: true
+  register: __pytorch_plan
 
 - name: Return the lock file to the previous digests
   torchyard.cluster._stage:
@@ -18,6 +19,10 @@
   torchyard.cluster._stage:
     name: switch_back
   become: true
+
+- name: Offer the hub to researchers
+  ansible.builtin.include_tasks: parts/publish.yml
+  when: __pytorch_plan.builder | default(none) is not none
 
 - name: Test the devices
   ansible.builtin.import_tasks: parts/test.yml

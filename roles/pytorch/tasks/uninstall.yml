@@ -3,6 +3,7 @@
   torchyard.cluster._stage:
     name: begin_cleanup
   run_once: true
+  register: __pytorch_plan
 
 - name: Survey accelerators, container engine and images
   torchyard.cluster._stage:
@@ -23,6 +24,16 @@
   delegate_facts: true
   become: "{{ not pytorch_registry }}"
   run_once: true
+
+- name: Remove what we published in the hub, once no node uses it
+  torchyard.cluster._stage:
+    name: clean_hub
+    everything: true
+  delegate_to: "{{ __pytorch_plan.builder or 'localhost' }}"
+  delegate_facts: true
+  become: "{{ __pytorch_plan.needs_root }}"
+  run_once: true
+  when: __pytorch_plan.builder is not none
 
 - name: Report what was removed
   torchyard.cluster._stage:

@@ -7,12 +7,12 @@
 - name: Start the all-reduce across nodes
   torchyard.cluster._stage:
     name: join_group
-  become: true
+  become: "{{ __pytorch_become }}"
 
 - name: Wait for the all-reduce
   torchyard.cluster._stage:
     name: await_group
-  become: true
+  become: "{{ __pytorch_become }}"
 
 - name: Find the ranks that did not join
   torchyard.cluster._stage:

@@ -1,0 +1,13 @@
+---
+- name: Check the inventory
+  ansible.builtin.import_playbook: shared/guard.yml
+
+- name: Offer PyTorch to researchers as a conda environment or a venv
+  hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
+  gather_facts: false
+  tasks:
+    - name: Build, verify and publish the right environment for each node
+      ansible.builtin.import_role:
+        name: torchyard.cluster.pytorch
+        tasks_from: python_env
+        rolespec_validate: false  # the survey checks each node's settings, and a bad one reaches the report

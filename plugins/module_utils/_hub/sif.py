@@ -1,0 +1,119 @@
+"""Converts images to SIF files in the hub, each once."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _command, _disk, _files, _transfer
+from .._engines.apptainer import Apptainer
+from .._engines.base import Container
+from .._host import Host, platform_name
+from .._problems import Failure
+from .._records import Record, dotted, version_of
+from .._reference import parse_address, parse_reference
+from .._vendors.base import new_spec
+from . import building, layout, site_image
+
+# In units of the compressed layers. The temporary folder holds those, the unpacked image and its squashfs at once.
+SIF_RATIO, TMP_RATIO = 1.1, 4.6
+
+
+def file_name(image: Record, build: str, found: Record | None) -> str:
+    """found is what the image says of itself, where it could be asked."""
+    reference, env = parse_reference(image["name"]), (found or {}).get("env", {})
+    words = [
+        *["site"] * bool(image["site"]),
+        "-".join(dict.fromkeys(reference.repository.split("/")[-2:]))[:60],
+        (reference.tag or "")[:60],
+    ]
+    if found:
+        words += [f"torch{dotted(version_of(found['torch']))}", f"py{dotted(version_of(found['python'])[:2])}"]
+    words += [f"{name.lower()}{dotted(version_of(env[key])[:2])}" for name in ("CUDA", "ROCM") if (key := f"{name}_VERSION") in env]
+    return "_".join(filter(None, [*words, image["platform"].partition("/")[2], build[7:19]])) + ".sif"
+
+
+@dataclass(frozen=True)
+class Converter:
+    check: bool
+    engine: Apptainer
+    folder: Path
+    registry: Record
+    sources: Record
+    scripts: dict[str, str]
+    options: Record
+
+    @property
+    def _path(self) -> dict[str, str]:
+        return self.engine.helpers({"PATH": _command.search_path()})
+
+    def _access(self, scratch: Path) -> tuple[list[str], dict[str, str]]:
+        """The flags and variables with which to reach the registry."""
+        address, prefix = parse_address(self.registry["address"], "The registry's address"), self.engine.facts["prefix"]
+        env = {**self._path, f"{prefix}_TMPDIR": str(scratch), f"{prefix}_CACHEDIR": str(scratch / "cache")}
+        env.update(_transfer.proxy_env(address.host, self.sources["proxy"], self.sources["no_proxy"]))
+        if self.registry["ca"]:
+            _files.write(scratch / "trust/ca.crt", self.registry["ca"])
+            env["SSL_CERT_DIR"] = str(scratch / "trust")
+        if self.registry["auth"]:
+            login = base64.b64decode(self.registry["auth"]).decode().split(":", 1)
+            env.update(zip((f"{prefix}_DOCKER_USERNAME", f"{prefix}_DOCKER_PASSWORD"), login))
+        return ["--no-https"] * address.plain_http, env
+
+    def _build(self, image: Record, target: Path, scratch: Path) -> None:
+        flags, env = self._access(scratch) if image["reference"] else ([], self._access(scratch)[1])
+        source, context = f"docker://{image['reference']}", scratch / "context"
+        context.mkdir()
+        if image["site"]:
+            text, folders = site_image.write(context, image, self.sources, self.scripts)
+            _files.write(scratch / "site.def", text)
+            source, flags = str(scratch / "site.def"), [*flags, *(f"--bind={folder}:{folder}:ro" for folder in folders)]
+        if image["platform"] != platform_name():
+            flags.append(f"--arch={image['platform'].partition('/')[2]}")
+        argv = self.engine.argv("build", "--force", *flags, *self.options["build_args"], str(target), source)
+        building.require(_command.run(argv, self.options["timeout"], env, cwd=context), f"Building {image['name']}")
+
+    def _examine(self, path: Path) -> Record | None:
+        container = Container(str(path), ["python3", "-c", self.scripts["examine.py"]])
+        argv = self.engine.run_argv(new_spec("cpu", engine_args=self.options["run_args"]), container)
+        return building.examined(_command.run(argv, 600, self._path))
+
+    def _require_room(self, image: Record) -> None:
+        tmp, what = str(layout.root(self.options["tmp"])), f"Converting {image['name']}"
+        if _disk.describe(Host(), tmp)["in_ram"] and not self.options["allow_ram"]:
+            remedy = "Set pytorch_build_tmp to a folder on a disk, or pytorch_builder to a host that has one."
+            raise Failure("store_in_ram", f"{what} would unpack it in {tmp}, which is in RAM", remedy)
+        building.require_room({tmp: image["size"] * TMP_RATIO, str(self.folder): image["size"] * SIF_RATIO}, what)
+
+    def ensure(self, image: Record) -> Record:
+        recipe = site_image.recipe(image) if image["site"] else None
+        build = recipe or image["digest"]
+        path = min(self.folder.glob(f"*_{build[7:19]}.sif"), default=None)
+        new = not path
+        if not path:
+            self._require_room(image)
+            path = self.folder / file_name(image, build, None)
+        if new and not self.check:
+            _files.make_folder(self.folder)
+            unfinished = self.folder / ".unfinished"
+            try:
+                with building.scratch(self.options["tmp"]) as scratch:
+                    self._build(image, unfinished, Path(scratch))
+                unfinished.chmod(0o644)
+                path = self.folder / file_name(image, build, self._examine(unfinished))
+                with open(unfinished, "rb") as stream:
+                    os.fsync(stream.fileno())
+                unfinished.rename(path)
+            finally:
+                unfinished.unlink(missing_ok=True)
+        torch = re.search(r"_torch([0-9.]+)_py", path.name)
+        return {"new": new, "path": str(path), "recipe": recipe, "torch": torch and torch[1]}
+
+
+def convert(check: bool, hub: str, images: Record, registry: Record, sources: Record, scripts: dict[str, str], options: Record) -> Record:
+    engine = Apptainer.discover(hub=hub, apptainer_program=options["program"])
+    converter = Converter(check, engine, layout.root(hub) / "images", registry, sources, scripts, options)
+    return building.build_each(check, layout.root(hub), images, converter.ensure)

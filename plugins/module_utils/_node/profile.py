@@ -1,0 +1,19 @@
+"""Puts the hub's module files on the node's MODULEPATH."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+from .. import _files
+from .._hub.layout import PROFILE
+from .._records import Record
+from . import state as node_state
+
+
+def announce(check: bool, text: str) -> Record:
+    if os.geteuid() != 0:  # Without root, users run "module use" themselves.
+        return {}
+    state = node_state.load()
+    state["files"].append(PROFILE)
+    return {"changed": node_state.save(state, check) | _files.write(Path(PROFILE), text, check=check)}

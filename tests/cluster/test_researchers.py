@@ -1,0 +1,171 @@
+"""What an HPC centre offers, used as an ordinary user would. One centre serves all tests, which run in order."""
+
+import re
+import shlex
+
+import pytest
+from lab import cluster, daemon, hardware, hpc, repositories
+from lab.hpc import HUB, as_researcher
+
+SCRIPT = "import os, torch; print(os.getuid() > 0, torch.ones(3).sum().item(), torch.__file__)"
+NUMPY = "pytorch-run python -c 'import numpy; print(numpy.__version__, numpy.__file__)'"
+
+
+@pytest.fixture(scope="module")
+def centre(tmp_path_factory):
+    site = hpc.centre(tmp_path_factory.mktemp("centre"))
+    site.variables.update(pytorch_binds=["/srv/debs:/data:ro"], pytorch_job={"cpus": 1, "memory": "1G", "partition": "batch", "gpus": 0})
+    site.first = site.play("apptainer", pytorch_progress_interval=2)
+    yield site
+    site.close()
+
+
+def use(machine, script, module="pytorch"):
+    done = as_researcher(machine, f"module load {module}; {script}")
+    assert done.rc == 0, done.text
+    return done.text
+
+
+def test_a_module_runs_pytorch_from_a_sif(centre):
+    assert centre.first.statuses == {"c1": "pass", "c2": "pass"}
+    assert re.search(r"Building docker.io/pytorch/pytorch:latest \(1 of 1\): \d+ s so far", centre.first.output)
+    assert re.fullmatch(
+        r"644 pytorch_latest_torch2\.[\d.]+_py3\.11_\w+_\w{12}\.sif\n", centre.login.sh(f"cd {HUB}/images; stat -c '%a %n' $(ls -A)")
+    )
+    assert centre.play("apptainer", pytorch_verify_level="none").changed == 0
+
+    shadow = ".local/lib/python3.11/site-packages/torch"
+    centre.nodes[1].sh("rm -r /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run")  # a diskless node, rebooted
+    use(centre.login, f"echo {shlex.quote(SCRIPT)} >script.py; mkdir -p {shadow}; echo 1/0 >{shadow}/__init__.py")
+    for machine in (centre.login, *centre.nodes):
+        assert use(machine, "PYTHONPATH=~/.local/lib/python3.11/site-packages pytorch-run python script.py").startswith(
+            "True 3.0 /opt/conda/"
+        )
+
+
+def test_apptainer_behaves_like_the_other_engines(centre):
+    node, folder = centre.nodes[0], shlex.quote('it\'s: a "big" $run, no')
+    script = 'pwd; test -e /data/Packages && ! touch /data/new 2>/dev/null && echo "$A $B $SLURM_JOB_ID $OTHER"'
+    text = use(node, f"mkdir {folder}; cd {folder}; A='$(id)' SLURM_JOB_ID=5 OTHER=x pytorch-run -e A -e 'B=`id`,\"' sh -c '{script}'")
+    assert text == f'/home/researcher/{shlex.split(folder)[0]}\n$(id) `id`," 5 \n'
+    assert as_researcher(node, "pytorch-run sh -c 'exit 7'").rc == 7
+    wait = "for i in $(seq 300); do [ -e up ] && break; sleep 0.1; done"
+    assert (
+        as_researcher(
+            node, f"pytorch-run sh -c 'trap \"exit 42\" TERM; touch up; while sleep 0.1; do :; done' & {wait}; kill $!; wait $!"
+        ).rc
+        == 42
+    )
+    assert node.sh("cd; sudo pytorch-run id -u", user="deploy") == node.sh("id -u deploy")
+
+
+def test_extra_packages_leave_numpy_alone(centre):
+    before = use(centre.nodes[0], NUMPY)
+    use(centre.login, "pytorch-run --install numexpr line_profiler")
+    assert use(centre.nodes[0], "pytorch-run python -c 'import numexpr; print(numexpr.evaluate(\"6 * 7\"))'") == "42\n"
+    refused = as_researcher(centre.login, "module load pytorch; pytorch-run --install tabulate scipy==1.10.1")
+    assert (refused.rc, f"cannot work with the image's numpy {before.split()[0]}" in refused.text) == (1, True)
+    assert "tabulate" not in use(centre.nodes[0], "pytorch-run pip list")
+    assert use(centre.nodes[0], NUMPY) == before
+    profiled = use(
+        centre.nodes[0], r"printf '@profile\ndef f():\n    return 1\nf()\n' >slow.py; pytorch-run python -m kernprof -l -v slow.py"
+    )
+    assert re.search(r"3 +1 .*return 1", profiled)
+
+
+def test_a_conda_environment_passes_and_a_failed_update_leaves_it_working(centre):
+    centre.variables["pytorch_env_packages"] = ["torchvision"]
+    run = centre.play("python_env")
+    assert [(node["status"], node["engine"], node["torch_version"]) for node in run.nodes.values()] == [
+        ("pass", "conda", repositories.TORCH)
+    ] * 2
+    assert centre.play("python_env", pytorch_verify_level="none").changed == 0
+
+    run = centre.play("python_env", fails=True, pytorch_env_torch="9.9.9")
+    assert (run.codes("c1"), bool(re.search(r"pytorch =+9\.9\.9.* does not exist", run.text))) == (["build_failed"], True)
+    assert len(centre.login.sh(f"ls {HUB}/envs").split()) == 1
+    assert use(centre.nodes[1], "python script.py; python -c 'import torchvision'", "pytorch/conda").startswith(
+        f"True 3.0 {HUB}/envs/conda-"
+    )
+    assert "/opt/conda/" in use(centre.nodes[1], NUMPY)  # The default has not moved.
+
+
+def test_a_login_node_without_a_gpu_solves_to_a_cuda_build(centre):
+    hardware.plug(centre.nodes[0], hardware.nvidia, driver="550.54.15")
+    try:
+        run = centre.play("python_env", "--check", "--limit=c1", pytorch_env_torch=repositories.CUDA_TORCH, pytorch_env_packages=[])
+    finally:
+        hardware.unplug(centre.nodes[0])
+    assert re.search(rf"c1 +2 x NVIDIA H100.* conda/pytorch:{repositories.CUDA_TORCH}-cuda12", run.output)
+
+
+def output_of(centre, name):
+    return as_researcher(centre.login, f"cat {name}").text
+
+
+def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre):
+    hpc.start_slurm(centre.login, centre.nodes)
+    use(centre.login, 'cp "$PYTORCH_HUB"/jobs/* .; sbatch --wait --nodelist=c2 --output=check.out check.slurm', "pytorch/conda")
+    assert re.search(rf"Host +c2\n.*{HUB}/envs/.*SLURM_JOB_ID.*cpu: PASS", output_of(centre, "check.out"), re.DOTALL)
+
+    job = as_researcher(centre.login, "sbatch --parsable --nodelist=c1 --output=train.out train.slurm --steps 9999999").text.strip()
+    daemon.wait_for("a checkpoint", lambda: "saved" in output_of(centre, "train.out"))
+    use(centre.login, f"scontrol requeue {job}")
+    daemon.wait_for("the job to resume", lambda: re.search(r"resuming after step (\d+)\nstep", output_of(centre, "train.out")))
+    resumed, following = re.search(r"resuming after step (\d+)\nstep (\d+)", output_of(centre, "train.out")).groups()
+    assert int(following) == int(resumed) + 200 > 200
+
+    run = centre.play("verify", "--limit=c1", pytorch_verify_through="slurm", pytorch_slurm_wait=2)
+    assert (run.statuses["c1"], run.codes("c1")) == ("untested", ["device_busy"])
+    use(centre.login, f"scancel {job}")
+    assert centre.play("verify", "--limit=c1", pytorch_verify_through="slurm").statuses["c1"] == "pass"
+    assert re.search(r"JobName=torchyard UserId=researcher.*JobState=COMPLET", centre.login.sh("scontrol --oneliner show job"))
+
+    use(centre.login, "sbatch --wait --output=multi.out multinode.slurm --steps 20 || cat multi.out")
+    text = output_of(centre, "multi.out")
+    assert all(words in text for words in ("rank 0 of 2", "rank 1 of 2", "step 20: loss")), text
+
+
+def test_the_scripts_run_under_grid_engine(centre):
+    node = centre.nodes[0]
+    hpc.start_grid_engine(node)
+    centre.play(
+        "apptainer", "--limit=c1", pytorch_verify_level="none", pytorch_schedulers=["gridengine"], pytorch_job={"gpus": 1, "memory": "2G"}
+    )
+    assert "#$ -l gpu=1\n#$ -l rmem=2G" in node.sh(f"cat {HUB}/jobs/check.sge")
+    use(node, f"qsub -sync y -o sge.out {HUB}/jobs/check.sge && qsub -sync y -o sge.out {HUB}/jobs/train.sge --steps 20 || cat sge.out")
+    assert re.search(r"JOB_ID.*cpu: PASS.*step 20: loss", output_of(centre, "sge.out"), re.DOTALL)
+
+
+def test_a_definition_builds_once_and_older_versions_stay_loadable(centre):
+    cluster.publish_tiny("lab/base:1", files={"usr/bin/python3": '#!/bin/sh\nshift 3; exec "$@"'})  # enough of a Python for the launcher
+    (centre.folder / "site.def").write_bytes(
+        b"\xef\xbb\xbfBootstrap: docker\r\nFrom: lab/base:1\r\n%files\r\n note /\r\n%post\r\n cp /note /built\r\n"
+    )
+    centre.variables.update(pytorch_site_image={"definition": "site.def"}, pytorch_verify_level="none")
+    for note in ("one", "two"):
+        (centre.folder / "note").write_text(note)
+        assert centre.play("apptainer").changed
+        assert use(centre.nodes[1], "pytorch-run cat /built") == note
+    assert centre.play("apptainer").changed == 0
+    assert "docker.io/lab/base:1" in centre.lock.read_text()
+    assert use(centre.nodes[0], "pytorch-run cat /built", "pytorch/apptainer-2") == "one"
+    assert "True 3.0" in use(centre.nodes[1], "pytorch-run python script.py", f"pytorch/{repositories.TORCH}-apptainer-1")
+
+    (centre.folder / "site.def").write_text("Bootstrap: docker\nFrom: lab/base:1\n%post\n no-such-program\n")
+    assert "no-such-program: not found" in centre.play("apptainer", fails=True).text
+    assert use(centre.nodes[0], "pytorch-run cat /built") == "two"
+    centre.play("rollback")
+    assert use(centre.nodes[0], "pytorch-run cat /built") == "one"
+
+
+def test_prune_removes_retired_versions_and_uninstall_the_rest(centre):
+    centre.login.sh(f"rm {HUB}/modulefiles/pytorch/apptainer-3; touch {HUB}/images/foreign.sif")
+    centre.play("prune")
+    assert len(centre.login.sh(f"ls {HUB}/images").split()) == 3
+    assert use(centre.nodes[0], "pytorch-run cat /built") == "one"
+    centre.head = centre.boot("no-registry", engine=None)  # The lab's own head keeps its registry.
+    centre.play("uninstall", pytorch_remove_registry_data=True)
+    assert (
+        centre.login.sh(f"cd {HUB}; find . ! -type d ! -name .lock; ls /etc/profile.d | grep torchyard || true") == "./images/foreign.sif\n"
+    )

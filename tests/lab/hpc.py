@@ -1,0 +1,100 @@
+"""An HPC centre in the lab: a login node and two compute nodes with shared folders, Apptainer, modules and schedulers."""
+
+import shlex
+
+from . import daemon, machines, repositories, tools
+from .site import Site, each
+
+HUB = "/shared/pytorch"
+SLURM = """
+ClusterName=lab
+SlurmctldHost={head.name}({head.address})
+SlurmUser=root
+AuthInfo=cred_expire=5
+StateSaveLocation=/var/tmp
+SlurmdSpoolDir=/var/tmp
+ProctrackType=proctrack/linuxproc
+TaskPlugin=task/none
+JobAcctGatherType=jobacct_gather/none
+SelectType=select/cons_tres
+SchedulerParameters=sched_interval=1,batch_sched_delay=0
+GresTypes=gpu
+{nodes}
+PartitionName=batch Nodes=ALL Default=YES State=UP
+"""
+# One queue on this host, with ShARC's two resources.
+GRID_ENGINE = r"""
+set -e
+export SGE_ROOT=/var/lib/gridengine
+edit() { # qconf's editor must change the file's time
+    printf '#!/bin/sh\nsed -i -E "%s" "$1"; touch -d tomorrow "$1"\n' "$1" >/tmp/editor; chmod +x /tmp/editor; shift
+    EDITOR=/tmp/editor qconf "$@"
+}
+for try in $(seq 60); do qconf -sh && break; sleep 0.5; done
+qconf -as "$(hostname)"
+(qconf -sc; echo 'gpu gpu INT <= YES YES 0 0'; echo 'rmem rmem MEMORY <= YES YES 0 0') >/tmp/complexes; qconf -Mc /tmp/complexes
+edit 's/^(schedule_interval).*/\1 0:0:1/' -msconf
+edit "s/^(hostlist).*/\1 $(hostname)/; s/^(pe_list|load_thresholds).*/\1 NONE/; s/^(complex_values).*/\1 gpu=1,rmem=8G/" -aq all.q
+systemctl restart gridengine-exec
+"""
+
+
+def prepare():
+    """Fetches what centre() needs, from outside the lab."""
+    return [
+        *map(tools.from_conda, ("apptainer", "singularityce", "conda", "mamba")),
+        repositories.conda_channel(),
+        repositories.small_wheels(),
+    ]
+
+
+def centre(folder, shares=()):
+    """A Site with the login node as .login. c1 has Lmod, as the login node has, and c2 has Environment Modules."""
+    disks = {"/shared": folder / "shared", "/home/researcher": folder / "home"}
+    site = Site(folder, [], machines.Machine("head"))
+
+    def boot(name):
+        machine = site.boot(name, engine=None, shares=[*prepare(), *shares], disks=disks)
+        machine.install("environment-modules" if name == "c2" else "lmod")
+        machine.sh(f"mknod -m 666 /dev/fuse c 10 229; ln -s {tools.from_conda('apptainer')}/bin/apptainer /usr/local/bin/")
+        return machine
+
+    site.login, *site.nodes = everyone = each(boot, ["front", "c1", "c2"])
+    site.others = {"login": [site.login]}
+    site.login.copy_in(tools.micromamba(), "/usr/local/bin/micromamba")
+    site.login.sh("cp -r /root/.ssh ~researcher/; chown -R researcher: ~researcher")
+    addresses = "".join(f"{machine.address} {machine.name}\n" for machine in everyone)
+    each(lambda machine: machine.sh(f"printf %s {shlex.quote(addresses)} >>/etc/hosts"), everyone)
+    site.variables.update(
+        pytorch_hub=HUB,
+        pytorch_verify_user="researcher",
+        pytorch_conda_channels=[str(repositories.conda_channel())],
+        pytorch_wheel_dir=str(repositories.small_wheels()),
+        pytorch_apptainer_build_args=["--mksquashfs-args=-comp lz4"],  # gzip takes minutes on two cores
+    )
+    return site
+
+
+def as_researcher(machine, script):
+    """In a login shell, in the researcher's home."""
+    return machine.run(f"cd; exec bash -lec {shlex.quote(script)}", user="researcher")
+
+
+def start_slurm(head, nodes, resources="CPUs=1 RealMemory=4000", gres=""):
+    config = SLURM.format(head=head, nodes="\n".join(f"NodeName={node.name} NodeAddr={node.address} {resources}" for node in nodes))
+
+    def start(machine):
+        machine.write("/etc/slurm/slurm.conf", config)
+        machine.write("/etc/slurm/gres.conf", gres)
+        machine.install("munge")
+        machine.sh("yes lab | head -c 128 >/etc/munge/munge.key; systemctl restart munge")
+        machine.install("slurm-client", *["slurmctld"] * (machine is head), *["slurmd"] * (machine in nodes))
+
+    each(start, list(dict.fromkeys([head, *nodes])))
+    daemon.wait_for("Slurm", lambda: head.run("sinfo -hN").text.count("idle") == len(nodes))
+
+
+def start_grid_engine(machine):
+    machine.sh(f"echo 'gridengine-common shared/gridenginemaster string {machine.name}' | debconf-set-selections")
+    machine.install("gridengine-master", "gridengine-exec", "gridengine-client")
+    machine.sh(GRID_ENGINE)
