@@ -3,14 +3,19 @@ TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
 
-.PHONY: demo test lint sanity unit molecule cluster bench docs lab-up lab-down
+.PHONY: demo test test-slow lint sanity publishing unit molecule cluster bench docs lab-up lab-down
 .NOTPARALLEL:
 
 demo: lab-up
 	$(IN_LAB) ansible-playbook pytorch.yml -i .lab/inventory
 	@echo "The lab is still running. Stop it with: make lab-down"
 
-test: lint sanity unit molecule cluster lab-down
+test: lint sanity publishing unit molecule cluster lab-down
+
+test-slow: lab-up
+	$(TOOL) python -m lab prepare-large
+	$(IN_LAB) pytest -v --durations=10 -m slow tests/cluster
+	$(TOOL) python -m lab down
 
 lint:
 	$(TOOL) ruff check
@@ -21,6 +26,9 @@ lint:
 sanity:
 	$(TOOL) python -m checks.sanity
 
+publishing:
+	$(TOOL) python -m checks.publish
+
 unit:
 	$(TOOL) pytest -q tests/unit
 
@@ -29,7 +37,7 @@ molecule:
 	$(IN_LAB) molecule test --all
 
 cluster: lab-up
-	$(IN_LAB) pytest -v --durations=10 tests/cluster
+	$(IN_LAB) pytest -v --durations=10 -m "not slow" tests/cluster
 
 bench: lab-up
 	$(IN_LAB) python -m bench

@@ -4,12 +4,23 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import acceptance
+from . import acceptance, deployment, mirror, width
 
-BENCHMARKS = {each.__name__: each for each in (acceptance.probe_rate, acceptance.throttled_node, acceptance.report_size)}
+ALL = (
+    deployment.deployment,
+    mirror.mirror_speed,
+    mirror.mirror_memory,
+    width.hundred_nodes,
+    width.planning,
+    acceptance.probe_rate,
+    acceptance.throttled_node,
+    acceptance.report_size,
+)
+BENCHMARKS = {each.__name__: each for each in ALL}
 
-print(f"{'WORK':<58}{'MEASURED':<46}TARGET")
-for name in sys.argv[1:] or BENCHMARKS:
-    with tempfile.TemporaryDirectory() as folder:
-        for work, measured, target, met in BENCHMARKS[name](Path(folder)):
-            print(f"{work:<58}{measured:<46}{target}: {'met' if met else 'MISSED'}", flush=True)
+if __name__ == "__main__":
+    print(f"{'WORK':<58}{'MEASURED':<46}TARGET")
+    for name in sys.argv[1:] or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            for work, measured, target, met in BENCHMARKS[name](Path(folder)):
+                print(f"{work:<58}{measured:<46}" + (f"{target}: {'met' if met else 'MISSED'}" if target else "-"), flush=True)

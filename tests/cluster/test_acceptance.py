@@ -3,23 +3,8 @@
 import re
 from xml.etree import ElementTree
 
-from lab import cluster, daemon, hardware
+from lab import cluster, daemon, hardware, hpc
 from lab.site import SNAPSHOT
-
-SLURM = """
-ClusterName=lab
-SlurmctldHost=slurm(127.0.0.1)
-SlurmUser=root
-StateSaveLocation=/var/tmp
-SlurmdSpoolDir=/var/tmp
-ProctrackType=proctrack/linuxproc
-TaskPlugin=task/none
-JobAcctGatherType=jobacct_gather/none
-SelectType=select/cons_tres
-GresTypes=gpu
-NodeName=slurm NodeAddr=127.0.0.1 CPUs=1 Gres=gpu:gaudi2:2
-PartitionName=all Nodes=ALL Default=YES State=UP
-"""
 
 
 def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node(site):
@@ -85,10 +70,7 @@ def test_the_probe_passes_on_torch_1_13(site):
 def test_devices_in_use_or_allocated_by_slurm_are_left_alone(site):
     site.nodes = [node := site.boot("slurm")]
     hardware.plug(node, hardware.gaudi)
-    node.write("/etc/slurm/slurm.conf", SLURM)
-    node.write("/etc/slurm/gres.conf", "Name=gpu Type=gaudi2 File=/dev/accel/accel[0-1]\n")
-    node.install("munge", "slurmd", "slurmctld", "slurm-client")
-    daemon.wait_for("Slurm", lambda: "idle" in node.run("sinfo").text)
+    hpc.start_slurm(node, [node], "CPUs=1 Gres=gpu:gaudi2:2", "Name=gpu Type=gaudi2 File=/dev/accel/accel[0-1]\n")
     node.sh("cd /tmp; sbatch --gres=gpu:1 --wrap 'sleep 600'")
     daemon.wait_for("the job", lambda: " R " in node.sh("squeue"))
     cluster.publish_tiny("lab/busy/1.19.0/tiny:1")

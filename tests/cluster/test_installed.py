@@ -2,6 +2,7 @@
 
 import json
 import os
+import sys
 
 import pytest
 from lab import cluster, machines, tools
@@ -25,14 +26,14 @@ def test_installed_with_ansible_galaxy(site, source, tmp_path_factory):
     sh("ansible-galaxy", "collection", "install", what, cwd=scratch, env={**os.environ, **site.env})
     assert not (scratch / "installed/ansible_collections/torchyard/cluster/collections").exists()
     site.nodes = site.nodes[:2]
-    if source == "git":
-        site.ansible = tools.oldest_ansible() / "bin/ansible-playbook"
-    assert site.play("torchyard.cluster.pytorch").statuses == {"node1": "pass", "node2": "pass"}
+    site.ansible = (tools.oldest_ansible() if source == "git" else tools.newest_ansible()) / "bin/ansible-playbook"
+    run = site.play("torchyard.cluster.pytorch")
+    assert (run.statuses, "DEPRECATION" in run.output) == ({"node1": "pass", "node2": "pass"}, False)
 
     (site.folder / "own.yml").write_text(PLAY)
     (site.report / "report.json").unlink()
     run = site.play("own.yml")
-    assert run.statuses == {"node1": "pass", "node2": "pass"}
+    assert (run.statuses, run.changed) == ({"node1": "pass", "node2": "pass"}, 0)
     assert "node2 is pass" in run.output
 
 
@@ -47,3 +48,20 @@ def test_the_shipped_inventory_needs_no_settings(site, tmp_path):
     assert json.loads(alone.sh("cat ~deploy/clone/pytorch-report/report.json"))["nodes"]["localhost"]["status"] == "pass"
     assert alone.sh("find ~deploy/clone ! -user deploy") == ""
     assert " changed=0 " in alone.sh(f"cd ~/clone && {command}", user="deploy")
+
+
+@pytest.mark.slow
+def test_the_molecule_scenario_for_users_passes_in_their_own_project(site, tmp_path):
+    runner = site.boot("runner", engine="docker", shares=[sys.prefix, machines.credentials() / "trust"])
+    runner.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
+    runner.sh(f"cp {machines.credentials()}/trust/ca.crt /usr/local/share/ca-certificates/ && update-ca-certificates")
+    steps = f"""
+        export PATH={sys.prefix}/bin:$PATH LC_ALL=C.UTF-8; cd; ansible-galaxy collection install /srv/collection.tar.gz
+        mkdir -p project/molecule; cd project
+        cp -r ~/.ansible/collections/ansible_collections/torchyard/cluster/docs/molecule molecule/pytorch
+        echo '    pytorch_upstreams: {{docker.io: {{address: "{cluster.UPSTREAM}"}}}}' >>molecule/pytorch/inventory.yml
+        molecule test -s pytorch
+    """
+    print(runner.sh(f"set -e; {steps}", user="deploy"))
+    assert json.loads(runner.sh("cat ~deploy/project/pytorch-report/report.json"))["nodes"]["localhost"]["status"] == "pass"
+    assert runner.sh("docker images --quiet") == ""

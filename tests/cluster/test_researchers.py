@@ -5,7 +5,7 @@ import shlex
 
 import pytest
 from lab import cluster, daemon, hardware, hpc, repositories
-from lab.hpc import HUB, as_researcher
+from lab.hpc import HUB, as_researcher, use
 
 SCRIPT = "import os, torch; print(os.getuid() > 0, torch.ones(3).sum().item(), torch.__file__)"
 NUMPY = "pytorch-run python -c 'import numpy; print(numpy.__version__, numpy.__file__)'"
@@ -18,12 +18,6 @@ def centre(tmp_path_factory):
     site.first = site.play("apptainer", pytorch_progress_interval=2)
     yield site
     site.close()
-
-
-def use(machine, script, module="pytorch"):
-    done = as_researcher(machine, f"module load {module}; {script}")
-    assert done.rc == 0, done.text
-    return done.text
 
 
 def test_a_module_runs_pytorch_from_a_sif(centre):

@@ -1,4 +1,4 @@
-"""Usage: python -m lab prepare | up [NODES] | simulate NODE VENDOR | clear | down | exec COMMAND..."""
+"""Usage: python -m lab prepare | prepare-large | up [NODES] | simulate NODE VENDOR | clear | down | exec COMMAND..."""
 
 import sys
 
@@ -15,6 +15,8 @@ def main(action="", *arguments):
         daemon.enter([sys.executable, "-m", "lab", "up", *arguments])
     elif action == "prepare":
         cluster.build()
+    elif action == "prepare-large":
+        cluster.build_large()
     elif action == "simulate":
         hardware.plug(machines.Machine(arguments[0]), getattr(hardware, arguments[1]))
     elif action == "clear":

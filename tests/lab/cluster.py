@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from . import daemon, images, machines, tools
+from . import daemon, images, machines, repositories, tools
 from .cache import CHECKOUT, say
 
 FOLDER = CHECKOUT / ".lab"
@@ -25,13 +25,24 @@ def build():
     for version in tools.NERDCTL_MODULES:
         tools.nerdctl(version)
     tools.oldest_ansible()
+    tools.newest_ansible()
     tools.old_skopeo()
+    for package in tools.PROGRAMS:
+        tools.from_conda(package)
+    repositories.conda_channel()
+    repositories.small_wheels()
     machines.credentials()
     images.base_layer()
     for version in images.TORCH:
         images.torch_layer(version)
     daemon.start()
     machines.image()
+
+
+def build_large():
+    """For make test-slow: 6 GB of CUDA packages and wheels."""
+    repositories.conda_channel(with_cuda_files=True)
+    repositories.torch_wheels()
 
 
 def publish(name, layers, **image):

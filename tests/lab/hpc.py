@@ -39,22 +39,14 @@ systemctl restart gridengine-exec
 """
 
 
-def prepare():
-    """Fetches what centre() needs, from outside the lab."""
-    return [
-        *map(tools.from_conda, ("apptainer", "singularityce", "conda", "mamba")),
-        repositories.conda_channel(),
-        repositories.small_wheels(),
-    ]
-
-
 def centre(folder, shares=()):
     """A Site with the login node as .login. c1 has Lmod, as the login node has, and c2 has Environment Modules."""
     disks = {"/shared": folder / "shared", "/home/researcher": folder / "home"}
+    shares = [*map(tools.from_conda, tools.PROGRAMS), repositories.conda_channel(), repositories.small_wheels(), *shares]
     site = Site(folder, [], machines.Machine("head"))
 
     def boot(name):
-        machine = site.boot(name, engine=None, shares=[*prepare(), *shares], disks=disks)
+        machine = site.boot(name, engine=None, shares=shares, disks=disks)
         machine.install("environment-modules" if name == "c2" else "lmod")
         machine.sh(f"mknod -m 666 /dev/fuse c 10 229; ln -s {tools.from_conda('apptainer')}/bin/apptainer /usr/local/bin/")
         return machine
@@ -78,6 +70,12 @@ def centre(folder, shares=()):
 def as_researcher(machine, script):
     """In a login shell, in the researcher's home."""
     return machine.run(f"cd; exec bash -lec {shlex.quote(script)}", user="researcher")
+
+
+def use(machine, script, module="pytorch"):
+    done = as_researcher(machine, f"module load {module}; {script}")
+    assert done.rc == 0, done.text
+    return done.text
 
 
 def start_slurm(head, nodes, resources="CPUs=1 RealMemory=4000", gres=""):

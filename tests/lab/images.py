@@ -78,6 +78,22 @@ def files_layer(files):
     return {"diff_id": _sha256(io.BytesIO(plain.getvalue())), "digest": _sha256(io.BytesIO(packed)), "data": packed}
 
 
+def noise_layer(folder, megabytes):
+    """A layer that cannot be compressed, as real ones cannot be further. It is for copying, and holds no tar."""
+    path = Path(tempfile.mkstemp(dir=folder)[1])
+    sh(
+        "sh",
+        "-c",
+        'openssl enc -aes-128-ctr -pbkdf2 -k "$1" </dev/zero 2>/dev/null | head -c "$2" | pigz -0 >"$1"',
+        "sh",
+        path,
+        megabytes * 10**6,
+    )
+    with open(path, "rb") as stream:
+        digest = _sha256(stream)
+    return {"diff_id": digest, "digest": digest, "path": path}
+
+
 def registry_layer():
     """Debian's Distribution binary, at the path that it has in the official image."""
     with tarfile.open(node_image.root_archive()) as archive:

@@ -91,8 +91,8 @@ def remove(name):
         container.remove(force=True, v=True)
 
 
-def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None):
-    """Start a machine. engine is nerdctl, podman, docker or None.
+def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd=True):
+    """Start a machine. engine is nerdctl, podman, docker or None. A hundred systemds would run out of inotify instances.
 
     shares are paths of ours that it can read. disks is its path -> a folder of ours, which stands for a cluster file system.
     """
@@ -109,11 +109,13 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None):
     )  # fmt: skip
     host_config.update(MaskedPaths=[], ReadonlyPaths=[])
     stores = ["/var/lib/containerd", "/var/lib/containers", "/var/lib/docker"]
-    api.create_container(image(), ["/sbin/lab-init"], name=name, hostname=name, host_config=host_config,
+    bare = "mkdir /run/sshd; /usr/sbin/sshd; exec containerd"
+    api.create_container(image(), ["/sbin/lab-init"] if systemd else ["sh", "-c", bare], name=name, hostname=name, host_config=host_config,
                          environment={"container": "docker"}, volumes=stores, stop_signal="SIGRTMIN+3")  # fmt: skip
     api.start(name)
     machine = Machine(name)
-    daemon.wait_for(f"{name} to boot", lambda: machine.run("systemctl is-active ssh containerd | grep -vx active").rc == 1)
+    booting = "systemctl is-active ssh containerd | grep -vx active" if systemd else "test ! -S /run/containerd/containerd.sock"
+    daemon.wait_for(f"{name} to boot", lambda: machine.run(booting).rc == 1)
     key = Path(f"{credentials()}/ssh_key.pub").read_text()
     for home in ("/root", "/home/deploy"):
         machine.write(f"{home}/.ssh/authorized_keys", key)

@@ -7,6 +7,7 @@ import shutil
 
 from .cache import CACHE, cached, sh
 
+PROGRAMS = ("apptainer", "singularityce", "conda", "mamba", "crane")
 NERDCTL_MODULES = {
     "2.0.3": "github.com/containerd/nerdctl/v2",
     "1.7.7": "github.com/containerd/nerdctl",
@@ -88,5 +89,5 @@ def newest_ansible():
 
 
 def from_conda(package):
-    """The environment that holds one package: apptainer, singularityce, conda, mamba or crane."""
+    """The environment that holds one of PROGRAMS."""
     return conda_env(package, [package])

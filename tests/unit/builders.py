@@ -15,6 +15,8 @@ ENGINES = {
     "nerdctl": {"name": "nerdctl", "version": "2.0.3", "address": "/s", "namespace": "default", "hosts_dir": "/certs", **HOOK},
     "nerdctl-2.3": {"name": "nerdctl", "version": "2.3.0", "address": "/s", "namespace": "default", "gpu_method": "cdi"},
     "podman": {"name": "podman", "version": "4.4.1", "gpu_method": "cdi", "keeps_compressed": False},
+    "apptainer": {"name": "apptainer", "version": "1.4.5", "prefix": "APPTAINER", "gpu_method": "host", "runtimes": []},
+    "conda": {"name": "conda", "version": "", "gpu_method": "host", "runtimes": []},
     "docker": {"name": "docker", "version": "27.1.0", "runtimes": ["runc"], **HOOK, "gpu_hook": "nvidia-container-runtime-hook"},
 }
 

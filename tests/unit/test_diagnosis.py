@@ -20,6 +20,7 @@ TEXTS = {
     "writing blob: uploading layer chunked: unauthorized: authentication required": "token_expired",
     "reading manifest 1 in r/a: unauthorized: authentication required": "registry_denied",
     "reading manifest 1 in r/a: manifest unknown": "image_not_found",
+    'writing blob: Patch "https://r/v2/a/blobs/uploads/9": use of closed network connection': "registry_unreachable",
     "received unexpected HTTP status: 503 Service Unavailable": "registry_error",
     "failed to extract layer: mkdir /x: no space left on device": "disk_full",
     "Digest did not match, expected sha256:1, got sha256:2": "blob_corrupt",
@@ -80,3 +81,10 @@ def test_only_passing_faults_are_retried(monkeypatch, code, pauses):
 def test_our_registry_joins_the_sites_no_proxy(monkeypatch):
     monkeypatch.setenv("NO_PROXY", ".site")
     assert _transfer.proxy_env("head:5001") == {"no_proxy": ".site,head", "NO_PROXY": ".site,head"}
+
+
+def test_a_signed_url_loses_its_grant():
+    assert (
+        diagnose("Copying", 'Get "https://cdn/blob?Signature=s3cret&Expires=1": EOF', "copy_failed")["message"]
+        == 'Copying: Get "https://cdn/blob": EOF'
+    )

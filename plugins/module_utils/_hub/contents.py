@@ -40,12 +40,12 @@ def _link(path: Path, target: str, check: bool) -> bool:
 
 
 def _remove(path: Path, check: bool) -> int:
-    """Returns the bytes that it held."""
+    """Returns the bytes that this frees. conda links files between its cache and its environments."""
     files = [each.lstat() for each in (path, *path.rglob("*")) if not each.is_dir()]
     if not check:
         (path / RECORD if path.is_dir() else path).unlink(missing_ok=True)  # first, since half an environment is none
         shutil.rmtree(path, ignore_errors=True)
-    return sum({each.st_ino: each.st_size for each in files}.values())
+    return sum(each.st_size for each in files if each.st_nlink == 1)
 
 
 def write(check: bool, hub: str, files: list[Record], remove: list[str]) -> Record:

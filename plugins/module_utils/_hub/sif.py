@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import os
 import re
 from dataclasses import dataclass
@@ -20,6 +19,15 @@ from . import building, layout, site_image
 
 # In units of the compressed layers. The temporary folder holds those, the unpacked image and its squashfs at once.
 SIF_RATIO, TMP_RATIO = 1.1, 4.6
+# What package managers need of root. Docker grants the same to a build.
+BUILD_CAPABILITIES = "CAP_CHOWN,CAP_DAC_OVERRIDE,CAP_FOWNER,CAP_FSETID,CAP_KILL,CAP_SETGID,CAP_SETUID,CAP_SETFCAP,CAP_SYS_CHROOT"
+
+
+def _is_confined_root(host: Host) -> bool:
+    """As on a builder that is itself a container. Apptainer would ask for every capability, and be refused."""
+    bounds = re.search(r"CapBnd:\s*(\w+)", host.read("/proc/self/status"))
+    every = 2 ** (int(host.read("/proc/sys/kernel/cap_last_cap") or 0) + 1) - 1
+    return os.geteuid() == 0 and bounds is not None and int(bounds[1], 16) & every != every
 
 
 def file_name(image: Record, build: str, found: Record | None) -> str:
@@ -50,21 +58,23 @@ class Converter:
     def _path(self) -> dict[str, str]:
         return self.engine.helpers({"PATH": _command.search_path()})
 
-    def _access(self, scratch: Path) -> tuple[list[str], dict[str, str]]:
-        """The flags and variables with which to reach the registry."""
+    def _access(self, scratch: Path, from_registry: bool) -> tuple[list[str], dict[str, str]]:
+        """The flags and variables for a build. Our registry's login must not go to one that a definition names."""
         address, prefix = parse_address(self.registry["address"], "The registry's address"), self.engine.facts["prefix"]
         env = {**self._path, f"{prefix}_TMPDIR": str(scratch), f"{prefix}_CACHEDIR": str(scratch / "cache")}
         env.update(_transfer.proxy_env(address.host, self.sources["proxy"], self.sources["no_proxy"]))
+        if not from_registry:
+            return [], env
         if self.registry["ca"]:
             _files.write(scratch / "trust/ca.crt", self.registry["ca"])
             env["SSL_CERT_DIR"] = str(scratch / "trust")
         if self.registry["auth"]:
-            login = base64.b64decode(self.registry["auth"]).decode().split(":", 1)
-            env.update(zip((f"{prefix}_DOCKER_USERNAME", f"{prefix}_DOCKER_PASSWORD"), login))
+            _transfer.write_auth_file(scratch / "login", address.host, self.registry["auth"])
+            env["DOCKER_CONFIG"] = str(scratch / "login")
         return ["--no-https"] * address.plain_http, env
 
     def _build(self, image: Record, target: Path, scratch: Path) -> None:
-        flags, env = self._access(scratch) if image["reference"] else ([], self._access(scratch)[1])
+        flags, env = self._access(scratch, bool(image["reference"]))
         source, context = f"docker://{image['reference']}", scratch / "context"
         context.mkdir()
         if image["site"]:
@@ -73,6 +83,10 @@ class Converter:
             source, flags = str(scratch / "site.def"), [*flags, *(f"--bind={folder}:{folder}:ro" for folder in folders)]
         if image["platform"] != platform_name():
             flags.append(f"--arch={image['platform'].partition('/')[2]}")
+        if _is_confined_root(Host()):
+            env.update(
+                {f"{self.engine.facts['prefix']}_{name}": value for name, value in (("NO_PRIVS", "1"), ("ADD_CAPS", BUILD_CAPABILITIES))}
+            )
         argv = self.engine.argv("build", "--force", *flags, *self.options["build_args"], str(target), source)
         building.require(_command.run(argv, self.options["timeout"], env, cwd=context), f"Building {image['name']}")
 

@@ -350,19 +350,25 @@ argument_specs:
     options: *options
   rollback:
     short_description: Return nodes and lock file to the previous digests
+    description: Asks no registry, and verifies afterwards.
     options: *options
   prune:
     short_description: Remove old images from nodes and registry
+    description: Keeps the current and the previous ones.
     options: *options
   uninstall:
     short_description: Remove what Torchyard made
+    description: Images in the registry and the hub go only when asked.
     options: *options
   bundle_export:
     short_description: Write a bundle for a site inside an air gap
+    description: Runs on the controller alone.
     options: *options
   bundle_import:
     short_description: Fill the registry from a bundle
+    description: Checks every byte of it first.
     options: *options
   python_env:
     short_description: Build, verify and publish a conda environment or a venv
+    description: Chooses the build for each node's hardware, and offers it as a module.
     options: *options

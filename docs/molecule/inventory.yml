@@ -1,0 +1,10 @@
+---
+# The CI machine itself is the registry and the only node. It needs systemd, sudo and a container engine, and no GPU.
+pytorch_nodes:
+  hosts:
+    localhost:
+      ansible_connection: local
+      ansible_python_interpreter: /usr/bin/python3
+  vars:
+    pytorch_state_dir: "{{ lookup('env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/state"
+    pytorch_report_dir: "{{ lookup('env', 'MOLECULE_PROJECT_DIRECTORY') }}/pytorch-report"

@@ -1,0 +1,50 @@
+"""What the benchmarks share. Each benchmark yields rows of (work, measured, target, met)."""
+
+import os
+import statistics
+import time
+from dataclasses import dataclass
+
+REPEATS = 3
+
+
+@dataclass
+class Timed:
+    seconds: float
+    tasks: dict  # a task's title -> its seconds
+    output: str
+    megabytes: float  # the peak of the largest process
+
+
+def play(site, playbook="pytorch", *arguments, **variables):
+    site.env["PYTHONUNBUFFERED"] = "1"
+    start = time.perf_counter()
+    process = site.start(playbook, *arguments, **variables)
+    lines = [(time.perf_counter(), line) for line in process.stdout]
+    _pid, status, usage = os.wait4(process.pid, 0)
+    seconds, output = time.perf_counter() - start, "".join(line for _time, line in lines)
+    if status:
+        raise RuntimeError(f"{playbook} failed:\n{output[-4000:]}")
+    titles = [(moment, line) for moment, line in lines if line.startswith(("TASK", "PLAY RECAP"))]
+    return Timed(
+        seconds, {title: end - moment for (moment, title), (end, _next) in zip(titles, titles[1:])}, output, usage.ru_maxrss / 1000
+    )
+
+
+def seconds(work):
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def alternate(ours, theirs, repeats=REPEATS):
+    """The median seconds of each. They take turns at going first."""
+    times = {ours: [], theirs: []}
+    for repeat in range(repeats):
+        for each in (theirs, ours) if repeat % 2 else (ours, theirs):
+            times[each].append(each())
+    return statistics.median(times[ours]), statistics.median(times[theirs])
+
+
+def ratio_row(work, ours, theirs, limit):
+    return work, f"{ours / theirs:.2f}x ({ours:.3g} against {theirs:.3g} s)", f"{limit}x", ours <= limit * theirs

@@ -1,0 +1,201 @@
+"""Environments, definitions, releases and the files that researchers get."""
+
+import contextlib
+import subprocess
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from lab import hardware
+
+from plugins.module_utils._host import Host
+from plugins.module_utils._hub import contents, definition, sif, site_image
+from plugins.module_utils._launcher import release as launcher
+from plugins.module_utils._problems import Failure
+from plugins.plugin_utils import _endpoints
+from plugins.plugin_utils._hub import environments, files, releases
+from plugins.plugin_utils._hub import site_image as wished
+from unit.builders import ENGINES, digest, facts, plan, settings
+
+
+def recipe(tree, **values):
+    node, chosen = facts(tree), settings(**values)
+    return environments.recipe(node, node["accelerator"]["vendor"], chosen.pick(*environments.SETTINGS), _endpoints.package_sources(chosen))
+
+
+@pytest.mark.parametrize(
+    ("model", "driver", "versions", "wheel"),
+    [
+        ("h100", "580.105.08", ">=11.8,<=13.2", "cu132"),
+        ("h100", "535.104.05", ">=11.8,<=12.9", "cu129"),
+        ("v100", "580.105.08", ">=11.8,<=12.9", "cu126"),
+        ("b200", "580.105.08", ">=12.8,<=13.2", "cu132"),
+    ],
+)
+def test_the_cuda_build_follows_the_compute_node(tree, model, driver, versions, wheel):
+    hardware.nvidia(tree, model=model, driver=driver)
+    conda = recipe(tree, env_packages=["torchvision"])
+    assert conda["specs"] == ["python", "pip", "pytorch=2.13.0=*cuda*", f"cuda-version{versions}", "torchvision"]
+    assert conda["cuda"] == versions.partition("<=")[2]
+    pip = recipe(tree, env_tool="pip", torch_index="https://index/{build}")
+    assert pip["attempts"][0] == [f"--extra-index-url=https://index/{wheel}", f"torch==2.13.0+{wheel}"]
+
+
+def test_other_hardware_and_an_override(tree):
+    assert (recipe(tree)["specs"][2], recipe(tree)["cuda"]) == ("pytorch=2.13.0=*cpu*", "")
+    assert recipe(tree, env_build="cu126")["specs"][3] == "cuda-version>=12.6,<=12.6"
+    assert len({recipe(tree, **values)["digest"] for values in ({}, {"conda_channels": ["/mirror"]}, {"env_python": "3.12"})}) == 3
+    hardware.amd(tree, device_id="75a0", target=90500)
+    assert [attempt[-1].partition("+")[2] for attempt in recipe(tree, env_tool="pip")["attempts"]] == ["rocm7.2", "rocm7.1", "rocm7.0", ""]
+    with pytest.raises(Failure, match="No conda build of PyTorch fits this node's AMD"):
+        recipe(tree)
+
+
+@pytest.mark.parametrize(
+    ("values", "words"),
+    [
+        ({"hub": "/a:b"}, "only letters"),
+        ({"env_python": 3.1}, "in quotes"),
+        ({"env_packages": ["--index-url=x"]}, "a package such as"),
+        ({"pip_index": "https://me:hunter2@index/simple"}, "must not hold credentials"),
+        ({"job": {"time": 43200}}, "in quotes"),
+        ({"job": {"partition": "a\nrm x"}}, "a name"),
+        ({"job": {"mem": "1G"}}, "unknown key 'mem'"),
+        ({"site_image": {"conda": ["pytorch>=2"]}}, "must name its version"),
+        ({"site_image": {"definition": "a.def", "pip": ["b"]}}, "either a definition or packages"),
+        ({"site_image": {"definition": "/absent.def"}}, "/absent.def: No such file"),
+    ],
+)
+def test_bad_settings_name_their_cause(values, words):
+    with pytest.raises(Failure) as caught:
+        settings(**values).check_all()
+    assert (words in str(caught.value), "hunter2" in str(caught.value)) == (True, False)
+
+
+TWO_STAGES = """# ours
+Bootstrap: localimage
+From: /hub/tools.sif
+Stage: first
+%files
+    "a b.txt" /x
+%post
+    cat <<END
+    From: nowhere
+    END
+
+bootstrap : docker  # the base
+Registry: nvcr.io
+From: nvidia/cuda:12.6.0-base
+%files from first
+    /x /x
+%files
+    # comment
+    src/*.py /opt
+"""
+
+
+def test_a_definition_is_started_from_our_registry():
+    assert definition.base_image(TWO_STAGES, "a.def") == "nvcr.io/nvidia/cuda:12.6.0-base"
+    assert definition.inputs(TWO_STAGES) == ["/hub/tools.sif", "a b.txt", "src/*.py"]
+    assert definition.rebased(TWO_STAGES, "r/a@1") == TWO_STAGES.replace("Registry: nvcr.io", "").replace(
+        "nvidia/cuda:12.6.0-base", "r/a@1"
+    )
+
+
+@given(st.lists(st.sampled_from(TWO_STAGES.split("\n")) | st.text(max_size=12), max_size=12).map("\n".join))
+def test_any_text_is_read_or_refused(text):
+    definition.inputs(text)
+    with contextlib.suppress(Failure):
+        if definition.base_image(text, "a.def") and "From" in text:
+            assert definition.base_image(definition.rebased(text, "r/a"), "a.def") in ("r/a", "")
+
+
+def test_a_recipe_changes_with_every_input_and_nothing_else(tmp_path):
+    path, seen = tmp_path / "a.def", []
+    text = f"Bootstrap: docker\nFrom: a/b\n%files\n near\n {tmp_path}/far /\n"
+
+    def fingerprint(base="1"):
+        site = wished.inputs(wished.glance(path), "", {})
+        return site_image.recipe({"reference": "r", "digest": base, "site": site})
+
+    path.write_text(text)
+    with pytest.raises(Failure, match="line 4: near is not in the definition's folder"):
+        fingerprint()
+    (tmp_path / "near").write_text("")
+    for name, content in (("far", "1"), ("far", "22"), ("near", "3"), ("a.def", text + "%post\n")):
+        (tmp_path / name).write_text(content)
+        seen.append(fingerprint())
+    assert len({*seen, fingerprint("2")}) == 5
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode("utf-16"))
+    assert fingerprint() == seen[-1]
+
+
+def test_a_files_name_shows_its_versions():
+    image = {"name": "nvcr.io/nvidia/pytorch:23.12-py3", "site": None, "platform": "linux/amd64"}
+    found = {"torch": "2.2.0a0+81ea7a4", "python": "3.10.12", "env": {"CUDA_VERSION": "12.3"}}
+    assert sif.file_name(image, "sha256:" + "a" * 64, found) == "nvidia-pytorch_23.12-py3_torch2.2.0_py3.10_cuda12.3_amd64_aaaaaaaaaaaa.sif"
+
+
+def offer(torch, vendor="cpu", spec=None):
+    image = {"name": "a/b", "digest": digest(torch + vendor), "torch": torch, "platform": "linux/amd64", "env": {}}
+    return {
+        "image": {**image, "local_reference": f"/hub/images/{vendor}{torch}_{'0' * 12}.sif"},
+        "vendor": vendor,
+        "engine": {**ENGINES["apptainer"], "path": "apptainer"},
+        "binds": [],
+        "spec": spec or {"shm_size": "8g", "engine_args": []},
+    }
+
+
+def test_a_release_starts_when_a_host_moves_and_the_old_ones_stay():
+    made, latest = {}, None
+    for offers, name in [
+        ({"a": offer("2.1"), "b": offer("2.1")}, "2.1-apptainer-1"),
+        ({"gpu": offer("2.0", "nvidia")}, "2.1-apptainer-1"),  # a new node
+        ({"a": offer("2.2")}, "2.2-apptainer-2"),  # under --limit
+        ({"a": offer("2.2"), "b": offer("2.2")}, "2.2-apptainer-2"),
+        ({"a": offer("2.1")}, "2.1-apptainer-3"),  # a rollback
+    ]:
+        latest = made[name] = releases.updated(latest, offers)
+        assert (latest["name"], releases.updated(latest, offers)) == (name, latest)
+    versions = [[each["builds"][each["hosts"][host]["build"]]["torch"] for host in ("a", "b", "gpu")] for each in made.values()]
+    assert versions == [["2.1", "2.1", "2.0"], ["2.2", "2.2", "2.0"], ["2.1", "2.2", "2.0"]]
+
+
+def publish(folder, offers, **values):
+    hub = {**contents.read(False, str(folder)), "privileged": False}
+    release = releases.updated(releases.newest(hub["releases"]).get("apptainer"), offers)
+    wanted = files.publication(hub, release, offers, settings(**values).pick("module_default", "schedulers", "job"))
+    return contents.write(False, str(folder), wanted, [])["changed"], folder / "releases" / release["name"]
+
+
+def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_path, monkeypatch, capsys):
+    hardware.nvidia(tree)
+    offers = {"cpu1": offer("2.1"), "gpu1": offer("2.0", "nvidia", plan(facts(tree, "apptainer"))["spec"])}
+    (changed, folder), (again, _folder) = (publish(tmp_path / "hub", offers) for _run in range(2))
+    assert (changed, again) == (True, False)
+    monkeypatch.setattr(launcher, "platform_name", lambda: "linux/amd64")
+    for name, root, torch, warned in (
+        ("cpu1", tmp_path, "2.1", 0),
+        ("gpu1", tree.root, "2.0", 0),
+        ("login", tmp_path, "2.1", 0),
+        ("new", tree.root, "2.0", 1),
+    ):
+        monkeypatch.setattr(launcher, "short_name", lambda name=name: name)
+        monkeypatch.setattr(launcher, "Host", lambda root=root: Host(str(root)))
+        assert (launcher.deployment(folder)["image"]["torch"], capsys.readouterr().err.count("has not been verified")) == (torch, warned)
+
+
+def test_job_scripts_and_the_page_have_the_sites_own_values(tmp_path):
+    job = {"partition": "gpu-v100", "gres": "gpu:v100", "memory": "8G", "time": "12:00:00", "queue": "gpu.q"}
+    publish(tmp_path, {"gpu1": offer("2.0", "nvidia")}, job=job, schedulers=["slurm", "gridengine"])
+    assert {"#SBATCH --partition=gpu-v100", "#SBATCH --gres=gpu:v100:1", "#SBATCH --mem=8G", "#SBATCH --time=12:00:00"} <= set(
+        (tmp_path / "jobs/multinode.slurm").read_text().splitlines()
+    )
+    assert "#$ -q gpu.q\n#$ -l gpu=1\n#$ -l rmem=8G\n" in (tmp_path / "jobs/train.sge").read_text()
+    for script in tmp_path.glob("jobs/*.s*"):
+        subprocess.run(["/bin/bash", "-n", script], check=True)
+    page = (tmp_path / "README.md").read_text()
+    assert all(
+        words in page for words in (f"module use {tmp_path}/modulefiles", "srun --partition=gpu-v100 --gres=gpu:v100:1", "`nvidia-smi`")
+    )

@@ -1,0 +1,43 @@
+import os
+import secrets
+import time
+
+import pytest
+
+from plugins.module_utils import _background
+from plugins.module_utils._problems import Failure
+from plugins.plugin_utils import _advice
+
+
+def test_work_is_started_once_and_tells_its_progress(tmp_path):
+    def work():
+        with open(tmp_path / "starts", "a") as stream:
+            stream.write("x")
+        _background.doing(lambda: "half way")
+        while not (tmp_path / "go").exists():
+            time.sleep(0.02)
+        return {"changed": True}
+
+    token = secrets.token_hex(8)
+    answers = (_background.attend(token, 0.1, work) for _attempt in range(300))
+    try:
+        assert {"progress": "half way"} in answers
+    finally:
+        (tmp_path / "go").touch()
+    assert (_background.attend(token, 30, work), (tmp_path / "starts").read_text()) == ({"changed": True}, "x")
+
+
+def test_work_that_dies_or_breaks_is_reported():
+    assert "ZeroDivisionError" in _background.attend(secrets.token_hex(8), 30, lambda: 1 / 0)["problem"]["message"]
+    with pytest.raises(Failure, match="was killed"):
+        _background.attend(secrets.token_hex(8), 30, lambda: os._exit(9))
+
+
+@pytest.mark.parametrize(
+    ("count", "forks", "pipelining", "present", "expected"),
+    [(100, 5, False, [], ["20 turns", "Pipelining is off", "pigz"]), (100, 50, True, ["r"], []), (4, 1, False, ["r"], [])],
+)
+def test_what_slows_a_large_run_is_named(count, forks, pipelining, present, expected):
+    node = {"name": "n", "ready": True, "pipelining": pipelining, "plan": {"image": {"local_reference": "r"}}}
+    warnings = _advice.speed_warnings([{**node, "facts": {"present": present, "lacks_pigz": True}}] * count, forks)
+    assert [words in warning for words, warning in zip(expected, warnings, strict=True)] == [True] * len(expected)
