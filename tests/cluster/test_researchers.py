@@ -8,6 +8,7 @@ from lab import cluster, daemon, hardware, hpc, repositories
 from lab.hpc import HUB, as_researcher, use
 
 SCRIPT = "import os, torch; print(os.getuid() > 0, torch.ones(3).sum().item(), torch.__file__)"
+REBOOT = "rm -r /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run"  # of a diskless node
 NUMPY = "pytorch-run python -c 'import numpy; print(numpy.__version__, numpy.__file__)'"
 
 
@@ -29,7 +30,8 @@ def test_a_module_runs_pytorch_from_a_sif(centre):
     assert centre.play("apptainer", pytorch_verify_level="none").changed == 0
 
     shadow = ".local/lib/python3.11/site-packages/torch"
-    centre.nodes[1].sh("rm -r /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run")  # a diskless node, rebooted
+    centre.nodes[1].sh(REBOOT)
+    assert centre.play("verify", "--limit=c2").statuses["c2"] == "pass"
     use(centre.login, f"echo {shlex.quote(SCRIPT)} >script.py; mkdir -p {shadow}; echo 1/0 >{shadow}/__init__.py")
     for machine in (centre.login, *centre.nodes):
         assert use(machine, "PYTHONPATH=~/.local/lib/python3.11/site-packages pytorch-run python script.py").startswith(
@@ -149,8 +151,9 @@ def test_a_definition_builds_once_and_older_versions_stay_loadable(centre):
     (centre.folder / "site.def").write_text("Bootstrap: docker\nFrom: lab/base:1\n%post\n no-such-program\n")
     assert "no-such-program: not found" in centre.play("apptainer", fails=True).text
     assert use(centre.nodes[0], "pytorch-run cat /built") == "two"
+    centre.nodes[1].sh(REBOOT)
     centre.play("rollback")
-    assert use(centre.nodes[0], "pytorch-run cat /built") == "one"
+    assert [use(node, "pytorch-run cat /built") for node in centre.nodes] == ["one", "one"]
 
 
 def test_prune_removes_retired_versions_and_uninstall_the_rest(centre):

@@ -1,6 +1,7 @@
 """Environments, definitions, releases and the files that researchers get."""
 
 import contextlib
+import socket
 import subprocess
 
 import pytest
@@ -181,7 +182,7 @@ def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_pat
         ("login", tmp_path, "2.1", 0),
         ("new", tree.root, "2.0", 1),
     ):
-        monkeypatch.setattr(launcher, "short_name", lambda name=name: name)
+        monkeypatch.setattr(socket, "gethostname", lambda name=name: f"{name}.cluster")
         monkeypatch.setattr(launcher, "Host", lambda root=root: Host(str(root)))
         assert (launcher.deployment(folder)["image"]["torch"], capsys.readouterr().err.count("has not been verified")) == (torch, warned)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from .. import _command, _files
 from .._node.survey import launcher_python
 from .._records import Record
-from . import layout
+from . import layout, lookup
 from .environment import RECORD
 
 SCHEDULERS = {"slurm": "sbatch", "gridengine": "qconf"}  # Slurm can have a qsub too.
@@ -19,7 +19,7 @@ def read(check: bool, hub: str) -> Record:
     root = layout.root(hub)
     return {
         "root": str(root),
-        "releases": [layout.read(path) for path in sorted(root.glob("releases/*/release.json"))],
+        "releases": lookup.releases(root),
         "paths": [
             str(path.relative_to(root))
             for pattern in ("images/*.sif", "envs/*", "launcher/*", "modulefiles/*/*", "jobs/*")

@@ -8,7 +8,7 @@ from pathlib import Path
 from .._accelerators import detect
 from .._engines.known import engine_of
 from .._host import Host, platform_name, short_name
-from .._hub import layout
+from .._hub import layout, lookup
 from .._problems import Failure, errors
 from .._records import Record
 from .._vendors.known import VENDORS
@@ -38,7 +38,4 @@ def deployment(folder: Path) -> Record:
     release = layout.read(folder / "release.json")
     if not release:
         raise Failure("not_deployed", f"The release {folder.name} has been removed", "Load another version of the module.")
-    node, given = layout.read(layout.node_file(folder.parents[1], release["kind"], short_name())), release["hosts"].get(short_name())
-    if node and given and given["vendor"] == node["vendor"]:
-        return {**node, "image": release["builds"][given["build"]]}
-    return _unverified(release)
+    return lookup.deployment(folder.parents[1], release) or _unverified(release)

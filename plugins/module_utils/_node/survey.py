@@ -6,11 +6,13 @@ import os
 import platform
 import re
 import sys
+from pathlib import Path
 
 from .. import _command, _disk, _files, _packages
 from .._accelerators import detect
 from .._engines.known import AUTO, find_engine
 from .._host import Host, platform_name, short_name
+from .._hub import lookup
 from .._problems import Failure
 from .._records import Record
 from .._vendors.known import VENDORS
@@ -64,6 +66,9 @@ def survey(
         facts["engine"] = found.facts
         facts["store"] = {**_disk.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
         recorded = {image["local_reference"] for image in state["images"].values() if image["engine"]["name"] == found.name}
+        if found.name == "apptainer" and not state["active"]:
+            state.update(lookup.recall(Path(found.facts["store"]), found.name))
+            recorded.update(image["local_reference"] for image in node_state.held_images(state))
         facts["present"] = [each for each in sorted(recorded) if found.image_id(each)]
         active = state["active"] and state["active"]["image"]
         facts["named"] = bool(active) and active["local_reference"] in facts["present"] and is_named(found, active)
