@@ -86,7 +86,10 @@ def read(folder: Path) -> Record:
     for key in ("cluster_os_type", "cluster_os_version"):
         if not isinstance(software.get(key), str) or not software[key]:
             raise _bad(path, key, f"{key} must be given, in quotes")
-    images = _images(folder / "config" / software["cluster_os_type"] / software["cluster_os_version"] / "pytorch.json")
+    listing = folder / "config" / software["cluster_os_type"].lower() / software["cluster_os_version"] / "pytorch.json"
+    if not listing.exists():
+        raise _bad(path, "cluster_os_type", f"this OS and version call for {listing}, which does not exist")
+    images = _images(listing)
     vendors = [str(entry.get("name")).removeprefix("pytorch_") for entry in _entries(path, software, "pytorch")]
     for vendor in vendors:
         if vendor not in images:

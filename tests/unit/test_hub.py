@@ -47,7 +47,14 @@ def test_other_hardware_and_an_override(tree):
     assert recipe(tree, env_build="cu126")["specs"][3] == "cuda-version>=12.6,<=12.6"
     assert len({recipe(tree, **values)["digest"] for values in ({}, {"conda_channels": ["/mirror"]}, {"env_python": "3.12"})}) == 3
     hardware.amd(tree, device_id="75a0", target=90500)
-    assert [attempt[-1].partition("+")[2] for attempt in recipe(tree, env_tool="pip")["attempts"]] == ["rocm7.2", "rocm7.1", "rocm7.0", ""]
+    assert [attempt[-1].partition("+")[2] for attempt in recipe(tree, env_tool="pip", wheel_dir="/w")["attempts"]] == [
+        "rocm7.2",
+        "rocm7.1",
+        "rocm7.0",
+        "",
+    ]
+    with pytest.raises(Failure, match="PyPI has no ROCm build"):
+        recipe(tree, env_tool="pip")
     with pytest.raises(Failure, match="No conda build of PyTorch fits this node's AMD"):
         recipe(tree)
 

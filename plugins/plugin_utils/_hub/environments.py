@@ -45,6 +45,8 @@ def recipe(facts: Record, vendor: str, wishes: Record, sources: Record) -> Recor
         remedy = "Set pytorch_env_tool=pip, or use apptainer.yml." if tool == "conda" and vendor != "gaudi" else "Use apptainer.yml."
         raise Failure("no_image", f"No {tool} build of PyTorch fits this node's {VENDORS[vendor].title} hardware and driver", remedy)
     made_for = "nvidia" if builds[0].startswith("cu") else "amd" if builds[0].startswith("rocm") else "cpu"
+    if made_for == "amd" and not (wishes["torch_index"] or sources["pip"]):
+        raise Failure("no_image", "PyPI has no ROCm build of PyTorch", "Set pytorch_torch_index, or put its wheels in pytorch_wheel_dir.")
     wanted = {"tool": tool, "vendor": made_for, "platform": facts["platform"], **(_conda if tool == "conda" else _pip)(wishes, builds)}
     digest = fingerprint(json.dumps([wanted, sources["channels" if tool == "conda" else "pip"]], sort_keys=True))
     kind = {"nvidia": "cuda", "amd": "rocm", "cpu": "cpu"}[made_for]

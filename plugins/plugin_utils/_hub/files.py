@@ -11,9 +11,10 @@ import jinja2
 from ...module_utils._hub import layout
 from ...module_utils._records import Record
 from .. import _payload
+from .._settings import ROOT
 from . import releases
 
-TEMPLATES = Path(__file__).parent / "templates"
+TEMPLATES = ROOT / "roles/pytorch/templates"
 SCRIPTS = {"slurm": ["check.slurm", "train.slurm", "multinode.slurm"], "gridengine": ["check.sge", "train.sge"]}
 EXAMPLE = "train_example.py"
 # What uninstall.yml removes, even if it leaves the builds.
