@@ -141,3 +141,15 @@ def test_a_site_registry_with_a_login_is_converted_from(centre):
     run = centre.play("apptainer", pytorch_registry={"address": f"http://{registry.address}:5000", "username": "me", "password": "hunter2"})
     assert run.nodes["c1"]["image"]["local_reference"].startswith(f"{HUB}/images/lab-private_1_")
     assert centre.login.run(f"grep -rlE 'hunter2|bWU6aHVudGVyMg' {HUB} /var/tmp").rc == 1
+
+
+def test_an_ordinary_user_builds_where_root_is_squashed(centre):
+    cluster.publish_tiny("lab/squashed:1")
+    (centre.folder / "squashed.def").write_text("Bootstrap: docker\nFrom: lab/squashed:1\n%post\n touch /built\n")
+    (centre.folder / "host_vars").mkdir()
+    (centre.folder / "host_vars/front.yml").write_text("ansible_become_user: deploy")
+    # Without a range of ids, Apptainer maps the user to root for %post.
+    centre.login.sh(f"install -d -o deploy {HUB}; sed -i /^deploy:/d /etc/subuid /etc/subgid")
+    centre.play("apptainer", pytorch_site_image={"definition": "squashed.def"}, pytorch_verify_level="none")
+    shutil.rmtree(centre.folder / "host_vars")
+    assert centre.login.sh(f"stat -c '%U %a' {HUB}/images/*.sif; find {HUB} ! -user deploy") == "deploy 644\n"

@@ -45,6 +45,9 @@ def scratch(tmp: str) -> tempfile.TemporaryDirectory[str]:
 
 def require(outcome: _command.Outcome, doing: str) -> None:
     """A solver's reason takes more lines than other tools' last words."""
+    if outcome.rc and "Requesting capability set" in outcome.stderr:
+        remedy = "Choose a pytorch_builder that is not a container, or build as an ordinary user with ansible_become_user."
+        raise Failure("build_failed", f"{doing}: Apptainer needs every capability of root for this, and root lacks some here", remedy)
     if outcome.rc and not re.search("no space left|quota exceeded", outcome.output, re.IGNORECASE):
         reason = re.search(
             r"(Could not solve|LibMambaUnsat|PackagesNotFound|ERROR: (Cannot install|Could not find)).*", outcome.output, re.S

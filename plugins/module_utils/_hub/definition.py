@@ -35,6 +35,12 @@ def base_image(text: str, path: str) -> str | None:
     return name if header["bootstrap"].lower() == "docker" and "{{" not in name else None
 
 
+def local_base(text: str) -> str | None:
+    """The file or folder that the last stage starts from, if it does."""
+    header = _stages(text)[-1]
+    return header["from"][1] if header["bootstrap"][1].lower() == "localimage" and "from" in header else None
+
+
 def rebased(text: str, reference: str) -> str:
     lines, header = text.split("\n"), _stages(text)[-1]
     for key in header.keys() & {"registry", "namespace", "from"}:

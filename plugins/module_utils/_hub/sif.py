@@ -15,7 +15,7 @@ from .._problems import Failure
 from .._records import Record, dotted, version_of
 from .._reference import parse_address, parse_reference
 from .._vendors.base import new_spec
-from . import building, layout, site_image
+from . import building, definition, layout, site_image
 
 # In units of the compressed layers. The temporary folder holds those, the unpacked image and its squashfs at once.
 SIF_RATIO, TMP_RATIO = 1.1, 4.6
@@ -69,9 +69,17 @@ class Converter:
             _files.write(scratch / "trust/ca.crt", self.registry["ca"])
             env["SSL_CERT_DIR"] = str(scratch / "trust")
         if self.registry["auth"]:
-            _transfer.write_auth_file(scratch / "login", address.host, self.registry["auth"])
-            env["DOCKER_CONFIG"] = str(scratch / "login")
+            _transfer.write_auth_file(scratch / "login", address.host, self.registry["auth"]).rename(scratch / "login/docker-config.json")
+            env[f"{prefix}_CONFIGDIR"] = str(scratch / "login")
         return ["--no-https"] * address.plain_http, env
+
+    def _unpack(self, image: Path, folder: Path) -> str:
+        """Apptainer would do this in a container of its own, for which it cannot be told to ask for fewer capabilities."""
+        listing = _command.run(self.engine.argv("sif", "list", str(image)), 60, self._path).require(f"Reading {image}", "build_failed")
+        start = re.search(r"\|\s*([0-9]+)-[0-9]+\s*\|FS \(Squashfs", listing)
+        argv = ["unsquashfs", "-no-progress", "-offset", start[1] if start else "0", "-dest", str(folder), str(image)]
+        building.require(_command.run(argv, self.options["timeout"], self._path), f"Unpacking {image}")
+        return str(folder)
 
     def _build(self, image: Record, target: Path, scratch: Path) -> None:
         flags, env = self._access(scratch, bool(image["reference"]))
@@ -79,6 +87,8 @@ class Converter:
         context.mkdir()
         if image["site"]:
             text, folders = site_image.write(context, image, self.sources, self.scripts)
+            if _is_confined_root(Host()) and (base := definition.local_base(text)) and (context / base).is_file():
+                text = definition.rebased(text, self._unpack(context / base, scratch / "base"))
             _files.write(scratch / "site.def", text)
             source, flags = str(scratch / "site.def"), [*flags, *(f"--bind={folder}:{folder}:ro" for folder in folders)]
         if image["platform"] != platform_name():

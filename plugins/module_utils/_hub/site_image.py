@@ -17,6 +17,14 @@ from . import building, definition
 
 INSIDE = "/.torchyard-build"
 NEW_PREFIX = "/opt/site"
+# The builder's files that the installers get for the time of the build: name -> (where they may be, the variables that name them).
+BORROWED = {
+    "ca.pem": (
+        ("/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt"),
+        ("MAMBA_SSL_VERIFY", "CONDA_SSL_VERIFY", "PIP_CERT"),
+    ),
+    "netrc": (("~/.netrc",), ("NETRC",)),
+}
 
 
 def _stamps(pattern: str) -> list[tuple[str, int, int]]:
@@ -33,13 +41,23 @@ def recipe(image: Record) -> str:
     return f"sha256:{_files.fingerprint(json.dumps([image['reference'] and image['digest'], site, on_host], sort_keys=True))}"
 
 
-def _post(site: Record, sources: Record) -> tuple[str, str]:
+def _borrow(work: Path) -> dict[str, str]:
+    """A base image may have no CAs at all, and knows nothing of the site's."""
+    env = {}
+    for name, (places, variables) in BORROWED.items():
+        if found := next(filter(os.path.exists, map(os.path.expanduser, places)), None):
+            shutil.copy(found, work / name)
+            env.update(dict.fromkeys(variables, f"{INSIDE}/{name}"))
+    return env
+
+
+def _post(site: Record, sources: Record, env: dict[str, str]) -> tuple[str, str]:
     """The script that installs the packages, and the lines of %environment."""
 
     def install(tool: str, arguments: list[str]) -> str:
         return shlex.join(["python3", "install.py", json.dumps({"tool": tool, "arguments": arguments})])
 
-    env = {**sources["pip"], "CONDA_OVERRIDE_CUDA": site["cuda"], "MAMBA_ROOT_PREFIX": INSIDE, "CONDA_PKGS_DIRS": f"{INSIDE}/pkgs"}
+    env = {**env, **sources["pip"], "CONDA_OVERRIDE_CUDA": site["cuda"], "MAMBA_ROOT_PREFIX": INSIDE, "CONDA_PKGS_DIRS": f"{INSIDE}/pkgs"}
     lines, environment = ["set -e", f"cd {INSIDE}", *(f"export {name}={shlex.quote(value)}" for name, value in env.items())], ""
     if site["conda"]:
         search = " || ".join(f"command -v {name}" for name in (f"{INSIDE}/micromamba", *building.SOLVERS))
@@ -66,7 +84,8 @@ def write(folder: Path, image: Record, sources: Record, scripts: dict[str, str])
             (folder / name).write_bytes(base64.b64decode(data))
             (folder / name).chmod(mode)
         return definition.rebased(site["text"], image["reference"]) if image["reference"] else site["text"], []
-    post, environment = _post(site, sources)
+    _files.make_folder(folder / "work")
+    post, environment = _post(site, sources, _borrow(folder / "work"))
     for name, text in {**scripts, "post.sh": post}.items():
         _files.write(folder / "work" / name, text)
     solver = site["conda"] and building.find_solver(sources["conda_program"])

@@ -18,7 +18,7 @@ TEMPLATES = ROOT / "roles/pytorch/templates"
 SCRIPTS = {"slurm": ["check.slurm", "train.slurm", "multinode.slurm"], "gridengine": ["check.sge", "train.sge"]}
 EXAMPLE = "train_example.py"
 # What uninstall.yml removes, even if it leaves the builds.
-PUBLISHED = ["modulefiles/pytorch", "releases", "nodes", "launcher", "README.md", layout.PROFILE]
+PUBLISHED = ["modulefiles/pytorch", "releases", "nodes", "launcher", "README.md"]
 PUBLISHED += [f"jobs/{name}" for name in (EXAMPLE, *SCRIPTS["slurm"], *SCRIPTS["gridengine"])]
 
 

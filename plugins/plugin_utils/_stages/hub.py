@@ -44,16 +44,16 @@ def publish(context: Context) -> Record:
     except Failure as failure:
         return _fail(context, failure)
     closing = f"Module pytorch/{release['name']} is in {hub['root']}/modulefiles. Researchers' page: {hub['root']}/README.md"
-    context.share(hub={"root": hub["root"], "privileged": hub["privileged"]}, closing=[closing])
+    context.share(hub=hub["root"], closing=[closing])
     return {"changed": changed, "module": f"pytorch/{release['name']}"}
 
 
 @node_stage
 def announce(context: Context, node: Record) -> Record:
     hub = context.shared().get("hub")
-    if not hub or not hub["privileged"] or not engine_of(node["facts"]["engine"]).uses_hub:
+    if not hub or context.settings["hub"].startswith("~") or not engine_of(node["facts"]["engine"]).uses_hub:
         return skipped("There is nothing to announce, or no root to do it with.")
-    text = files.profile(hub["root"])
+    text = files.profile(hub)
     return {"changed": not holds(node, {layout.PROFILE: text}) and context.execute("_profile", text=text)["changed"]}
 
 
@@ -63,7 +63,7 @@ def clean_hub(context: Context, everything: bool = False) -> Record:
         hub = context.execute("_hub_info", hub=place)
         if everything:
             require_all_gone(context, "hub")
-            doomed = files.PUBLISHED + [*releases.builds_in(hub), ".cache"] * with_data
+            doomed = files.PUBLISHED + [layout.PROFILE] * hub["privileged"] + [*releases.builds_in(hub), ".cache"] * with_data
         else:
             states = [node["facts"]["state"] for node in context.nodes() if node["facts"]]
             doomed = [*releases.unused(hub, {image["local_reference"] for state in states for image in held_images(state)}), ".cache"]
