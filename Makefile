@@ -3,7 +3,7 @@ TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
 
-.PHONY: demo test test-slow lint sanity publishing unit molecule cluster bench docs lab-up lab-down
+.PHONY: demo test test-slow lint sanity publishing unit molecule cluster bench docs lab-prepare lab-up lab-down
 .NOTPARALLEL:
 
 demo: lab-up
@@ -12,7 +12,7 @@ demo: lab-up
 
 test: lint sanity publishing unit molecule cluster lab-down
 
-test-slow: lab-up
+test-slow: lab-prepare lab-up
 	$(TOOL) python -m lab prepare-large
 	$(IN_LAB) pytest -v --durations=10 -m slow tests/cluster
 	$(TOOL) python -m lab down
@@ -32,18 +32,20 @@ publishing:
 unit:
 	$(TOOL) pytest -q tests/unit
 
-molecule:
-	$(TOOL) python -m lab prepare
+molecule: lab-prepare
 	$(IN_LAB) molecule test --all
 
-cluster: lab-up
+cluster: lab-prepare lab-up
 	$(IN_LAB) pytest -v --durations=10 -m "not slow" tests/cluster
 
-bench: lab-up
+bench: lab-prepare lab-up
 	$(IN_LAB) python -m bench
 
 docs:
 	$(TOOL) python -m checks.docs
+
+lab-prepare:
+	$(TOOL) python -m lab prepare
 
 lab-up:
 	$(TOOL) python -m lab up $(NODES)

@@ -17,7 +17,6 @@ class Timed:
 
 
 def play(site, playbook="pytorch", *arguments, **variables):
-    site.env["PYTHONUNBUFFERED"] = "1"
     start = time.perf_counter()
     process = site.start(playbook, *arguments, **variables)
     lines = [(time.perf_counter(), line) for line in process.stdout]

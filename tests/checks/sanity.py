@@ -29,7 +29,7 @@ def main(*chosen):
     cache.mkdir(parents=True, exist_ok=True)
     version = source.partition("pip='")[2].partition("'")[0]
     (cache / f"get_pip_{version.replace('.', '_')}.py").write_text(BOOTSTRAP)
-    oldest = tools.conda_env("python-3.9", ["python=3.9"])
+    oldest = tools.oldest_python()
     env = {
         **os.environ,
         "HOME": str(home),

@@ -3,7 +3,7 @@
 import shlex
 
 import pytest
-from lab import machines, tools
+from lab import machines, repositories, tools
 from lab.site import Site, reset
 
 FOLDER = '/home/deploy/it\'s a "big" $run, no'
@@ -76,6 +76,15 @@ def test_a_terminal_only_when_there_is_one(node):
     ask = "pytorch-run python -c 'import os; print(\"tty\", os.isatty(1))'"
     assert "tty False" in here(node, ask).text
     assert "tty True" in here(node, f"sleep 4 | {ON_A_TERMINAL} {ask}").text
+
+
+def test_extra_packages_belong_to_whoever_called_sudo(deployed):
+    node = machines.Machine("node1")
+    wheel = next(repositories.small_wheels().glob("tabulate-*"))
+    node.copy_in(wheel, f"/srv/wheels/{wheel.name}")
+    node.sh("cd /tmp; sudo PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheels pytorch-run --install tabulate", user="deploy")
+    assert "/home/deploy/.local/share/torchyard/" in node.sh("cd /tmp; sudo pytorch-run python -c 'import tabulate; print(tabulate)'", user="deploy")
+    assert node.sh("find ~deploy/.local ! -user deploy") == ""
 
 
 def test_it_grants_no_privilege(node):

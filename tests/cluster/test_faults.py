@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import os
+import re
 import signal
 import threading
 from pathlib import Path
@@ -41,6 +42,11 @@ def converges(site, **variables):
     return active(site.nodes[0]) == site.new
 
 
+def prints(process, pattern):
+    """Reads on until the run prints this, or ends."""
+    return any(re.search(pattern, line) for line in process.stdout)
+
+
 def test_upstream_answers_401_429_and_503(site, upstream):
     upstream.login = "me:right"
     assert site.play(fails=True).codes("node1") == ["registry_denied"]
@@ -57,8 +63,9 @@ def test_upstream_answers_401_429_and_503(site, upstream):
 
 def test_the_registry_dies_in_mid_copy_and_in_mid_pull(site, upstream):
     upstream.resume.clear()
-    process = site.start("pytorch")
+    process = site.start("pytorch", pytorch_progress_interval=1)
     assert upstream.stalled.wait(60)
+    assert prints(process, r"Mirroring docker.io/lab/faults:1 \(1 of 1\): [\d.]+ MB of [\d.]+ MB")
     site.head.sh("systemctl kill --signal=KILL torchyard-registry-push; systemctl stop torchyard-registry-push")
     upstream.resume.set()
     assert site.finish(process, fails=True).codes("node1") == ["registry_unreachable"]
@@ -70,7 +77,8 @@ def test_the_registry_dies_in_mid_copy_and_in_mid_pull(site, upstream):
     node = site.nodes[0]
     node.sh(f"iptables -A {rule}")
     try:
-        process = site.start("pytorch")
+        process = site.start("pytorch", pytorch_progress_interval=1)
+        assert prints(process, r"0 of 1 nodes done. node1: Pulling docker.io/lab/faults:1 .* written")
         daemon.wait_for("the pull", lambda: node.run("find /var/lib/containerd/*content*/ingest -name data -size +500k | grep .").rc == 0)
         site.head.sh("systemctl kill --signal=KILL torchyard-registry; systemctl stop torchyard-registry")
     finally:

@@ -173,3 +173,12 @@ def test_without_a_package_the_registry_runs_from_its_image(site):
     daemon.wait_for("the registry", lambda: site.head.run("curl -skf https://127.0.0.1:6001/v2/ && ss -ltn | grep 5002").rc == 0)
     site.upstream.container.stop()
     assert site.play().changed == 0
+
+
+def test_a_missing_pigz_is_mentioned_and_installed_when_asked(site):
+    site.nodes = [node := site.boot("no-pigz")]
+    node.sh("dpkg --remove pigz")
+    site.use_tiny("lab/pigz:1")
+    assert "pigz, which is missing on no-pigz" in site.play().text
+    assert site.play(pytorch_install_pigz=True).changed == 1
+    node.sh("command -v unpigz")

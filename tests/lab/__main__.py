@@ -14,7 +14,7 @@ def main(action="", *arguments):
         cluster.build()
         daemon.enter([sys.executable, "-m", "lab", "up", *arguments])
     elif action == "prepare":
-        cluster.build()
+        cluster.build_for_tests()
     elif action == "prepare-large":
         cluster.build_large()
     elif action == "simulate":

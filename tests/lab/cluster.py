@@ -21,9 +21,20 @@ STOCK = {
 
 
 def build():
-    """Build what needs the outside network. All of it is cached."""
+    """Build what the lab needs from the outside network. All of it is cached."""
     for version in tools.NERDCTL_MODULES:
         tools.nerdctl(version)
+    tools.oldest_python()
+    machines.credentials()
+    images.base_layer()
+    images.torch_layer()
+    daemon.start()
+    machines.image()
+
+
+def build_for_tests():
+    build()
+    images.torch_layer("1.13")
     tools.oldest_ansible()
     tools.newest_ansible()
     tools.old_skopeo()
@@ -31,12 +42,6 @@ def build():
         tools.from_conda(package)
     repositories.conda_channel()
     repositories.small_wheels()
-    machines.credentials()
-    images.base_layer()
-    for version in images.TORCH:
-        images.torch_layer(version)
-    daemon.start()
-    machines.image()
 
 
 def build_large():
@@ -60,13 +65,19 @@ def publish_tiny(name, files=None, **image):
     return publish(name, [images.base_layer(), images.files_layer({"etc/image": name, **(files or {})})], **image)
 
 
+def _host(machine):
+    """Some machines of every role run the modules on the oldest Python."""
+    oldest = {"ansible_python_interpreter": f"{machines.OLDEST_PYTHON}/bin/python3"} if machine.name in ("head", "node2", "front", "c2") else {}
+    return {"ansible_host": machine.address, **oldest}
+
+
 def write_inventory(path, nodes, head=None, variables=None, others=None):
     """nodes and head are Machines. others is more groups of them."""
     upstream = {"address": UPSTREAM, "ca_file": str(machines.credentials() / "trust/ca.crt")}
     groups = {"kube_node": nodes, "pytorch_registry_server": [head] if head else [], **(others or {})}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump({"all": {
-        "children": {group: {"hosts": {m.name: {"ansible_host": m.address} for m in members}} for group, members in groups.items()},
+        "children": {group: {"hosts": {m.name: _host(m) for m in members}} for group, members in groups.items()},
         "vars": {
             "ansible_user": "root",
             "ansible_python_interpreter": "/usr/bin/python3",

@@ -13,6 +13,7 @@ from . import daemon, node_image, tools
 from .cache import cached, sh
 
 NETWORK, GATEWAY = "lab", "10.213.0.1"
+OLDEST_PYTHON = "/opt/python-3.9"
 REGISTRY_ADDRESSES = {"upstream": "10.213.0.2", "site": "10.213.0.3"}
 
 
@@ -98,6 +99,7 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd
     """
     remove(name)
     binds = [f"{path}:{path}:ro" for path in shares] + [f"{ours}:{path}" for path, ours in (disks or {}).items()]
+    binds.append(f"{tools.oldest_python()}:{OLDEST_PYTHON}:ro")
     if engine == "nerdctl":
         binds.append(f"{tools.nerdctl(nerdctl)}:/usr/local/bin/nerdctl:ro")
     api = daemon.client().api

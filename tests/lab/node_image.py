@@ -36,6 +36,7 @@ done
 mkdir -p /srv/debs /etc/containers
 cd /srv/debs
 mv /var/cache/apt/archives/*.deb .
+apt-get download pigz
 apt-ftparchive packages . >Packages
 dpkg-deb --extract docker-registry_*.deb /opt/distribution
 rm -f /etc/apt/sources.list.d/*

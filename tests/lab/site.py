@@ -83,7 +83,7 @@ class Site:
         self.lock = folder / ".torchyard/lock.json"
         self.report = folder / "pytorch-report"
         self.ansible = "ansible-playbook"
-        self.env = {"ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg")}
+        self.env = {"ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"), "PYTHONUNBUFFERED": "1"}
         self._booted = []
 
     def boot(self, name, **options):

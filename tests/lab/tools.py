@@ -78,6 +78,11 @@ def old_skopeo():
     return go_program("skopeo", "github.com/containers/skopeo", "1.4.1", f"-tags={tags}")
 
 
+def oldest_python():
+    """The oldest that nodes may have."""
+    return conda_env("python-3.9", ["python=3.9"])
+
+
 def oldest_ansible():
     """The oldest ansible-core that the collection supports, with a Python of its own so that it runs in a node too."""
     return conda_env("ansible-2.16", ["python=3.11", "pip"], pip=("ansible-core==2.16.*",))

@@ -68,7 +68,8 @@ def prepare(options: argparse.Namespace, active: Record, spec: Record, who: call
     elif options.install:
         command = extras.command(packages, options.install, scripts)
         env.update(extras.pip_env(active, os.environ))
-        folders = [(packages, False), *((path, True) for path in [env.get("PIP_FIND_LINKS")] if path and os.path.isdir(path))]
+        wheels = env.get("PIP_FIND_LINKS") or os.environ.get("PIP_FIND_LINKS", "")
+        folders = [(packages, False), *[(wheels, True)] * (os.path.isabs(wheels) and os.path.isdir(wheels))]
     else:
         command = options.command or ["python3"]
         if os.path.isdir(packages):

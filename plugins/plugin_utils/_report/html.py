@@ -15,7 +15,7 @@ from .. import _verdicts
 from . import entries, text
 
 # The plot's box, in SVG units.
-LEFT, WIDTH, TOP, HEIGHT = 16, 528, 10, 44
+LEFT, WIDTH, TOP, HEIGHT = 26, 508, 10, 44
 MOST_NAMED = 12
 
 
