@@ -33,7 +33,9 @@ def floor(site):
 
 def wipe(site):
     """Both start with a running, empty registry, and nodes that trust it."""
-    site.head.sh(f"rm -rf {STORAGE}/docker /var/lib/containers/cache; systemctl reset-failed; systemctl restart torchyard-registry torchyard-registry-push")
+    site.head.sh(
+        f"rm -rf {STORAGE}/docker /var/lib/containers/cache; systemctl reset-failed; systemctl restart torchyard-registry{{,-push}}"
+    )
     sh("rm", "-rf", site.lock.parent)
     daemon.wait_for("the registry", lambda: site.head.sh("ss -ltnH").count(":500") == 2)
     each(lambda node: node.sh(WIPE), site.nodes)

@@ -83,7 +83,9 @@ def test_extra_packages_belong_to_whoever_called_sudo(deployed):
     wheel = next(repositories.small_wheels().glob("tabulate-*"))
     node.copy_in(wheel, f"/srv/wheels/{wheel.name}")
     node.sh("cd /tmp; sudo PIP_NO_INDEX=1 PIP_FIND_LINKS=/srv/wheels pytorch-run --install tabulate", user="deploy")
-    assert "/home/deploy/.local/share/torchyard/" in node.sh("cd /tmp; sudo pytorch-run python -c 'import tabulate; print(tabulate)'", user="deploy")
+    assert "/home/deploy/.local/share/torchyard/" in node.sh(
+        "cd /tmp; sudo pytorch-run python -c 'import tabulate; print(tabulate)'", user="deploy"
+    )
     assert node.sh("find ~deploy/.local ! -user deploy") == ""
 
 

@@ -164,5 +164,6 @@ def test_prune_removes_retired_versions_and_uninstall_the_rest(centre):
     centre.head = centre.boot("no-registry", engine=None)  # The lab's own head keeps its registry.
     centre.play("uninstall", pytorch_remove_registry_data=True)
     assert (
-        centre.login.sh(f"cd {HUB}; find . ! -type d ! -name .lock; ls /etc/profile.d | grep torchyard || true") == "./images/foreign.sif\n"
+        centre.login.sh(f"cd {HUB}; find . ! -type d ! -name .torchyard-hub; ls /etc/profile.d | grep torchyard || true")
+        == "./images/foreign.sif\n"
     )

@@ -67,7 +67,9 @@ def publish_tiny(name, files=None, **image):
 
 def _host(machine):
     """Some machines of every role run the modules on the oldest Python."""
-    oldest = {"ansible_python_interpreter": f"{machines.OLDEST_PYTHON}/bin/python3"} if machine.name in ("head", "node2", "front", "c2") else {}
+    oldest = (
+        {"ansible_python_interpreter": f"{machines.OLDEST_PYTHON}/bin/python3"} if machine.name in ("head", "node2", "front", "c2") else {}
+    )
     return {"ansible_host": machine.address, **oldest}
 
 

@@ -207,3 +207,10 @@ def test_job_scripts_and_the_page_have_the_sites_own_values(tmp_path):
     assert all(
         words in page for words in (f"module use {tmp_path}/modulefiles", "srun --partition=gpu-v100 --gres=gpu:v100:1", "`nvidia-smi`")
     )
+
+
+def test_a_folder_with_other_peoples_files_is_not_taken_over(tmp_path):
+    (tmp_path / "README.md").write_text("ours")
+    with pytest.raises(Failure, match=r"has somebody else's README\.md"):
+        publish(tmp_path, {"cpu1": offer("2.1")})
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["ours"]

@@ -10,10 +10,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from .. import _files
+from .._problems import Failure
 from .._records import Record
 
 FORMAT = 1
 PROFILE = "/etc/profile.d/zz-torchyard.sh"  # after the module systems' own
+MARK = ".torchyard-hub"  # and its lock
+OURS = ("README.md", "jobs", "launcher", "modulefiles/pytorch", "nodes", "releases", ".cache")
 
 
 def root(hub: str) -> Path:
@@ -35,12 +38,14 @@ def text(record: Record) -> str:
 @contextlib.contextmanager
 def changing(hub: Path, check: bool) -> Iterator[None]:
     """Builders take turns, and everybody can read what they make."""
+    if not (hub / MARK).exists() and (taken := [name for name in OURS if os.path.lexists(hub / name)]):
+        raise Failure("bad_setting", f"pytorch_hub names {hub}, which has somebody else's {', '.join(taken)}", "Name a new folder.")
     if check:
         yield
         return
     os.umask(0o022)
-    _files.write(hub / ".lock", "")
-    with open(hub / ".lock", "a", encoding="utf-8") as stream:
+    _files.write(hub / MARK, "")
+    with open(hub / MARK, "a", encoding="utf-8") as stream:
         with contextlib.suppress(OSError):  # Lustre may be mounted without locks.
             fcntl.flock(stream, fcntl.LOCK_EX)
         yield
