@@ -3,10 +3,12 @@
 import re
 from xml.etree import ElementTree
 
+import pytest
 from lab import cluster, daemon, hardware, hpc
 from lab.site import SNAPSHOT
 
 
+@pytest.mark.slow
 def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node(site):
     assert site.play("verify", "--limit=node1", fails=True).codes("node1") == ["not_deployed"]
     assert (site.report / "failed-hosts.txt").read_text() == "node1\n"
@@ -59,6 +61,7 @@ def test_a_slow_device_is_measured_again_and_then_named(site):
     assert (run.codes("node1"), run.nodes["node1"]["devices"][0]["slow"]) == (["slow_against_history"], ["float32"])
 
 
+@pytest.mark.slow
 def test_the_probe_passes_on_torch_1_13(site):
     site.nodes = site.nodes[:1]
     cluster.publish_torch("lab/old:1.13", version="1.13")

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 
+import pytest
 from lab import cluster, hardware, images, machines, tools
 from lab.cache import sh
 from lab.site import Site, active
@@ -15,6 +16,7 @@ def size(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
+@pytest.mark.slow
 def test_survey_export_import_deploy(site, tmp_path_factory):
     outside = Site(tmp_path_factory.mktemp("outside"), [], None)
     site.nodes, site.head = site.nodes[:2], site.boot("gap-head")

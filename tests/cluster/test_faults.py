@@ -47,6 +47,7 @@ def prints(process, pattern):
     return any(re.search(pattern, line) for line in process.stdout)
 
 
+@pytest.mark.slow
 def test_upstream_answers_401_429_and_503(site, upstream):
     upstream.login = "me:right"
     assert site.play(fails=True).codes("node1") == ["registry_denied"]
@@ -102,6 +103,7 @@ def test_a_second_run_is_refused_and_a_killed_one_leaves_no_obstacle(site, upstr
     assert converges(site)
 
 
+@pytest.mark.slow
 def test_a_corrupt_blob_is_repaired_and_a_wiped_node_restored(site, upstream):
     assert converges(site)
     digest = site.layer["digest"][7:]
@@ -113,6 +115,7 @@ def test_a_corrupt_blob_is_repaired_and_a_wiped_node_restored(site, upstream):
     assert converges(site)
 
 
+@pytest.mark.slow
 def test_full_disks(site, upstream):
     site.head.sh("mkdir -p /small; mount -t tmpfs -o size=5m tmpfs /small")
     try:

@@ -37,6 +37,7 @@ def test_installed_with_ansible_galaxy(site, source, tmp_path_factory):
     assert "node2 is pass" in run.output
 
 
+@pytest.mark.slow
 def test_the_shipped_inventory_needs_no_settings(site, tmp_path):
     alone = site.boot("alone", shares=[tools.oldest_ansible(), machines.credentials() / "trust"])
     alone.copy_in(commit_copy(tmp_path / "repository"), "/srv/repository")

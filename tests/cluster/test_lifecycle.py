@@ -3,6 +3,7 @@
 import json
 import os
 
+import pytest
 from lab import cluster, hardware, images
 from lab.site import SNAPSHOT, active, image_names
 
@@ -69,6 +70,7 @@ def test_an_untested_canary_approves_nothing_and_a_lost_lock_is_not_resolved_aga
     assert not site.lock.exists()
 
 
+@pytest.mark.slow
 def test_prune_keeps_what_is_used_and_uninstall_removes_what_we_made(site):
     site.nodes, site.head = site.nodes[:2], site.boot("own-head", engine=None)
     (one, two), versions = site.nodes, []

@@ -2,6 +2,7 @@ import json
 import re
 from collections import Counter
 
+import pytest
 from lab import cluster, daemon, images
 from lab.site import SNAPSHOT, fetched, image_names
 
@@ -66,6 +67,7 @@ def test_bad_nodes_stop_neither_the_others_nor_the_report(site):
     assert site.play(pytorch_fail_on_error=False).statuses == {"down": "unreachable"}
 
 
+@pytest.mark.slow
 def test_bad_input_names_its_cause_and_changes_nothing(site):
     site.nodes = site.nodes[:1]
     site.use_tiny("lab/input:1")
@@ -95,6 +97,7 @@ def test_bad_input_names_its_cause_and_changes_nothing(site):
     assert "The inventory is empty" in site.play(fails=True).text
 
 
+@pytest.mark.slow
 def test_an_outage_of_the_registry_host_is_red_but_deployed_nodes_are_still_checked(site):
     site.head = site.boot("doomed", engine=None)
     site.use_tiny("lab/outage:1")
@@ -105,6 +108,7 @@ def test_an_outage_of_the_registry_host_is_red_but_deployed_nodes_are_still_chec
     assert "On the mirror host doomed" in site.play("pytorch", "--limit=node1", fails=True).text
 
 
+@pytest.mark.slow
 def test_the_nodes_own_namespace_and_socket_are_used_unless_overridden(site):
     site.nodes = site.nodes[:2]
     site.use_tiny("lab/space:1")
@@ -143,6 +147,7 @@ def test_local_repo_fills_the_registry_before_any_node_exists(site):
     assert site.play().nodes["node1"]["image"]["digest"] == digests[images.ARCH]
 
 
+@pytest.mark.slow
 def test_a_site_registry_with_a_prefix_over_plain_http(site):
     site.nodes, site.head = site.nodes[:2], None
     registry = site.registry(tls=False)
@@ -159,6 +164,7 @@ def test_a_site_registry_with_a_prefix_over_plain_http(site):
     assert site.play(pytorch_registry={"address": address, "push": False}).changed == 0
 
 
+@pytest.mark.slow
 def test_without_a_package_the_registry_runs_from_its_image(site):
     site.nodes, site.head = site.nodes[:1], site.boot("no-package")
     site.head.install("skopeo")
@@ -175,6 +181,7 @@ def test_without_a_package_the_registry_runs_from_its_image(site):
     assert site.play().changed == 0
 
 
+@pytest.mark.slow
 def test_a_missing_pigz_is_mentioned_and_installed_when_asked(site):
     site.nodes = [node := site.boot("no-pigz")]
     node.sh("dpkg --remove pigz")

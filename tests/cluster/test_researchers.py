@@ -99,7 +99,9 @@ def output_of(centre, name):
     return as_researcher(centre.login, f"cat {name}").text
 
 
+@pytest.mark.slow
 def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre):
+    centre.play("python_env", pytorch_verify_level="none")
     hpc.start_slurm(centre.login, centre.nodes)
     use(centre.login, 'cp "$PYTORCH_HUB"/jobs/* .; sbatch --wait --nodelist=c2 --output=check.out check.slurm', "pytorch/conda")
     assert re.search(rf"Host +c2\n.*{HUB}/envs/.*SLURM_JOB_ID.*cpu: PASS", output_of(centre, "check.out"), re.DOTALL)
@@ -122,6 +124,7 @@ def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre
     assert all(words in text for words in ("rank 0 of 2", "rank 1 of 2", "step 20: loss")), text
 
 
+@pytest.mark.slow
 def test_the_scripts_run_under_grid_engine(centre):
     node = centre.nodes[0]
     hpc.start_grid_engine(node)
