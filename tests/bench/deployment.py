@@ -6,7 +6,7 @@ import re
 import shlex
 from collections import Counter
 
-from lab import cluster, daemon, machines
+from lab import cluster, machines
 from lab.cache import CHECKOUT, sh
 from lab.site import Site, each
 
@@ -33,11 +33,8 @@ def floor(site):
 
 def wipe(site):
     """Both start with a running, empty registry, and nodes that trust it."""
-    site.head.sh(
-        f"rm -rf {STORAGE}/docker /var/lib/containers/cache; systemctl reset-failed; systemctl restart torchyard-registry{{,-push}}"
-    )
+    site.head.sh(f"rm -rf {STORAGE}/docker/registry/v2 /var/lib/containers/cache")
     sh("rm", "-rf", site.lock.parent)
-    daemon.wait_for("the registry", lambda: site.head.sh("ss -ltnH").count(":500") == 2)
     each(lambda node: node.sh(WIPE), site.nodes)
 
 
