@@ -176,3 +176,9 @@ def test_secrets_from_a_vault_reach_no_output_process_list_journal_or_file(site,
     stored = [path.read_text() for path in site.folder.rglob("*") if path.is_file()]
     seen = "".join([run.output, *commands, *stored, site.nodes[0].sh("journalctl -o verbose; cat /var/lib/torchyard/*")])
     assert [secret for secret in secrets if secret in seen] == []
+
+
+@pytest.mark.slow
+def test_a_registry_whose_storage_was_wiped_is_filled_again(site, upstream):
+    site.head.sh("rm -r /var/lib/torchyard/registry/docker")
+    assert converges(site)

@@ -168,6 +168,10 @@ def serve(check: bool, name: str, port: int, push_port: int, storage: str, image
     renewed = CERTIFICATES.ensure(name, user.pw_gid, check)
     if renewed and check:
         return result
-    changes = [not present, renewed, _own_storage(Path(storage, "docker/registry"), user, check)]
+    new_storage = _own_storage(Path(storage, "docker/registry"), user, check)
+    if new_storage and not check:  # A unit that is running still has the folder that was removed, and must start again.
+        for unit in (READER, WRITER):
+            (FOLDER / f"{unit}.started").unlink(missing_ok=True)
+    changes = [not present, renewed, new_storage]
     changes += [_serve(unit, number, storage, found, user, check) for unit, number in ((READER, port), (WRITER, push_port))]
     return {**result, "changed": any(changes), "ready": not (check and any(changes)), "ca": CERTIFICATES.ca.read_text()}
