@@ -35,7 +35,6 @@ def keep_torch(nodes):
 
 def reset(nodes):
     each(lambda node: node.sh(hardware.UNPLUG + RESET), nodes)
-    machines.resume_registry(machines.Machine("upstream"))
 
 
 def image_names(node, namespace="default"):
@@ -78,7 +77,7 @@ class Run:
 class Site:
     def __init__(self, folder, nodes, head):
         self.folder, self.nodes, self.head = folder, list(nodes), head
-        self.upstream = machines.Machine("upstream")
+        self.upstream = machines.resume_registry(machines.Machine("upstream"))  # tests stop it, to cut a site off
         self.variables, self.others = {}, {}
         self.lock = folder / ".torchyard/lock.json"
         self.report = folder / "pytorch-report"
