@@ -68,6 +68,10 @@ class Host:
         except OSError:
             return ""
 
+    def process_fields(self, pid: int | str) -> list[str]:
+        """Those of /proc/PID/stat after the program's name, which may hold anything: state, parent and so on. Empty if it is gone."""
+        return self.read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
     def groups(self, paths: list[str]) -> dict[str, int]:
         """The owning group of each device file that exists."""
         return {path: self.path(path).stat().st_gid for path in paths if self.exists(path)}

@@ -16,7 +16,7 @@ from ..module_utils._records import Record
 
 def _identity(pid: int) -> Record:
     """With its start time, since ids are reused. That of a process which has ended is None."""
-    fields = Host().read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+    fields = Host().process_fields(pid)
     started = (fields[19] if fields[0] != "Z" else None) if fields else None
     return {"host": socket.gethostname(), "pid": pid, "started": started}
 

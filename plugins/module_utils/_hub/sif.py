@@ -84,16 +84,17 @@ class Converter:
     def _build(self, image: Record, target: Path, scratch: Path) -> None:
         flags, env = self._access(scratch, bool(image["reference"]))
         source, context = f"docker://{image['reference']}", scratch / "context"
+        confined = _is_confined_root(Host())
         context.mkdir()
         if image["site"]:
             text, folders = site_image.write(context, image, self.sources, self.scripts)
-            if _is_confined_root(Host()) and (base := definition.local_base(text)) and (context / base).is_file():
+            if confined and (base := definition.local_base(text)) and (context / base).is_file():
                 text = definition.rebased(text, self._unpack(context / base, scratch / "base"))
             _files.write(scratch / "site.def", text)
             source, flags = str(scratch / "site.def"), [*flags, *(f"--bind={folder}:{folder}:ro" for folder in folders)]
         if image["platform"] != platform_name():
             flags.append(f"--arch={image['platform'].partition('/')[2]}")
-        if _is_confined_root(Host()):
+        if confined:
             env.update(
                 {f"{self.engine.facts['prefix']}_{name}": value for name, value in (("NO_PRIVS", "1"), ("ADD_CAPS", BUILD_CAPABILITIES))}
             )
