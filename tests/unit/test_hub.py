@@ -16,6 +16,8 @@ from plugins.module_utils._problems import Failure
 from plugins.plugin_utils import _endpoints
 from plugins.plugin_utils._hub import environments, files, releases
 from plugins.plugin_utils._hub import site_image as wished
+from plugins.plugin_utils._planning import plan_with
+from plugins.plugin_utils._stages.nodes import WISHES, deployment
 from unit.builders import ENGINES, digest, facts, plan, settings
 
 
@@ -192,6 +194,20 @@ def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_pat
         monkeypatch.setattr(socket, "gethostname", lambda name=name: f"{name}.cluster")
         monkeypatch.setattr(launcher, "Host", lambda root=root: Host(str(root)))
         assert (launcher.deployment(folder)["image"]["torch"], capsys.readouterr().err.count("has not been verified")) == (torch, warned)
+
+
+def test_a_cuda_environment_made_on_a_login_node_alone_serves_gpu_nodes(tree, tmp_path, monkeypatch):
+    login, chosen = facts(tree, "conda"), settings(env_build="cu129")
+    image = {**recipe(tree, env_build="cu129"), "torch": "2.13.0", "env": {"CUDA_VERSION": "12.9"}, "local_reference": "/hub/envs/a"}
+    wishes = {"pip": {}, **chosen.pick(*WISHES)}
+    node = {"facts": login, "wishes": wishes, "plan": plan_with(login, wishes, None, lambda _vendor: {"image": image, "problems": []})}
+    folder = publish(tmp_path / "hub", {"login": deployment(node)})[1]
+    assert "--gres=gpu:1" in (tmp_path / "hub/jobs/train.slurm").read_text()
+
+    hardware.nvidia(tree)
+    monkeypatch.setattr(launcher, "platform_name", lambda: "linux/amd64")
+    monkeypatch.setattr(launcher, "Host", lambda: Host(str(tree.root)))
+    assert launcher.deployment(folder)["spec"]["backend"] == "cuda"
 
 
 def test_job_scripts_and_the_page_have_the_sites_own_values(tmp_path):

@@ -20,7 +20,8 @@ def updated(latest: Record | None, offers: dict[str, Record]) -> Record:
     introduced its build, as when an upgrade reaches the nodes in batches.
     """
     first = next(iter(offers.values()))
-    builds = {build_of(each["image"]): {**each["image"], "vendor": each["vendor"]} for each in offers.values()}
+    # An environment says whose hardware it is for, since pytorch_env_build may name another than that of the host which tested it.
+    builds = {build_of(each["image"]): {"vendor": each["vendor"], **each["image"]} for each in offers.values()}
     hosts = {host: {"build": build_of(each["image"]), "vendor": each["vendor"]} for host, each in offers.items()}
     old: Record = latest or {"hosts": {}, "builds": {}, "introduced": [], "serial": 0}
     moved_to = {given["build"] for host, given in hosts.items() if old["hosts"].get(host, given)["build"] != given["build"]}
