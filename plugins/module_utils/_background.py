@@ -19,7 +19,7 @@ from pathlib import Path
 
 from ._host import Host
 from ._problems import Failure, problem
-from ._records import Record, number_in
+from ._records import Record, number_in, size_text
 
 _describe: Callable[[], str] = "Waiting for other work on this host".format
 
@@ -30,12 +30,16 @@ def doing(describe: Callable[[], str]) -> None:
     _describe = describe
 
 
-def bytes_read_by_children() -> int:
+def _bytes_read_by_children() -> int:
     host, pid = Host(), os.getpid()
-    children = [
-        each for each in host.names("/proc", "[0-9]+") if host.read(f"/proc/{each}/stat").rpartition(")")[2].split()[1:2] == [str(pid)]
-    ]
+    children = [each for each in host.names("/proc", "[0-9]+") if host.process_fields(each)[1:2] == [str(pid)]]
     return sum(number_in(host.read(f"/proc/{child}/io")) or 0 for child in children)
+
+
+def copying(title: str, layers: list[Record]) -> None:
+    """Say that a child of this process is copying these layers, and how far it has come."""
+    total = sum(layer["size"] for layer in layers)
+    doing(lambda: f"{title}: {size_text(min(_bytes_read_by_children(), total))} of {size_text(total)}")
 
 
 def _narrate(folder: Path) -> None:

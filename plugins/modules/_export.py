@@ -6,7 +6,7 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _export
 short_description: Download images into an OCI image layout (private)
-extends_documentation_fragment: torchyard.cluster._private
+extends_documentation_fragment: [torchyard.cluster._private, torchyard.cluster._job]
 author: Torchyard maintainers (!UNKNOWN)
 options:
   folder: {description: The layout., type: str, required: true}
@@ -45,12 +45,13 @@ EXAMPLES = r"""
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._module import SOURCE, finish
+from ..module_utils._module import JOB, SOURCE, finish
 from ..module_utils._registry.export import export
 
 
 def main() -> None:
     arguments = {
+        **JOB,
         "folder": {"type": "str", "required": True},
         "images": {
             "type": "list",

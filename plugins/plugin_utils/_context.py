@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import secrets
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,16 @@ from ._inventory import Groups
 from ._report.text import printable
 from ._settings import Settings
 from ._store import History, Scratch
+
+TURNS = 4  # The most intervals for which a host is left alone.
+
+
+def next_turn(scratch: Scratch, work: str, now: int) -> int | None:
+    """Book one of the next intervals for telling progress, and say how far ahead it is. None if other hosts have them all.
+
+    Each question costs the host a module's start, so those that work side by side are asked in turn.
+    """
+    return next((ahead for ahead in range(1, TURNS + 1) if scratch.is_first(f"turn {work} {now + ahead}")), None)
 
 
 @dataclass
@@ -39,11 +50,14 @@ class Context:
 
     def follow(self, module: str, tell: Callable[[str], None] | None = None, /, **arguments: Any) -> Record:
         """Execute a module whose work may take minutes, and show its progress meanwhile."""
-        job = {"job": secrets.token_hex(8), "patience": self.settings["progress_interval"]}
-        while "progress" in (answer := self.execute(module, **job, **arguments)):
-            if answer["progress"]:
+        job, interval = secrets.token_hex(8), self.settings["progress_interval"]
+        while True:
+            turn = next_turn(self.scratch, module, int(time.time() // interval))
+            answer = self.execute(module, job=job, patience=(turn or TURNS) * interval, **arguments)
+            if "progress" not in answer:
+                return answer
+            if turn and answer["progress"]:
                 (tell or self.show)(printable(answer["progress"]))
-        return answer
 
     @property
     def state_dir(self) -> Path:

@@ -89,6 +89,16 @@ def test_the_registry_dies_in_mid_copy_and_in_mid_pull(site, upstream):
     assert converges(site)
 
 
+@pytest.mark.slow
+def test_an_export_tells_its_progress(site, upstream):
+    upstream.resume.clear()
+    wanted = {"pytorch_mirror_vendors": ["cpu"], "pytorch_mirror_platforms": [f"linux/{images.ARCH}"]}
+    process = site.start("bundle_export", pytorch_bundle="bundle", pytorch_progress_interval=1, **wanted)
+    assert prints(process, r"Downloading docker.io/lab/faults:1 \(1 of 1\): [\d.]+ MB of [\d.]+ MB")
+    upstream.resume.set()
+    assert "Bundle: " in site.finish(process).output
+
+
 def test_a_second_run_is_refused_and_a_killed_one_leaves_no_obstacle(site, upstream):
     upstream.resume.clear()
     process = site.start("pytorch")

@@ -7,6 +7,8 @@ import pytest
 from plugins.module_utils import _background
 from plugins.module_utils._problems import Failure
 from plugins.plugin_utils import _advice
+from plugins.plugin_utils._context import next_turn
+from plugins.plugin_utils._store import Scratch
 
 
 def test_work_is_started_once_and_tells_its_progress(tmp_path):
@@ -31,6 +33,13 @@ def test_work_that_dies_or_breaks_is_reported():
     assert "ZeroDivisionError" in _background.attend(secrets.token_hex(8), 30, lambda: 1 / 0)["problem"]["message"]
     with pytest.raises(Failure, match="was killed"):
         _background.attend(secrets.token_hex(8), 30, lambda: os._exit(9))
+
+
+def test_hosts_take_turns_at_telling_and_a_lone_one_tells_in_every_interval(tmp_path):
+    scratch = Scratch(tmp_path)
+    assert [next_turn(scratch, "mirror", now) for now in (10, 11, 12)] == [1, 1, 1]
+    assert [next_turn(scratch, "pull", 12) for _host in range(6)] == [1, 2, 3, 4, None, None]
+    assert next_turn(scratch, "pull", 13) == 4
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import tempfile
 from pathlib import Path
 
-from .. import _disk
+from .. import _background, _disk
 from .._host import Host
 from .._problems import Failure
 from .._records import Record, size_text
@@ -20,9 +20,10 @@ def export(check: bool, folder: str, images: list[Record], leave_out: list[str],
         raise Failure("disk_full", f"The bundle needs {size_text(needed)} while it is made, and {folder} has {size_text(free)}")
     ensure_installed(check)
     skopeo = Skopeo(retries, timeout)
-    for image in [] if check else images:
+    for number, image in enumerate([] if check else images, 1):
         if Path(folder, layout.blob_name(image["digest"])).exists():
             continue
+        _background.copying(f"Downloading {image['name']} ({number} of {len(images)})", image["layers"])
         with tempfile.TemporaryDirectory(dir=folder) as scratch, first_source(skopeo, image["sources"], image["digest"]) as source:
             skopeo.copy(source, Place(f"dir:{scratch}"))
             if layout.absorb(Path(scratch), Path(folder), leave_out) != image["digest"]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
-from .._background import bytes_read_by_children, doing
+from .._background import copying, doing
 from .._problems import Failure
-from .._records import Record, size_text
+from .._records import Record
 from .._reference import parse_address
 from .skopeo import Skopeo, ensure_installed, first_source, in_registry
 from .storage import Storage
@@ -59,8 +59,7 @@ class Mirror:
                 for digest in damaged:  # or the registry would claim to have them
                     self.storage.blob(digest).unlink(missing_ok=True)
             self._borrow(image)
-            total = sum(layer["size"] for layer in image["layers"])
-            doing(lambda: f"Mirroring {image['name']}{place}: {size_text(min(bytes_read_by_children(), total))} of {size_text(total)}")
+            copying(f"Mirroring {image['name']}{place}", image["layers"])
             self.skopeo.copy(source, target)
         if not self.has(image):
             raise Failure(

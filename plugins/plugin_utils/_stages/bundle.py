@@ -130,7 +130,7 @@ def _download(context: Context, folder: Path, table: Record, entries: Record) ->
     try:
         shutil.rmtree(partial, ignore_errors=True)
         _files.make_folder(partial)
-        context.execute(
+        context.follow(
             "_export",
             folder=str(partial),
             images=[

@@ -1,9 +1,8 @@
-"""The stages that run on each node. Each makes one remote execution at most, and carries failure as data."""
+"""The stages that run on each node. Each runs one module at most, and carries failure as data."""
 
 from __future__ import annotations
 
 import functools
-import time
 from collections.abc import Callable
 
 from ...module_utils._engines.known import engine_of
@@ -112,7 +111,7 @@ def survey(context: Context, prepare: bool = False, environment: bool = False) -
 def deployment(node: Record) -> Record:
     """What a node needs to run an image, and keeps once that image is active."""
     plan = node["plan"]
-    in_hub = ("recipe", "torch", "platform", "env", "programs") if engine_of(node["facts"]["engine"]).uses_hub else ()
+    in_hub = ("recipe", "torch", "platform", "env", "programs", "vendor") if engine_of(node["facts"]["engine"]).uses_hub else ()
     return {
         "image": {key: plan["image"][key] for key in ("name", "digest", "local_reference", *in_hub) if key in plan["image"]},
         "pip": node["wishes"]["pip"],
@@ -136,10 +135,8 @@ def _has_pulled(node: Record, endpoint: Record) -> bool:
 
 
 def _tell_progress(context: Context, text: str) -> None:
-    """One line in each interval, however many nodes are pulling."""
-    if context.scratch.is_first(f"told {time.time() // context.settings['progress_interval']}"):
-        done = sum(context.scratch.has(f"pulled {host}") for host in context.hosts)
-        context.show(f"{done} of {len(context.hosts)} nodes done. {context.host}: {text}")
+    done = sum(context.scratch.has(f"pulled {host}") for host in context.hosts)
+    context.show(f"{done} of {len(context.hosts)} nodes done. {context.host}: {text}")
 
 
 @node_stage

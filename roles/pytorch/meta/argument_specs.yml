@@ -65,7 +65,7 @@ argument_specs:
         type: bool
         default: false
       pytorch_progress_interval:
-        description: Seconds between lines of progress during a long mirror, pull or build.
+        description: Seconds between lines of progress during a long mirror, export, pull or build.
         type: int
         default: 15
       pytorch_mirror_vendors:
