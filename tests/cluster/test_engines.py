@@ -57,6 +57,11 @@ def test_a_script_runs_in_a_folder_with_an_odd_name_as_the_caller(node):
     assert here(node, "stat -c %U out.pt").text == "deploy\n"
 
 
+def test_an_empty_input_ends(node):
+    done = here(node, "exec 2>/dev/null; timeout -s KILL 30 pytorch-run cat </dev/null && : | timeout -s KILL 30 pytorch-run cat")
+    assert (done.rc, done.text) == (0, "")
+
+
 def test_exit_status_binds_and_variables(node):
     assert here(node, "pytorch-run sh -c 'exit 7'").rc == 7
     assert here(node, "pytorch-run no-such-program").rc == 127

@@ -1,4 +1,6 @@
 import json
+import os
+import socket
 
 import pytest
 from lab import hardware
@@ -198,3 +200,17 @@ def test_folders_with_odd_names():
         mount_flag("/a:b,c", "/w", False)
     places = {"/": "/workspace", "/usr/lib": "/workspace", "/opt/conda": "/workspace", "/opt/work": "/opt/work", "/dev/shm/x": "/dev/shm/x"}
     assert {folder: caller.place_of(folder) for folder in places} == places
+
+
+def test_input_that_is_at_its_end_counts_as_none(tmp_path):
+    for reader, writer in (os.pipe(), [end.detach() for end in socket.socketpair()]):
+        assert caller.has_input(reader)  # Nothing has come yet.
+        os.write(writer, b"x")
+        os.close(writer)
+        assert (caller.has_input(reader), os.read(reader, 9), caller.has_input(reader)) == (True, b"x", False)
+        os.close(reader)
+    assert not caller.has_input(reader)
+    (tmp_path / "file").write_text("x")
+    with open(tmp_path / "file", "rb", 0) as file, open(os.devnull) as null, open("/dev/zero") as zero:
+        assert (caller.has_input(file.fileno()), file.read(), caller.has_input(file.fileno())) == (True, b"x", False)
+        assert (caller.has_input(null.fileno()), caller.has_input(zero.fileno())) == (False, True)

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import fcntl
 import os
 import pwd
 import re
+import select
+import stat
+import termios
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -71,6 +75,19 @@ class Caller:
             os.setgid(self.gid)
             os.setuid(self.uid)
             os.environ.update(self.login_env)
+
+
+def has_input(descriptor: int = 0) -> bool:
+    """False if it is at its end already, as in a batch job. nerdctl misses an end that comes before the container, which then waits."""
+    try:
+        status = os.fstat(descriptor)
+        if stat.S_ISCHR(status.st_mode):
+            return status.st_rdev != os.stat(os.devnull).st_rdev
+        if stat.S_ISREG(status.st_mode):
+            return bool(os.pread(descriptor, 1, os.lseek(descriptor, 0, os.SEEK_CUR)))
+        return not select.select([descriptor], [], [], 0)[0] or any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
+    except OSError:  # closed, or open only for writing, as nohup leaves it
+        return False
 
 
 def place_of(folder: str) -> str:

@@ -78,7 +78,8 @@ def prepare(options: argparse.Namespace, active: Record, spec: Record, who: call
     taken = [target for _source, target, _read_only in container.mounts]
     container.mounts = [*container.mounts, *((path, path, read_only) for path, read_only in folders if path not in taken)]
     container.command, container.env = ["python3", "-I", "-S", f"{scripts}/init.py", *command], env
-    container.stdin, container.terminal = not options.check, not options.check and os.isatty(0) and os.isatty(1)
+    container.stdin = not options.check and caller.has_input()
+    container.terminal = container.stdin and os.isatty(0) and os.isatty(1)
     return container
 
 
