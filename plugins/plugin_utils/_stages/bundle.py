@@ -64,7 +64,14 @@ def _registry_image(context: Context, request: Record | None) -> Record | None:
     if not wanted:
         return None
     resolver = Resolver(context, {}, [])
-    entry = resolver.settle(lambda: resolver.lookup(wanted["name"], wanted["platform"], "cpu"))
+    try:
+        entry = resolver.settle(lambda: resolver.lookup(wanted["name"], wanted["platform"], "cpu"))
+    except Failure as failure:
+        remedy = "Check pytorch_registry_image, and the address in pytorch_upstreams."
+        cause = failure.problem
+        raise Failure(
+            cause["code"], f"The registry's own image: {failure}", remedy if cause["code"] == "image_not_found" else cause["remedy"]
+        ) from failure
     if entry and wanted["platform"] not in entry["platforms"]:
         raise Failure("wrong_platform", f"{wanted['name']} is not built for {wanted['platform']}", "Change pytorch_registry_image.")
     return entry and _planning.describe(wanted["name"], entry, wanted["platform"])
