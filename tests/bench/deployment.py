@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import shlex
+import statistics
 from collections import Counter
 
 from lab import cluster, machines
@@ -47,8 +48,11 @@ def deployment(folder):
         # Nodes that share two cores differ at random, and the floor does not measure again.
         site.variables.update(pytorch_verify_concurrency=0, pytorch_slow_peer_shortfall=1, pytorch_slow_history_shortfall=1)
 
+        runs = []
+
         def ours():
-            return play(site).seconds
+            runs.append(play(site))
+            return runs[-1].seconds
 
         def bare():
             return seconds(lambda: floor(site))
@@ -56,6 +60,9 @@ def deployment(folder):
         yield ratio_row(
             "First deployment, 4 nodes, over its floor", *alternate(lambda: wipe(site) or ours(), lambda: wipe(site) or bare()), 1.3
         )
+        shares = {step: statistics.median(run.seconds_of(step) for run in runs) for step in ("Mirror", "Pull", "Verify")}
+        shares["rest"] = statistics.median(run.seconds - run.seconds_of("Mirror|Pull|Verify") for run in runs)
+        yield "Its seconds", ", ".join(f"{step.lower()} {time:.0f}" for step, time in shares.items()), None, None
         ours()
         yield ratio_row("Converged run with smoke, 4 nodes, over its floor", *alternate(ours, bare, 5), 2.5)
 

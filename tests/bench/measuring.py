@@ -1,6 +1,7 @@
 """What the benchmarks share. Each benchmark yields rows of (work, measured, target, met)."""
 
 import os
+import re
 import statistics
 import time
 from dataclasses import dataclass
@@ -14,6 +15,9 @@ class Timed:
     tasks: dict  # a task's title -> its seconds
     output: str
     megabytes: float  # the peak of the largest process
+
+    def seconds_of(self, pattern):
+        return sum(time for title, time in self.tasks.items() if re.search(pattern, title))
 
 
 def play(site, playbook="pytorch", *arguments, **variables):

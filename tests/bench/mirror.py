@@ -22,8 +22,7 @@ def mirror(site, names):
     site.registry()
     sh("rm", "-rf", site.lock.parent)
     wanted = {"pytorch_images": {"cpu": names}, "pytorch_mirror_vendors": ["cpu"], "pytorch_mirror_platforms": [f"linux/{images.ARCH}"]}
-    tasks = play(site, "local_repo", pytorch_registry={"address": TARGET, "ca_file": str(TRUST)}, **wanted).tasks
-    return sum(time for title, time in tasks.items() if re.search("Resolve|Mirror", title))
+    return play(site, "local_repo", pytorch_registry={"address": TARGET, "ca_file": str(TRUST)}, **wanted).seconds_of("Resolve|Mirror")
 
 
 def mirror_speed(folder):
