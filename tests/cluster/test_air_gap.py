@@ -26,7 +26,7 @@ def test_survey_export_import_deploy(site, tmp_path_factory):
     site.variables.update(pytorch_images={"cpu": "lab/gap:1"}, pytorch_upstreams={}, ansible_user="deploy", pytorch_retries=0)
 
     def carry(name):
-        machines.resume_registry(site.upstream)
+        site.reconnect()
         site.play("survey")
         arguments = {"pytorch_bundle": str(outside.folder / name), "pytorch_bundle_request": str(site.report / "request.json")}
         assert outside.play("bundle_export", **arguments).changed == 1
@@ -44,7 +44,7 @@ def test_survey_export_import_deploy(site, tmp_path_factory):
     assert site.head.sh("find ~deploy/.ansible/tmp -type f") == ""
 
     # One node takes a moved tag. The other takes a new repository, whose large layers the registry has under the old one.
-    machines.resume_registry(site.upstream)
+    site.reconnect()
     digests = [cluster.publish_torch(name, {"version": "2"})[images.ARCH] for name in ("lab/gap:1", "lab/renamed:1")]
     (site.folder / "host_vars").mkdir()
     (site.folder / "host_vars/node2.yml").write_text("pytorch_images: {cpu: 'lab/renamed:1'}")

@@ -1,11 +1,13 @@
 """Builds that take minutes or gigabytes, and the faults of building."""
 
+import json
 import re
 import shutil
 
 import pytest
-from lab import cluster, hardware, hpc, repositories, tools
+from lab import cluster, guides, hardware, hpc, repositories, tools
 from lab.hpc import HUB, as_researcher, use
+from lab.packaging import build_tarball
 
 pytestmark = pytest.mark.slow
 VERSIONS = "python -c 'import numpy, torch; print(numpy.__version__, torch.__version__)'"
@@ -13,7 +15,8 @@ VERSIONS = "python -c 'import numpy, torch; print(numpy.__version__, torch.__ver
 
 @pytest.fixture(scope="module")
 def machines(tmp_path_factory):
-    site = hpc.centre(tmp_path_factory.mktemp("builds"), [repositories.torch_wheels(), repositories.conda_channel(with_cuda_files=True)])
+    shares = [repositories.torch_wheels(), repositories.conda_channel(with_cuda_files=True), tools.oldest_ansible()]
+    site = hpc.centre(tmp_path_factory.mktemp("builds"), shares)
     yield site, list(site.nodes), dict(site.variables)
     site.close()
 
@@ -75,6 +78,28 @@ def test_a_researcher_installs_in_their_home_without_root(centre, solver):
         centre.nodes[0], f"module use ~/{solver}/modulefiles; module load pytorch; python -c 'import sys; print(sys.prefix)'"
     )
     assert done.text.startswith(f"/home/researcher/{solver}/envs/")
+
+
+def test_the_guides_command_builds_for_gpu_nodes_from_a_login_node_alone(centre, tmp_path):
+    login, node = centre.login, centre.nodes[0]
+    login.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
+    build, module_use = guides.page("docs/researchers.md")[1]
+    channel = {
+        "pytorch_conda_channels": [str(repositories.conda_channel(with_cuda_files=True))],
+        "pytorch_env_torch": repositories.CUDA_TORCH,
+    }
+    done = as_researcher(
+        login,
+        f"export PATH={tools.oldest_ansible()}/bin:$PATH LC_ALL=C.UTF-8; ansible-galaxy collection install /srv/collection.tar.gz; "
+        f"{build} -e '{json.dumps(channel)}'",
+    )
+    print(done.text)
+    assert done.rc == 0
+    hardware.plug(node, hardware.nvidia, driver="575.57.08")
+    check = as_researcher(node, f"{module_use}; module load pytorch; pytorch-run --check")
+    login.sh("rm -r ~researcher/pytorch")
+    print(check.text)
+    assert (check.rc, "granted: cuda:0, cuda:1" in check.text, "(CUDA 12." in check.text) == (1, True, True)  # The cards are simulated.
 
 
 def test_a_site_image_adds_packages_to_its_base_and_keeps_its_torch(centre):

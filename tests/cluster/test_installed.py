@@ -5,7 +5,7 @@ import os
 import sys
 
 import pytest
-from lab import cluster, machines, tools
+from lab import cluster, guides, machines, tools
 from lab.cache import sh
 from lab.packaging import build_tarball, commit_copy
 
@@ -56,12 +56,12 @@ def test_the_molecule_scenario_for_users_passes_in_their_own_project(site, tmp_p
     runner = site.boot("runner", engine="docker", shares=[sys.prefix, machines.credentials() / "trust"])
     runner.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
     runner.sh(f"cp {machines.credentials()}/trust/ca.crt /usr/local/share/ca-certificates/ && update-ca-certificates")
+    *copy, test = guides.page("docs/deploying.md")[1]
     steps = f"""
         export PATH={sys.prefix}/bin:$PATH LC_ALL=C.UTF-8; cd; ansible-galaxy collection install /srv/collection.tar.gz
-        mkdir -p project/molecule; cd project
-        cp -r ~/.ansible/collections/ansible_collections/torchyard/cluster/docs/molecule molecule/pytorch
+        mkdir project; cd project; {"; ".join(copy)}
         echo '    pytorch_upstreams: {{docker.io: {{address: "{cluster.UPSTREAM}"}}}}' >>molecule/pytorch/inventory.yml
-        molecule test -s pytorch
+        {test}
     """
     print(runner.sh(f"set -e; {steps}", user="deploy"))
     assert json.loads(runner.sh("cat ~deploy/project/pytorch-report/report.json"))["nodes"]["localhost"]["status"] == "pass"

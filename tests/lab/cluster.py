@@ -73,9 +73,13 @@ def _host(machine):
     return {"ansible_host": machine.address, **oldest}
 
 
+def upstreams():
+    """pytorch_upstreams for a site in the lab."""
+    return {host: {"address": UPSTREAM, "ca_file": str(machines.credentials() / "trust/ca.crt")} for host in UPSTREAM_HOSTS}
+
+
 def write_inventory(path, nodes, head=None, variables=None, others=None):
     """nodes and head are Machines. others is more groups of them."""
-    upstream = {"address": UPSTREAM, "ca_file": str(machines.credentials() / "trust/ca.crt")}
     groups = {"kube_node": nodes, "pytorch_registry_server": [head] if head else [], **(others or {})}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump({"all": {
@@ -85,7 +89,7 @@ def write_inventory(path, nodes, head=None, variables=None, others=None):
             "ansible_python_interpreter": "/usr/bin/python3",
             "ansible_ssh_private_key_file": str(machines.credentials() / "ssh_key"),
             "ansible_ssh_common_args": "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR",
-            "pytorch_upstreams": {host: dict(upstream) for host in UPSTREAM_HOSTS},
+            "pytorch_upstreams": upstreams(),
             # The nodes share this machine's cores with each other and with whatever else runs here.
             "pytorch_verify_concurrency": 1,
             "pytorch_slow_peer_shortfall": 0.6,

@@ -100,6 +100,13 @@ def registry_layer():
         return files_layer({"bin/registry": archive.extractfile("." + node_image.REGISTRY_BINARY).read()})
 
 
+def bash_files():
+    """Debian's bash and its library, for publish_torch. The vendors' images have it, and the lab's base has only BusyBox."""
+    with tarfile.open(node_image.root_archive()) as archive:
+        paths = [path for path in archive.getnames() if path.endswith(("bin/bash", "/libtinfo.so.6"))]
+        return {path.removeprefix("./"): archive.extractfile(path).read() for path in paths}
+
+
 def _put(layout, media_type, document):
     data = json.dumps(document).encode()
     digest = _sha256(io.BytesIO(data))

@@ -57,7 +57,7 @@ def _download(name, *batches):
 
 def small_wheels():
     """scipy 1.10 needs a numpy before 1.27, and such a numpy is there to be had."""
-    return _download("wheels", ["line_profiler", "tabulate"], ["numexpr"], ["scipy==1.10.1"])
+    return _download("wheels", ["line_profiler", "tabulate", "matplotlib"], ["numexpr"], ["scipy==1.10.1"])
 
 
 def torch_wheels():

@@ -77,13 +77,18 @@ class Run:
 class Site:
     def __init__(self, folder, nodes, head):
         self.folder, self.nodes, self.head = folder, list(nodes), head
-        self.upstream = machines.resume_registry(machines.Machine("upstream"))  # tests stop it, to cut a site off
+        self.upstream = machines.Machine("upstream")
+        self.reconnect()
         self.variables, self.others = {}, {}
         self.lock = folder / ".torchyard/lock.json"
         self.report = folder / "pytorch-report"
         self.ansible = "ansible-playbook"
         self.env = {"ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"), "PYTHONUNBUFFERED": "1"}
         self._booted = []
+
+    def reconnect(self):
+        """Start the upstream again. Tests stop it to cut a site off, and may leave it so."""
+        machines.resume_registry(self.upstream)
 
     def boot(self, name, **options):
         self._booted.append(name)
@@ -102,10 +107,12 @@ class Site:
         self.variables.update(pytorch_images={"cpu": name}, pytorch_verify_level="none")
         return cluster.publish_tiny(name, **image)
 
+    def write_inventory(self):
+        return cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, self.variables, self.others)
+
     def start(self, playbook, *arguments, **variables):
-        inventory = cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, self.variables, self.others)
         path = CHECKOUT / f"playbooks/{playbook}.yml"
-        argv = [self.ansible, path if path.exists() else playbook, "-i", inventory, "-e", json.dumps(variables), *arguments]
+        argv = [self.ansible, path if path.exists() else playbook, "-i", self.write_inventory(), "-e", json.dumps(variables), *arguments]
         return subprocess.Popen(argv, cwd=self.folder, env={**os.environ, **self.env}, stdin=subprocess.DEVNULL,
                                 stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True)  # fmt: skip
 
