@@ -4,13 +4,18 @@ IN_LAB := tests/lab/run
 NODES := 3
 
 .PHONY: demo test test-slow lint sanity publishing unit molecule cluster bench docs lab-prepare lab-up lab-down
+# There is one lab, so goals run in turn.
+ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
+endif
 
 demo: lab-up
 	$(IN_LAB) ansible-playbook pytorch.yml -i .lab/inventory
 	@echo "The lab is still running. Stop it with: make lab-down"
 
-test: lint sanity publishing unit molecule cluster lab-down
+test: lab-prepare
+	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 sanity lint publishing unit
+	$(MAKE) --no-print-directory molecule cluster lab-down
 
 test-slow: lab-prepare lab-up
 	$(TOOL) python -m lab prepare-large
