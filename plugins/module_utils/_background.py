@@ -71,22 +71,28 @@ def _detach(folder: Path, work: Callable[[], Record]) -> None:
             os._exit(0)
 
 
+def _ends_within(folder: Path, seconds: float) -> bool:
+    """flock has no timeout, so a thread waits for it."""
+
+    def wait() -> None:
+        with open(folder / "result", "rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH)
+
+    waiter = threading.Thread(target=wait, daemon=True)
+    waiter.start()
+    waiter.join(seconds)
+    return not waiter.is_alive()
+
+
 def attend(token: str, patience: float, work: Callable[[], Record]) -> Record:
     """Start work, unless this token has. Returns its result, or {"progress": text} if it has not ended within patience seconds."""
     folder = Path("/run" if os.geteuid() == 0 else tempfile.gettempdir(), f"torchyard-work-{token}")
     if not folder.exists():
         folder.mkdir(mode=0o700)
         _detach(folder, work)
-    deadline = time.monotonic() + patience
-    with open(folder / "result", encoding="utf-8") as stream:
-        while True:
-            with contextlib.suppress(BlockingIOError):
-                fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
-                break
-            if time.monotonic() > deadline:
-                return {"progress": Host().read(f"{folder}/progress")}
-            time.sleep(0.02)
-        text = stream.read()
+    if not _ends_within(folder, patience):
+        return {"progress": Host().read(f"{folder}/progress")}
+    text = (folder / "result").read_text(encoding="utf-8")
     shutil.rmtree(folder, ignore_errors=True)
     try:
         return dict(json.loads(text))
