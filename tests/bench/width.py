@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-import statistics
 from dataclasses import fields
 from unittest import mock
 
@@ -17,7 +16,7 @@ from plugins.plugin_utils._stages import nodes as node_stages
 from plugins.plugin_utils._stages import plan
 from plugins.plugin_utils._store import Scratch
 
-from .measuring import REPEATS, play, ratio_row, seconds
+from .measuring import alternate, play, ratio_row, seconds
 
 
 def hundred_nodes(folder):
@@ -35,19 +34,23 @@ def hundred_nodes(folder):
         yield "The same 100 nodes again, converged", f"{converged / 100:.3g} s for each node", None, None
 
 
-def _planning_seconds(folder, kinds, count):
+def _planner(folder, kinds, count):
+    """A function that plans for fresh records of so many nodes, and returns its seconds."""
     settings, hosts = builders.settings(state_dir=str(folder), registry_address="head"), [f"node{number}" for number in range(count)]
     known = {"hosts": hosts, "groups": {"all": hosts}, "settings": settings, "check": True, "forks": 50, "warn": print}
     context = Context(**{**dict.fromkeys(field.name for field in fields(Context)), **known, "scratch": Scratch(folder / str(count))})
     blank = {"ready": True, "problems": [], "active": None, "worked_before": None, "saw_corruption": False, "pipelining": True}
-    wishes, times = settings.pick(*node_stages.WISHES), []
-    for _repeat in range(REPEATS):
+    wishes = settings.pick(*node_stages.WISHES)
+
+    def once():
         context.save(
             *({**blank, "name": host, "wishes": wishes, "facts": copy.copy(kinds[n % len(kinds)])} for n, host in enumerate(hosts))
         )
-        times.append(seconds(lambda: plan.plan(context)))
-    assert all(node["plan"]["image"]["digest"] for node in context.nodes())
-    return statistics.median(times)
+        taken = seconds(lambda: plan.plan(context))
+        assert all(node["plan"]["image"]["digest"] for node in context.nodes())
+        return taken
+
+    return once
 
 
 def planning(folder):
@@ -59,4 +62,5 @@ def planning(folder):
             kinds.append({**builders.facts(tree), "lacks_pigz": False})
     names = [each[0] for each in _catalog.CATALOGS["omnia"].values() if "{" not in each[0]]
     _lock.save(folder / "lock.json", {name: builders.entry(name, layers=range(10**8, 10**8 + 50)) for name in names}, False)
-    yield ratio_row("Planning for 1,000 nodes over that for 100", *(_planning_seconds(folder, kinds, count) for count in (1000, 100)), 12)
+    many, few = (_planner(folder, kinds, count) for count in (1000, 100))
+    yield ratio_row("Planning for 1,000 nodes over that for 100", *alternate(many, few, 11), 12)
