@@ -39,8 +39,8 @@ class Tree:
         if driver:
             (self.root / folder / "driver").symlink_to(f"../../drivers/{driver}")
 
-    def device(self, path, gid=0):
-        os.chown(self.write(path, mode=0o660), 0, gid)
+    def device(self, path, gid=0, mode=0o660):
+        os.chown(self.write(path, mode=mode), 0, gid)
 
     def tool(self, name, pattern, text="", rc=0, sleep=0):
         """Make a tool answer when its arguments match a shell pattern. Later answers take precedence."""
@@ -77,7 +77,7 @@ def nvidia(tree, count=2, model="h100", driver="580.105.08", bound="nvidia", ext
     if bound != "nvidia":
         return
     for name in ["nvidiactl", "nvidia-uvm", *(f"nvidia{n}" for n in range(count))]:
-        tree.device(f"/dev/{name}")
+        tree.device(f"/dev/{name}", mode=0o666)  # as the driver makes them
     tree.write("/proc/driver/nvidia/version", f"NVRM version: NVIDIA UNIX x86_64 Kernel Module  {driver}  Mon Jan  5 2026\n")
     tree.tool("nvidia-smi", "-q -x", nvidia_xml(range(count), model, driver, extra))
     rows = "".join(f"0000{address(n).upper()}, {arch}\n" for n in range(count))
@@ -140,7 +140,9 @@ mkdir -p sys/class bin dev
 mount --bind sys/bus/pci /sys/bus/pci
 mount --bind sys/class /sys/class
 find bin -type f -exec cp -t /usr/local/bin {} +
-find dev -type f | while read -r file; do mkdir -p "/${file%/*}"; mknod -m 660 "/$file" c 1 3; chgrp "$(stat -c %g "$file")" "/$file"; done
+find dev -type f | while read -r file; do
+  mkdir -p "/${file%/*}"; mknod -m "$(stat -c %a "$file")" "/$file" c 1 3; chgrp "$(stat -c %g "$file")" "/$file"
+done
 """
 
 
