@@ -11,6 +11,10 @@ from .._records import Record
 from .._vendors.base import new_unit
 
 TIMEOUT = 300
+NONE_GRANTED = (
+    "WARNING: Only the CPU was tested, because none of this node's accelerators was granted to you.",
+    "  Remedy: Ask for one in your job. Outside a job, ask the admin whether you may open their files in /dev.",
+)
 
 
 def testable(spec: Record) -> Record:
@@ -58,6 +62,8 @@ def describe(active: Record, spec: Record, result: Record) -> list[str]:
     lines = [f"{name:<{width}}{value}" for name, value in facts.items()]
     for device in result["devices"]:
         lines += ["", *_device_lines(device)]
+    if on_node["backend"] != "cpu" and not granted:
+        lines += ["", *NONE_GRANTED]
     for entry in result["problems"]:
         lines += ["", f"{entry['severity'].upper()} {entry['code']}: {entry['message']}", f"  Remedy: {entry['remedy']}"]
     return lines
