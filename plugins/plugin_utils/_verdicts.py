@@ -14,6 +14,7 @@ from ._datasheet import ATTAINABLE
 FEWEST_PEERS = 3
 REMEMBERED = 5
 MAD_TO_SIGMA = 1.4826
+MOST_NOISE = 0.5  # of the median. A few noisy peers would otherwise excuse any rate.
 THRESHOLDS = ("slow_peer_shortfall", "slow_peer_deviations", "slow_history_shortfall", "slow_datasheet_fraction")
 
 # model, partition, image digest, number format, matrix size
@@ -59,7 +60,8 @@ def suspicions(node: Record, norms: dict[PeerKey, tuple[float, float]], earlier:
         tests = []
         if key in norms:
             median, sigma = norms[key]
-            floor = median - max(median * limits["slow_peer_shortfall"], sigma * limits["slow_peer_deviations"])
+            noise = min(sigma * limits["slow_peer_deviations"], median * MOST_NOISE)
+            floor = median - max(median * limits["slow_peer_shortfall"], noise)
             tests.append(("slow_against_peers", floor, median, "the median of its peers"))
         if past := earlier.get(_history_key(key, device)):
             usual = statistics.median(past)

@@ -29,6 +29,12 @@ def test_in_a_thousand_devices_exactly_the_slow_ones_are_flagged(seed):
     assert flagged(fleet.judged(rng, 125, lambda *place: 0.85 if place in slow else 1, history)) == slow
 
 
+def test_noisy_peers_do_not_excuse_a_third_of_their_rate():
+    speeds = [1.6, 1.3, 1, 0.8, 1.5, 0.9, 1.2, 0.35]
+    nodes = fleet.judged(random.Random(0), 1, lambda _host, index: speeds[index])
+    assert (flagged(nodes), codes(nodes["gpu0000"]["problems"])) == ({("gpu0000", 7)}, ["slow_against_peers"])
+
+
 def test_one_bad_measurement_accuses_nobody():
     once = iter([0.5])
     nodes = fleet.judged(random.Random(0), 2, lambda *place: next(once, 1) if place == ("gpu0001", 3) else 1)
