@@ -214,7 +214,7 @@ argument_specs:
         type: float
         default: 0.08
       pytorch_slow_peer_deviations:
-        description: The least number of robust standard deviations by which it is below that median.
+        description: The least number of robust standard deviations by which it is below that median. They never excuse over half of it.
         type: float
         default: 3.5
       pytorch_slow_history_shortfall:
