@@ -35,6 +35,7 @@ def build():
 def build_for_tests():
     build()
     images.torch_layer("1.13")
+    tools.torch_environment()
     tools.oldest_ansible()
     tools.newest_ansible()
     tools.old_skopeo()

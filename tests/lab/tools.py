@@ -8,6 +8,7 @@ import shutil
 from .cache import CACHE, cached, sh
 
 PROGRAMS = ("apptainer", "singularityce", "conda", "mamba", "crane")
+TORCH = ["python=3.11", "pytorch=2.*=cpu_generic*", "nomkl", "numpy"]
 NERDCTL_MODULES = {
     "2.0.3": "github.com/containerd/nerdctl/v2",
     "1.7.7": "github.com/containerd/nerdctl",
@@ -22,7 +23,7 @@ def micromamba():
             records = await rattler.solve(["conda-forge"], ["micromamba"], virtual_packages=rattler.VirtualPackage.detect())
             await rattler.install(records, folder, show_progress=False)
 
-        asyncio.run(install())
+        asyncio.run(asyncio.wait_for(install(), 1800))
 
     return shutil.which("micromamba") or cached("micromamba", 1, build) / "bin/micromamba"
 
@@ -81,6 +82,11 @@ def old_skopeo():
 def oldest_python():
     """The oldest that nodes may have."""
     return conda_env("python-3.9", ["python=3.9"])
+
+
+def torch_environment():
+    """A conda environment with the PyTorch of the lab's images."""
+    return conda_env("torch", TORCH)
 
 
 def oldest_ansible():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import importlib
 import importlib.util
 import os
@@ -29,15 +30,8 @@ def save(path: str, state: dict[str, object]) -> None:
     os.replace(f"{path}.part", path)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--checkpoint", default="checkpoint.pt")
-    parser.add_argument("--steps", type=int, default=2000)
-    parser.add_argument("--save-every", type=int, default=200, metavar="STEPS")
-    options = parser.parse_args()
-
-    device, library = choose_device()
-    rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
+def train(options: argparse.Namespace, device: torch.device, rank: int, ranks: int) -> None:
+    """Builds the model, loads the checkpoint if there is one, and runs the remaining steps."""
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.ReLU(), torch.nn.Linear(256, 1)).to(device)
     optimizer, done = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9), 0
@@ -50,7 +44,6 @@ def main() -> None:
 
     trained = model
     if ranks > 1:
-        torch.distributed.init_process_group(library)
         trained = torch.nn.parallel.DistributedDataParallel(model)
     for step in range(done + 1, options.steps + 1):
         # A batch depends only on its step and rank, so a resumed run sees the same data as an unbroken one.
@@ -62,7 +55,24 @@ def main() -> None:
         if rank == 0 and (step % options.save_every == 0 or step == options.steps):
             save(options.checkpoint, {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step})
             print(f"step {step}: loss {loss.item():.5f}, saved", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--checkpoint", default="checkpoint.pt")
+    parser.add_argument("--steps", type=int, default=2000)
+    parser.add_argument("--save-every", type=int, default=200, metavar="STEPS")
+    options = parser.parse_args()
+
+    device, library = choose_device()
+    rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
     if ranks > 1:
+        torch.distributed.init_process_group(library)
+    train(options, device, rank, ranks)
+    if ranks > 1:
+        # Release the DistributedDataParallel wrapper and the last loss first: if they outlive the process group, the
+        # process can hang as it ends. They are train()'s own variables, but a reference cycle may still hold them.
+        gc.collect()
         torch.distributed.destroy_process_group()
 
 
