@@ -4,7 +4,7 @@ import contextlib
 import json
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from lab import hardware
 
@@ -133,12 +133,37 @@ def test_only_version_variables_of_an_image_are_kept():
     assert "secret" not in kept.values()
 
 
+# Conditions of NVIDIA_REQUIRE_CUDA, and whether each holds for a Tesla of compute capability 9.0 on driver 535.104,
+# which shipped with CUDA 12.2. A condition that cannot be judged does not refuse an image.
+CONDITIONS = {
+    "cuda>=11.8": True, "cuda>=12.2": True, "cuda>=12.4": False, "cuda>=12.10": False, "cuda<13.0": True,
+    "driver>=470": True, "driver>=535": True, "driver>535": False, "driver<535": False, "driver<536": True,
+    "driver<=535": True, "driver<471": False, "driver>=535.54": True, "driver>=535.129": False,
+    "driver=535": True, "driver!=535": False, "arch>=8.0": True, "arch=9.0": True, "arch>=10.0": False,
+    "brand=tesla": True, "brand=geforce": False, "brand!=tesla": False, "brand!=titan": True, "colour=red": True,
+}  # fmt: skip
+
+
+@given(st.lists(st.lists(st.sampled_from(list(CONDITIONS)), min_size=1, max_size=3), max_size=6))
+@example([[condition] for condition in CONDITIONS])
+def test_an_alternative_of_a_cuda_requirement_is_met_when_all_its_conditions_hold(alternatives):
+    requirement = " ".join(",".join(conditions) for conditions in alternatives)
+    expected = [",".join(conditions) for conditions in alternatives if all(CONDITIONS[each] for each in conditions)]
+    assert nvidia_cuda.met_alternatives(requirement, (535, 104), {"arch": "9.0", "brand": "Tesla"}) == expected
+
+
 @given(st.text() | damaged("cuda>=12.4 brand=tesla,driver>=470,driver<471"))
-def test_a_cuda_requirement_is_met_only_by_its_own_parts(text):
-    assert set(nvidia_cuda.met_alternatives(text, (535, 104), {"arch": "9.0", "brand": "Tesla"})) <= set(text.split())
+def test_damage_in_a_cuda_requirement_does_not_spread_to_the_next_alternatives(text):
+    met = nvidia_cuda.met_alternatives(f"{text} cuda>=12.2 cuda>=12.4", (535, 104), {"arch": "9.0", "brand": "Tesla"})
+    assert met[-1] == "cuda>=12.2"
 
 
-@given(st.text(), st.text(), st.dictionaries(st.text(), st.text()))
+# Text with the mark in it is a result, not a banner. Hypothesis does try the mark: it draws on the constants of the
+# modules that are loaded, and which those are depends on how the tests are run.
+BANNERS = st.text().filter(lambda text: _probing.MARK not in text)
+
+
+@given(BANNERS, BANNERS, st.dictionaries(st.text(), st.text()))
 def test_a_result_is_found_among_any_banners(before, after, record):
     assert _probing.parse(f"{before}{_probing.MARK}{json.dumps(record)}{after}") == [record]
 
