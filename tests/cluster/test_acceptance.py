@@ -8,6 +8,16 @@ from lab import cluster, daemon, hardware, hpc
 from lab.site import SNAPSHOT
 
 
+def test_an_all_reduce_across_two_nodes(site):
+    site.nodes = site.nodes[:2]
+    run = site.play(pytorch_verify_network=True)
+    assert run.statuses == {"node1": "pass", "node2": "pass"}
+    for node in run.nodes.values():
+        assert node["network_allreduce"]["nodes"] == 2
+        assert node["network_allreduce"]["bus_gbps"] > 0
+    assert "node1, node2: correct sum" in run.text
+
+
 @pytest.mark.slow
 def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node(site):
     assert site.play("verify", "--limit=node1", fails=True).codes("node1") == ["not_deployed"]
@@ -43,7 +53,7 @@ def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node
         site.nodes[2].sh(f"iptables -D {cut}")
     assert [run.codes(name) for name in run.nodes] == [["allreduce_untested"], ["allreduce_untested"], ["rank_missing"]]
     assert "for lack of rank 2 (node3)" in run.text
-    assert all(node.sh("nerdctl ps -aq; ls /run | grep torchyard- || true") == "" for node in site.nodes)
+    assert all(node.sh("nerdctl ps -aq; find /run -maxdepth 1 -name '*torchyard-*'") == "" for node in site.nodes)
 
     checked = site.nodes[0].sh("cd; pytorch-run --check")
     assert re.search(

@@ -16,8 +16,28 @@ def size(folder):
     return sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
 
 
-@pytest.mark.slow
 def test_survey_export_import_deploy(site, tmp_path_factory):
+    outside = Site(tmp_path_factory.mktemp("outside"), [], None)
+    site.nodes, site.head = site.nodes[:1], site.boot("gap-head", engine=None)
+    site.head.install("skopeo", "docker-registry")
+    digest = site.use_tiny("lab/round-trip:1")[images.ARCH]
+    site.variables.update(pytorch_upstreams={}, pytorch_retries=0)
+    bundle, request = outside.folder / "bundle", site.report / "request.json"
+
+    site.play("survey")
+    outside.play("bundle_export", pytorch_bundle=str(bundle), pytorch_bundle_request=str(request))
+    sh("sha256sum", "--check", "SHA256SUMS", cwd=bundle)
+    site.upstream.container.stop()
+    site.play("bundle_import", pytorch_bundle=str(bundle))
+    site.play()
+    assert json.loads(site.lock.read_text())["images"]["docker.io/lab/round-trip:1"]["digest"] == digest
+    assert active(site.nodes[0]) == digest
+    read = "nerdctl run --rm --net none lab/round-trip:1 cat /etc/image 2>/dev/null"
+    assert site.nodes[0].sh(read) == "lab/round-trip:1"
+
+
+@pytest.mark.slow
+def test_pytorch_and_the_registrys_image_cross_the_gap_and_a_later_bundle_is_small(site, tmp_path_factory):
     outside = Site(tmp_path_factory.mktemp("outside"), [], None)
     site.nodes, site.head = site.nodes[:2], site.boot("gap-head")
     site.head.install("skopeo")

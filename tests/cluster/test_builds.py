@@ -83,7 +83,8 @@ def test_a_researcher_installs_in_their_home_without_root(centre, solver):
 def test_the_guides_command_builds_for_gpu_nodes_from_a_login_node_alone(centre, tmp_path):
     login, node = centre.login, centre.nodes[0]
     login.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
-    build, module_use = guides.page("docs/researchers.md")[1]
+    guide = guides.page("docs/researchers.md")
+    build, module_use = guide.command("pytorch_env_build="), guide.command("module use ~/")
     channel = {
         "pytorch_conda_channels": [str(repositories.conda_channel(with_cuda_files=True))],
         "pytorch_env_torch": repositories.CUDA_TORCH,

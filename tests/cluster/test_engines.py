@@ -9,7 +9,7 @@ from lab.site import Site, reset
 FOLDER = '/home/deploy/it\'s a "big" $run, no'
 TRAIN = "import os, sys, torch; torch.save(torch.ones(2), 'out.pt'); print(os.getcwd(), sys.argv[1:], sys.stdin.read().strip())"
 WAIT = "import signal, time; {} open('up', 'w'); time.sleep(100)"
-ON_A_TERMINAL = "python3 -c 'import pty, sys; pty.spawn(sys.argv[1:])'"
+ON_A_TERMINAL = "python3 -c 'import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)'"
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +33,11 @@ def here(node, script, user="root"):
     return node.run(f"cd {shlex.quote(FOLDER)}; {script}", user)
 
 
+def output_here(node, script):
+    """The output of a script that must succeed."""
+    return node.sh(f"cd {shlex.quote(FOLDER)}; {script}")
+
+
 def test_the_main_job_passes_and_is_idempotent(deployed):
     site, run = deployed
     assert {name: (node["engine"], node["status"]) for name, node in run.nodes.items()} == {
@@ -54,7 +59,7 @@ def test_a_script_runs_in_a_folder_with_an_odd_name_as_the_caller(node):
     node.write(f"{FOLDER}/train.py", TRAIN)
     done = here(node, "echo fed | sudo pytorch-run python train.py --help 'a b' 2>/dev/null", user="deploy")
     assert (done.rc, done.text) == (0, f"{FOLDER} ['--help', 'a b'] fed\n")
-    assert here(node, "stat -c %U out.pt").text == "deploy\n"
+    assert output_here(node, "stat -c %U out.pt") == "deploy\n"
 
 
 def test_an_empty_input_ends(node):
@@ -66,8 +71,9 @@ def test_exit_status_binds_and_variables(node):
     assert here(node, "pytorch-run sh -c 'exit 7'").rc == 7
     assert here(node, "pytorch-run no-such-program").rc == 127
     script = "test -e /data/Packages && ! touch /data/new && echo $A $B $SLURM_JOB_ID $OTHER $PYTHONNOUSERSITE"
-    assert here(node, f"A=secret SLURM_JOB_ID=5 OTHER=x pytorch-run -e A -e B=2 sh -c '{script}' 2>/dev/null").text == "secret 2 5 1\n"
-    assert "secret" not in here(node, "A=secret pytorch-run --dry-run -e A").text
+    command = f"A=secret SLURM_JOB_ID=5 OTHER=x pytorch-run -e A -e B=2 sh -c '{script}' 2>/dev/null"
+    assert output_here(node, command) == "secret 2 5 1\n"
+    assert "secret" not in output_here(node, "A=secret pytorch-run --dry-run -e A")
     assert node.run("test -e /absent").rc == 1
 
 
@@ -79,8 +85,8 @@ def test_signals_reach_the_command(node, name, setup, status):
 
 def test_a_terminal_only_when_there_is_one(node):
     ask = "pytorch-run python -c 'import os; print(\"tty\", os.isatty(1))'"
-    assert "tty False" in here(node, ask).text
-    assert "tty True" in here(node, f"sleep 4 | {ON_A_TERMINAL} {ask}").text
+    assert "tty False" in output_here(node, ask)
+    assert "tty True" in output_here(node, f"sleep 4 | {ON_A_TERMINAL} {ask}")
 
 
 def test_extra_packages_belong_to_whoever_called_sudo(deployed):

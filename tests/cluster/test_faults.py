@@ -43,7 +43,7 @@ def converges(site, **variables):
 
 
 def prints(process, pattern):
-    """Reads on until the run prints this, or ends."""
+    """Reads on until the run prints this, ends, or is killed at its time limit."""
     return any(re.search(pattern, line) for line in process.stdout)
 
 
@@ -107,7 +107,7 @@ def test_a_second_run_is_refused_and_a_killed_one_leaves_no_obstacle(site, upstr
         assert f"Another run is changing this cluster: process {process.pid}" in site.play(playbook, fails=True).text
     os.killpg(process.pid, signal.SIGKILL)
     process.stdout.close()
-    process.wait()
+    process.wait(30)
     assert intact(site)
     upstream.resume.set()
     assert converges(site)

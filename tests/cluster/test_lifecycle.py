@@ -2,9 +2,11 @@
 
 import json
 import os
+import ssl
+import time
 
 import pytest
-from lab import cluster, hardware, images
+from lab import cluster, daemon, hardware, images
 from lab.site import SNAPSHOT, active, image_names
 
 ARCHES = ("amd64", "arm64")
@@ -113,23 +115,34 @@ def test_prune_keeps_what_is_used_and_uninstall_removes_what_we_made(site):
     assert pulls("foreign/multi:1")
     site.play("uninstall")
     assert not image_names(two)
-    assert site.head.sh("ls /etc/torchyard /var/lib/torchyard 2>/dev/null; ss -ltnH | grep :500 || true").split() == [
-        "/var/lib/torchyard:",
-        "registry",
-    ]
+    assert site.head.sh("test ! -e /etc/torchyard; ls /var/lib/torchyard") == "registry\n"
+    assert ":500" not in site.head.sh("ss -ltnH")
     assert site.play("uninstall", pytorch_remove_registry_data=True).changed == 1
-    assert site.head.run("id torchyard-registry || ls /var/lib/torchyard/registry/*").rc
+    assert "torchyard-registry" not in site.head.sh("getent passwd")
+    assert site.head.sh("find /var/lib -path '/var/lib/torchyard/registry/*'") == ""
     assert json.loads(site.lock.read_text())["images"]
+
+
+def served_certificate_days(head):
+    """How many more days the certificate that the registry serves is valid."""
+    head.sh("openssl s_client -connect 127.0.0.1:5001 </dev/null >/tmp/served")
+    end = head.sh("openssl x509 -in /tmp/served -noout -enddate").strip().removeprefix("notAfter=")
+    return (ssl.cert_time_to_seconds(end) - time.time()) / 86400
 
 
 def test_a_certificate_is_renewed_before_it_expires(site):
     site.nodes = site.nodes[:1]
     site.use_tiny("lab/renewal:1")
     site.play()
-    site.head.sh(
-        "cd /etc/torchyard/registry; openssl x509 -in server.crt -CA ca.crt -CAkey ca.key -days 30 -out short; mv short server.crt"
-    )
-    site.head.sh("systemctl restart torchyard-registry")
+    # The same key and names, so that only its end is a reason to renew it.
+    site.head.sh("""
+        cd /etc/torchyard/registry
+        openssl x509 -x509toreq -in server.crt -key server.key -copy_extensions copy -out /tmp/request
+        openssl x509 -req -in /tmp/request -CA ca.crt -CAkey ca.key -copy_extensions copy -days 30 -out server.crt
+        systemctl restart torchyard-registry
+    """)
+    daemon.wait_for("the registry", lambda: site.head.run("curl -skf https://127.0.0.1:5001/v2/").rc == 0)
+    assert served_certificate_days(site.head) <= 30
     site.use_tiny("lab/renewal:2")
     site.play()
-    site.head.sh("openssl s_client -connect 127.0.0.1:5001 </dev/null 2>/dev/null | openssl x509 -checkend 50000000")
+    assert served_certificate_days(site.head) > 580

@@ -1,27 +1,28 @@
 import json
 import re
-from collections import Counter
 
 import pytest
 from lab import cluster, daemon, images
-from lab.site import SNAPSHOT, fetched, image_names
+from lab.site import SNAPSHOT, executions, fetched, image_names
 
-BLOB_TRAFFIC = "journalctl -u torchyard-registry -u torchyard-registry-push -o cat | grep -c /blobs/ || true"
+
+def blob_requests(head):
+    return head.sh("journalctl -u torchyard-registry -u torchyard-registry-push -o cat").count("/blobs/")
 
 
 def test_a_second_run_is_idle_and_needs_no_upstream(site):
     first = site.play()
     assert first.statuses == dict.fromkeys(("node1", "node2", "node3"), "pass")
     assert re.search(r"node2 +CPU +pytorch/pytorch:latest +\w{12} +2\.\S+ +0\.\d+ +pass", first.output)
-    traffic = site.head.sh(BLOB_TRAFFIC)
+    traffic = blob_requests(site.head)
+    assert traffic > 0
     site.upstream.container.stop()
 
     second = site.play("pytorch", "-vvv")
     assert second.changed == 0
     assert second.statuses == first.statuses
-    assert site.head.sh(BLOB_TRAFFIC) == traffic
-    executions = Counter(re.findall(r"^<([\d.]+)> SSH: (?:EXEC|PUT)", second.output, re.MULTILINE))
-    assert all(1 <= executions[node.address] <= 4 for node in site.nodes), executions
+    assert blob_requests(site.head) == traffic
+    assert [executions(second.output, node) for node in site.nodes] == [2, 2, 2]
 
     site.head.sh("systemctl stop torchyard-registry")
     assert site.nodes[0].run("nerdctl run --rm pytorch/pytorch:latest").rc == 0
@@ -47,7 +48,8 @@ def test_check_mode_changes_nothing_and_a_limit_still_mirrors(site):
     assert site.play("pytorch", "--limit=node1").statuses == {"node1": "untested"}
     assert "docker.io/lab/check:1" in image_names(site.nodes[0])
     assert not image_names(site.nodes[1])
-    assert site.play("pytorch", "--check", "--limit=node1").changed == 0
+    checked = site.play("pytorch", "--check", "--limit=node1")
+    assert (checked.changed, checked.nodes) == (0, {})  # The report is still the earlier run's.
     assert list(site.play("pytorch", "--limit=node2").nodes) == ["node1", "node2"]
 
 
@@ -62,7 +64,6 @@ def test_bad_nodes_stop_neither_the_others_nor_the_report(site):
     assert "systemctl start containerd" in run.text
 
     site.nodes = [down]
-    (site.report / "report.json").unlink()
     assert site.play(fails=True).statuses == {"down": "unreachable"}
     assert site.play(pytorch_fail_on_error=False).statuses == {"down": "unreachable"}
 
@@ -102,7 +103,7 @@ def test_an_outage_of_the_registry_host_is_red_but_deployed_nodes_are_still_chec
     site.head = site.boot("doomed", engine=None)
     site.use_tiny("lab/outage:1")
     site.play("pytorch", "--limit=node1")
-    site.head.sh("systemctl stop ssh; pkill sshd || true")
+    site.head.sh("systemctl kill ssh; systemctl stop ssh")  # Stopping alone would leave open connections.
     run = site.play("pytorch", "--limit=node1,node2", fails=True)
     assert (run.codes("node1"), run.codes("node2")) == ([], ["registry_unreachable"])
     assert "On the mirror host doomed" in site.play("pytorch", "--limit=node1", fails=True).text

@@ -1,7 +1,9 @@
-"""What an HPC centre offers, used as an ordinary user would. One centre serves all tests, which run in order."""
+"""What an HPC centre offers, used as an ordinary user would."""
 
+import os
 import re
 import shlex
+import shutil
 
 import pytest
 from lab import cluster, daemon, hardware, hpc, repositories
@@ -10,15 +12,77 @@ from lab.hpc import HUB, as_researcher, use
 SCRIPT = "import os, torch; print(os.getuid() > 0, torch.ones(3).sum().item(), torch.__file__)"
 REBOOT = "rm -r /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run"  # of a diskless node
 NUMPY = "pytorch-run python -c 'import numpy; print(numpy.__version__, numpy.__file__)'"
+# What playbooks and researchers leave on a machine, outside the shared folders.
+LOCAL_PATHS = "var/lib/torchyard usr/local/lib/torchyard usr/local/bin/pytorch-run etc/profile.d"
+SAVE = f"cd /; tar --create --file /root/saved.tar --ignore-failed-read {LOCAL_PATHS}"  # The login node has only some.
+RESTORE = f"cd /; rm -rf {LOCAL_PATHS}; tar --extract --file /root/saved.tar"
+
+
+def link_or_copy(source, destination):
+    """Copy a file, or link it if it is a SIF, which is large and never written again."""
+    if source.endswith(".sif"):
+        os.link(source, destination)
+    else:
+        shutil.copy2(source, destination)
+
+
+def replace_folder(source, destination):
+    if destination.exists():
+        shutil.rmtree(destination)
+    shutil.copytree(source, destination, symlinks=True, copy_function=link_or_copy)
 
 
 @pytest.fixture(scope="module")
-def centre(tmp_path_factory):
-    site = hpc.centre(tmp_path_factory.mktemp("centre"))
-    site.variables.update(pytorch_binds=["/srv/debs:/data:ro"], pytorch_job={"cpus": 1, "memory": "1G", "partition": "batch", "gpus": 0})
+def deployed(tmp_path_factory):
+    """A centre after its first apptainer.yml, and a function that takes it back there. Building the SIF is slow."""
+    site, saved = hpc.centre(tmp_path_factory.mktemp("centre")), tmp_path_factory.mktemp("saved")
+    job = {"cpus": 1, "memory": "1G", "partition": "batch", "gpus": 0}
+    site.variables.update(pytorch_binds=["/srv/debs:/data:ro"], pytorch_job=job)
     site.first = site.play("apptainer", pytorch_progress_interval=2)
-    yield site
+    use(site.login, f"echo {shlex.quote(SCRIPT)} >script.py")
+
+    everyone, head, variables = [site.login, *site.nodes], site.head, dict(site.variables)
+    folders = {"hub": site.folder / HUB.lstrip("/"), "state": site.lock.parent}
+    for name, folder in folders.items():
+        replace_folder(folder, saved / name)
+    for machine in everyone:
+        machine.sh(SAVE)
+    site.login.sh("cp -a ~researcher /root/saved-home")
+
+    def restore():
+        site.head, site.variables = head, dict(variables)
+        for name, folder in folders.items():
+            replace_folder(saved / name, folder)
+        for machine in everyone:
+            machine.sh(RESTORE)
+        site.login.sh("find ~researcher -mindepth 1 -delete; cp -a /root/saved-home/. ~researcher")
+
+    yield site, restore
     site.close()
+
+
+@pytest.fixture
+def centre(deployed):
+    """The centre as its first apptainer.yml left it, with script.py in the researcher's home."""
+    site, restore = deployed
+    restore()
+    return site
+
+
+@pytest.fixture
+def schedulers(centre):
+    """Removes the scheduler that a test starts, since playbooks would find it in the next test."""
+    yield
+    for machine in (centre.login, *centre.nodes):
+        hpc.remove_schedulers(machine)
+
+
+def uninstall(centre):
+    """Uninstall with the data, and return the files that are left in the hub and in /etc/profile.d."""
+    centre.head = centre.boot("no-registry", engine=None)  # The lab's own head keeps its registry.
+    centre.play("uninstall", pytorch_remove_registry_data=True)
+    left = f"cd {HUB}; find . ! -type d ! -name .torchyard-hub; find /etc/profile.d -name '*torchyard*'"
+    return centre.login.sh(left).split()
 
 
 def test_a_module_runs_pytorch_from_a_sif(centre):
@@ -32,7 +96,7 @@ def test_a_module_runs_pytorch_from_a_sif(centre):
     shadow = ".local/lib/python3.11/site-packages/torch"
     centre.nodes[1].sh(REBOOT)
     assert centre.play("verify", "--limit=c2").statuses["c2"] == "pass"
-    use(centre.login, f"echo {shlex.quote(SCRIPT)} >script.py; mkdir -p {shadow}; echo 1/0 >{shadow}/__init__.py")
+    use(centre.login, f"mkdir -p {shadow}; echo 1/0 >{shadow}/__init__.py")
     for machine in (centre.login, *centre.nodes):
         assert use(machine, "PYTHONPATH=~/.local/lib/python3.11/site-packages pytorch-run python script.py").startswith(
             "True 3.0 /opt/conda/"
@@ -84,6 +148,7 @@ def test_a_conda_environment_passes_and_a_failed_update_leaves_it_working(centre
         f"True 3.0 {HUB}/envs/conda-"
     )
     assert "/opt/conda/" in use(centre.nodes[1], NUMPY)  # The default has not moved.
+    assert uninstall(centre) == []
 
 
 def test_a_login_node_without_a_gpu_solves_to_a_cuda_build(centre):
@@ -96,17 +161,34 @@ def test_a_login_node_without_a_gpu_solves_to_a_cuda_build(centre):
 
 
 def output_of(centre, name):
-    return as_researcher(centre.login, f"cat {name}").text
+    """What a job has written to this file so far."""
+    path = centre.folder / "home" / name
+    return path.read_text() if path.exists() else ""
+
+
+def run_job(centre, machine, submit, output):
+    """Run a command that waits for its job, assert that the job succeeds, and return its output."""
+    try:
+        done = as_researcher(machine, submit, seconds=300)
+    finally:
+        print(output_of(centre, output))
+    assert done.rc == 0, done.text
+    return output_of(centre, output)
 
 
 @pytest.mark.slow
-def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre):
+def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre, schedulers):
     centre.play("python_env", pytorch_verify_level="none")
     hpc.start_slurm(centre.login, centre.nodes)
-    use(centre.login, 'cp "$PYTORCH_HUB"/jobs/* .; sbatch --wait --nodelist=c2 --output=check.out check.slurm', "pytorch/conda")
-    assert re.search(rf"Host +c2\n.*{HUB}/envs/.*SLURM_JOB_ID.*cpu: PASS", output_of(centre, "check.out"), re.DOTALL)
+    use(centre.login, 'cp "$PYTORCH_HUB"/jobs/* .')
+    submit = "module load pytorch/conda; sbatch --wait --nodelist=c2 --output=check.out check.slurm"
+    text = run_job(centre, centre.login, submit, "check.out")
+    assert re.search(rf"Host +c2\n.*{HUB}/envs/.*SLURM_JOB_ID.*cpu: PASS", text, re.DOTALL)
 
-    job = as_researcher(centre.login, "sbatch --parsable --nodelist=c1 --output=train.out train.slurm --steps 9999999").text.strip()
+    submit = "sbatch --parsable --nodelist=c1 --output=train.out train.slurm --steps 9999999"
+    submitted = as_researcher(centre.login, submit)
+    assert submitted.rc == 0, submitted.text
+    job = submitted.text.strip()
     daemon.wait_for("a checkpoint", lambda: "saved" in output_of(centre, "train.out"))
     use(centre.login, f"scontrol requeue {job}")
     daemon.wait_for("the job to resume", lambda: re.search(r"resuming after step (\d+)\nstep", output_of(centre, "train.out")))
@@ -119,21 +201,24 @@ def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre
     assert centre.play("verify", "--limit=c1", pytorch_verify_through="slurm").statuses["c1"] == "pass"
     assert re.search(r"JobName=torchyard UserId=researcher.*JobState=COMPLET", centre.login.sh("scontrol --oneliner show job"))
 
-    use(centre.login, "sbatch --wait --output=multi.out multinode.slurm --steps 20 || cat multi.out")
-    text = output_of(centre, "multi.out")
+    submit = "module load pytorch; sbatch --wait --output=multi.out multinode.slurm --steps 20"
+    text = run_job(centre, centre.login, submit, "multi.out")
     assert all(words in text for words in ("rank 0 of 2", "rank 1 of 2", "step 20: loss")), text
 
 
 @pytest.mark.slow
-def test_the_scripts_run_under_grid_engine(centre):
+def test_the_scripts_run_under_grid_engine(centre, schedulers):
     node = centre.nodes[0]
     hpc.start_grid_engine(node)
     centre.play(
         "apptainer", "--limit=c1", pytorch_verify_level="none", pytorch_schedulers=["gridengine"], pytorch_job={"gpus": 1, "memory": "2G"}
     )
     assert "#$ -l gpu=1\n#$ -l rmem=2G" in node.sh(f"cat {HUB}/jobs/check.sge")
-    use(node, f"qsub -sync y -o sge.out {HUB}/jobs/check.sge && qsub -sync y -o sge.out {HUB}/jobs/train.sge --steps 20 || cat sge.out")
-    assert re.search(r"JOB_ID.*cpu: PASS.*step 20: loss", output_of(centre, "sge.out"), re.DOTALL)
+    submit = "module load pytorch; qsub -sync y"
+    checked = run_job(centre, node, f"{submit} -o check.out {HUB}/jobs/check.sge", "check.out")
+    assert re.search(r"JOB_ID.*cpu: PASS", checked, re.DOTALL)
+    trained = run_job(centre, node, f"{submit} -o train.out {HUB}/jobs/train.sge --steps 20", "train.out")
+    assert "step 20: loss" in trained
 
 
 def test_a_definition_builds_once_and_older_versions_stay_loadable(centre):
@@ -160,13 +245,13 @@ def test_a_definition_builds_once_and_older_versions_stay_loadable(centre):
 
 
 def test_prune_removes_retired_versions_and_uninstall_the_rest(centre):
-    centre.login.sh(f"rm {HUB}/modulefiles/pytorch/apptainer-3; touch {HUB}/images/foreign.sif")
-    centre.play("prune")
+    [first] = centre.login.sh(f"ls {HUB}/images").split()
+    centre.use_tiny("lab/retired:1")
+    centre.play("apptainer")
+    centre.play("rollback")
+    centre.login.sh(f"rm {HUB}/modulefiles/pytorch/apptainer-2; touch {HUB}/images/foreign.sif")
     assert len(centre.login.sh(f"ls {HUB}/images").split()) == 3
-    assert use(centre.nodes[0], "pytorch-run cat /built") == "one"
-    centre.head = centre.boot("no-registry", engine=None)  # The lab's own head keeps its registry.
-    centre.play("uninstall", pytorch_remove_registry_data=True)
-    assert (
-        centre.login.sh(f"cd {HUB}; find . ! -type d ! -name .torchyard-hub; ls /etc/profile.d | grep torchyard || true")
-        == "./images/foreign.sif\n"
-    )
+    centre.play("prune")
+    assert centre.login.sh(f"ls {HUB}/images").split() == ["foreign.sif", first]
+    assert use(centre.nodes[0], "pytorch-run python script.py").startswith("True 3.0")
+    assert uninstall(centre) == ["./images/foreign.sif"]

@@ -16,11 +16,12 @@ def say(text):
     print(f"lab: {text}", file=sys.stderr, flush=True)
 
 
-def sh(*argv, **options):
-    """Run a command and return its output. A failure shows all that it printed."""
-    done = subprocess.run([str(word) for word in argv], capture_output=True, text=True, check=False, **options)
+def sh(*argv, timeout=1800, **options):
+    """Run a command and return its output. A failure shows all that it printed. The limit allows for large builds."""
+    words = [str(word) for word in argv]
+    done = subprocess.run(words, capture_output=True, text=True, check=False, timeout=timeout, **options)
     if done.returncode:
-        raise RuntimeError(f"{' '.join(map(str, argv))} exited {done.returncode}:\n{done.stdout}{done.stderr}")
+        raise RuntimeError(f"{' '.join(words)} exited {done.returncode}:\n{done.stdout}{done.stderr}")
     return done.stdout
 
 

@@ -11,6 +11,8 @@ from . import cluster, machines
 
 
 class Handler(BaseHTTPRequestHandler):
+    timeout = 300
+
     def log_message(self, *_arguments):
         pass
 
@@ -36,9 +38,8 @@ class Handler(BaseHTTPRequestHandler):
         if server.statuses and "/manifests/" in path:
             status = server.statuses.pop(0)
             return self.refuse(status, "TOOMANYREQUESTS", **{"Retry-After": "1"}) if status == 429 else self.answer(status, {}, b"")
-        link = http.client.HTTPSConnection(
-            cluster.UPSTREAM, context=ssl.create_default_context(cafile=machines.credentials() / "trust/ca.crt")
-        )
+        trust = ssl.create_default_context(cafile=machines.credentials() / "trust/ca.crt")
+        link = http.client.HTTPSConnection(cluster.UPSTREAM, context=trust, timeout=self.timeout)
         link.request("GET", path, headers={"Accept": ", ".join(self.headers.get_all("Accept", []))})
         response = link.getresponse()
         body = response.read()

@@ -1,19 +1,40 @@
-"""The commands that the docs give, so that tests can run them as they are written."""
+"""The commands that the docs give, picked by their content, so that tests can run them as they are written."""
 
 import re
 
 from .cache import CHECKOUT
 
 
-def blocks(text):
-    """The commands of each sh block, with their comments."""
-    found = re.findall(r"```sh\n(.*?)\n *```", text, re.DOTALL)
-    return [[line.strip() for line in re.split(r"(?<!\\)\n", block)] for block in found]
+class Guide:
+    """The sh blocks of a Markdown text. A block is a list of commands, without their comments."""
+
+    def __init__(self, text, name="the guide"):
+        self.name = name
+        self.blocks = [_commands(block) for block in re.findall(r"```sh\n(.*?)\n *```", text, re.DOTALL)]
+
+    def command(self, containing="", ending=""):
+        """The one command that contains and ends with these texts. A page may give the same command twice."""
+        commands = [command for block in self.blocks for command in block]
+        matches = [command for command in commands if containing in command and command.endswith(ending)]
+        return self._only(matches, f"command that contains {containing!r} and ends with {ending!r}")
+
+    def block(self, containing):
+        """The commands of the one block that contains this text."""
+        matches = [block for block in self.blocks if any(containing in command for command in block)]
+        return self._only(matches, f"block that contains {containing!r}")
+
+    def _only(self, matches, wanted):
+        if not matches or any(match != matches[0] for match in matches):
+            raise LookupError(f"{self.name} must have exactly one {wanted}, and has: {matches}")
+        return matches[0]
+
+
+def _commands(block):
+    lines = re.split(r"(?<!\\)\n", block)
+    commands = [re.sub(r"(^|\s)# .*", "", line).strip() for line in lines]
+    return [command for command in commands if command]
 
 
 def page(name):
-    return blocks((CHECKOUT / name).read_text())
-
-
-def commands(name):
-    return [command for block in page(name) for command in block]
+    """The guide at this path in the checkout."""
+    return Guide((CHECKOUT / name).read_text(), name)

@@ -128,15 +128,14 @@ def gaudi(tree, count=2, driver="1.19.0-2427ed8"):
 
 
 UNPLUG = """
-umount /sys/bus/pci /sys/class 2>/dev/null
+for point in /sys/bus/pci /sys/class; do if mountpoint -q $point; then umount $point; fi; done
 rm -rf /opt/sim /dev/kfd /dev/dri /dev/accel /dev/nvidia* /usr/local/bin/{nvidia-*,hl-smi} /run/nvidia-container-cli.log
 """
 # sysfs takes no overlay, so /sys/class is rebuilt from its links. Device files are copies of /dev/null.
 PLUG = """
-set -e
 cd /opt/sim
 mkdir -p sys/class bin dev
-(cd /sys/class && find . -type d -o -type l | tar -c --no-recursion -T - 2>/dev/null) | tar -x -C sys/class
+(cd /sys/class && find . -type d -o -type l | tar -c --no-recursion -T -) | tar -x -C sys/class
 mount --bind sys/bus/pci /sys/bus/pci
 mount --bind sys/class /sys/class
 find bin -type f -exec cp -t /usr/local/bin {} +
@@ -147,7 +146,7 @@ done
 
 
 def unplug(machine):
-    machine.run(UNPLUG)
+    machine.sh(UNPLUG)
 
 
 def plug(machine, build, **options):

@@ -24,7 +24,6 @@ PartitionName=batch Nodes=ALL Default=YES State=UP
 """
 # One queue on this host, with ShARC's two resources.
 GRID_ENGINE = r"""
-set -e
 export SGE_ROOT=/var/lib/gridengine
 edit() { # qconf's editor must change the file's time
     printf '#!/bin/sh\nsed -i -E "%s" "$1"; touch -d tomorrow "$1"\n' "$1" >/tmp/editor; chmod +x /tmp/editor; shift
@@ -67,13 +66,15 @@ def centre(folder, shares=()):
     return site
 
 
-def as_researcher(machine, script):
-    """In a login shell, in the researcher's home."""
-    return machine.run(f"cd; exec bash -lec {shlex.quote(script)}", user="researcher")
+def as_researcher(machine, script, seconds=machines.COMMAND_SECONDS):
+    """Run a script in a login shell, in the researcher's home. It ends at the first command that fails."""
+    strict = shlex.quote(f"set -o pipefail; {script}")
+    return machine.run(f"cd; exec bash -lec {strict}", "researcher", seconds)
 
 
-def use(machine, script, module="pytorch"):
-    done = as_researcher(machine, f"module load {module}; {script}")
+def use(machine, script, module="pytorch", seconds=machines.COMMAND_SECONDS):
+    """Run a script as the researcher with the module loaded, assert that it succeeds, and return its output."""
+    done = as_researcher(machine, f"module load {module}; {script}", seconds)
     assert done.rc == 0, done.text
     return done.text
 
@@ -85,7 +86,7 @@ def start_slurm(head, nodes, resources="CPUs=1 RealMemory=4000", gres=""):
         machine.write("/etc/slurm/slurm.conf", config)
         machine.write("/etc/slurm/gres.conf", gres)
         machine.install("munge")
-        machine.sh("yes lab | head -c 128 >/etc/munge/munge.key; systemctl restart munge")
+        machine.sh(f"printf %s {'lab' * 43} >/etc/munge/munge.key; systemctl restart munge")
         machine.install("slurm-client", *["slurmctld"] * (machine is head), *["slurmd"] * (machine in nodes))
 
     each(start, list(dict.fromkeys([head, *nodes])))
@@ -96,3 +97,12 @@ def start_grid_engine(machine):
     machine.sh(f"echo 'gridengine-common shared/gridenginemaster string {machine.name}' | debconf-set-selections")
     machine.install("gridengine-master", "gridengine-exec", "gridengine-client")
     machine.sh(GRID_ENGINE)
+
+
+def remove_schedulers(machine):
+    """Undo start_slurm and start_grid_engine, and end the jobs that are left."""
+    packages = "slurmd slurmctld slurm-client gridengine-master gridengine-exec gridengine-client"
+    if machine.run("systemctl is-active slurmctld").rc == 0:
+        machine.sh("scancel --user=researcher")
+        daemon.wait_for("Slurm's jobs to end", lambda: machine.sh("squeue --noheader") == "")
+    machine.sh(f"DEBIAN_FRONTEND=noninteractive apt-get purge -yqq {packages}; rm -rf /etc/slurm")

@@ -17,7 +17,7 @@ ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 CONDA_SUBDIR = {"amd64": "linux-64", "arm64": "linux-aarch64"}[ARCH]
 PATH = "/opt/conda/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
 TORCH = {
-    "current": ["python=3.11", "pytorch=2.*=cpu_generic*", "nomkl", "numpy"],
+    "current": tools.TORCH,
     "1.13": ["python=3.8", "pytorch-cpu=1.13", "numpy"],
 }
 OCI = "application/vnd.oci.image."
@@ -81,14 +81,8 @@ def files_layer(files):
 def noise_layer(folder, megabytes):
     """A layer that cannot be compressed, as real ones cannot be further. It is for copying, and holds no tar."""
     path = Path(tempfile.mkstemp(dir=folder)[1])
-    sh(
-        "sh",
-        "-c",
-        'openssl enc -aes-128-ctr -pbkdf2 -k "$1" </dev/zero 2>/dev/null | head -c "$2" | pigz -0 >"$1"',
-        "sh",
-        path,
-        megabytes * 10**6,
-    )
+    script = 'head -c "$2" /dev/zero | openssl enc -aes-128-ctr -pbkdf2 -k "$1" | pigz -0 >"$1"'
+    sh("bash", "-o", "pipefail", "-c", script, "bash", path, megabytes * 10**6)
     with open(path, "rb") as stream:
         digest = _sha256(stream)
     return {"diff_id": digest, "digest": digest, "path": path}

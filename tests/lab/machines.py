@@ -4,6 +4,7 @@ import io
 import json
 import shlex
 import tarfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from . import daemon, node_image, tools
 from .cache import cached, sh
 
 NETWORK, GATEWAY = "lab", "10.213.0.1"
+COMMAND_SECONDS = 600
 OLDEST_PYTHON = "/opt/python-3.9"
 REGISTRY_ADDRESSES = {"upstream": "10.213.0.2", "site": "10.213.0.3"}
 
@@ -61,12 +63,19 @@ class Machine:
         self.container.reload()
         return self.container.attrs["NetworkSettings"]["Networks"][NETWORK]["IPAddress"]
 
-    def run(self, script, user="root"):
-        rc, output = self.container.exec_run(["bash", "-c", script], user=user)
-        return Output(rc, output.decode(errors="replace"))
+    def run(self, script, user="root", seconds=COMMAND_SECONDS):
+        """Run a bash script, and return its status and output. After so many seconds, kill it and raise."""
+        start = time.monotonic()
+        argv = ["timeout", "--signal=KILL", str(seconds), "bash", "-c", script]
+        rc, output = self.container.exec_run(argv, user=user)
+        text = output.decode(errors="replace")
+        if time.monotonic() - start >= seconds:
+            raise TimeoutError(f"{self.name}: {script} did not end within {seconds} s:\n{text}")
+        return Output(rc, text)
 
-    def sh(self, script, user="root"):
-        done = self.run(script, user)
+    def sh(self, script, user="root", seconds=COMMAND_SECONDS):
+        """Run a bash script and return its output. Raise if any of its commands fails, in a pipeline too."""
+        done = self.run(f"set -e -o pipefail; {script}", user, seconds)
         if done.rc:
             raise RuntimeError(f"{self.name}: {script} exited {done.rc}:\n{done.text}")
         return done.text
@@ -90,6 +99,16 @@ class Machine:
 def remove(name):
     for container in daemon.client().containers.list(all=True, filters={"name": f"^{name}$"}):
         container.remove(force=True, v=True)
+
+
+def _has_booted(machine, systemd):
+    """Whether systemd has finished starting, and sshd and containerd run."""
+    if not systemd:
+        return machine.run("test -S /run/containerd/containerd.sock").rc == 0
+    # "degraded" is finished too: some units cannot work in a container.
+    if machine.run("systemctl is-system-running").text.strip() not in ("running", "degraded"):
+        return False
+    return machine.run("systemctl is-active ssh containerd").text.split() == ["active", "active"]
 
 
 def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd=True):
@@ -116,8 +135,7 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd
                          environment={"container": "docker"}, volumes=stores, stop_signal="SIGRTMIN+3")  # fmt: skip
     api.start(name)
     machine = Machine(name)
-    booting = "systemctl is-active ssh containerd | grep -vx active" if systemd else "test ! -S /run/containerd/containerd.sock"
-    daemon.wait_for(f"{name} to boot", lambda: machine.run(booting).rc == 1)
+    daemon.wait_for(f"{name} to boot", lambda: _has_booted(machine, systemd))
     key = Path(f"{credentials()}/ssh_key.pub").read_text()
     for home in ("/root", "/home/deploy"):
         machine.write(f"{home}/.ssh/authorized_keys", key)

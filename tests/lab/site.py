@@ -3,13 +3,16 @@
 import json
 import os
 import re
+import signal
 import subprocess
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 from . import cluster, hardware, machines
 from .cache import CHECKOUT
 
+PLAYBOOK_SECONDS = 900
 KEEPER = f"{cluster.UPSTREAM}/lab/keeper:1"
 SNAPSHOT = "find /etc /usr /var/lib /opt -xdev -type f -printf '%p %s %T@\\n' | sort | md5sum"
 RESET = f"""
@@ -17,7 +20,7 @@ systemctl start containerd
 rm -rf /etc/nerdctl /etc/containerd/certs.d /etc/cdi /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run /var/lib/kubelet
 for space in $(ctr namespaces list -q); do
     nerdctl -n $space ps -aq | xargs -r nerdctl -n $space rm -f
-    ctr -n $space images list -q | grep -vxF {KEEPER} | xargs -r ctr -n $space images remove
+    ctr -n $space images list -q | awk '$0 != "{KEEPER}"' | xargs -r ctr -n $space images remove
 done
 """
 
@@ -29,6 +32,7 @@ def each(action, nodes):
 
 def keep_torch(nodes):
     """An image that Torchyard does not know holds PyTorch's layers, so that they outlast reset()."""
+    machines.resume_registry(machines.Machine("upstream"))  # An earlier test may have left it stopped.
     cluster.publish_torch("lab/keeper:1")
     each(lambda node: node.sh(f"nerdctl --insecure-registry pull --quiet {KEEPER}"), nodes)
 
@@ -49,6 +53,49 @@ def active(node):
 def fetched(machine, since=0):
     """The digests of the blobs that a plain registry has served, after the first `since`."""
     return re.findall(r'"GET /v2/\S+/blobs/(sha256:\w+) HTTP', machine.container.logs(stderr=False).decode())[since:]
+
+
+def executions(output, node):
+    """How many commands and files a run with -vvv sent to a node."""
+    return len(re.findall(rf"^<{re.escape(node.address)}> SSH: (?:EXEC|PUT)", output, re.MULTILINE))
+
+
+def _version_of(path):
+    """What tells one writing of a file from the next, or None if there is no file."""
+    if not path.exists():
+        return None
+    status = path.stat()
+    return status.st_ino, status.st_mtime_ns
+
+
+class Playbook(subprocess.Popen):
+    """A running ansible-playbook. It is killed after PLAYBOOK_SECONDS, so no reader of its stdout waits for ever."""
+
+    def __init__(self, argv, folder, env, report):
+        self.report, self._earlier_report = report, _version_of(report)
+        self.timed_out = False
+        super().__init__(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
+                         stderr=subprocess.STDOUT, text=True, start_new_session=True)  # fmt: skip
+        self._timer = threading.Timer(PLAYBOOK_SECONDS, self._time_out)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def _time_out(self):
+        self.timed_out = True
+        self.stop()
+
+    def stop(self):
+        """Kill its process group, unless it has ended."""
+        self._timer.cancel()
+        if self.poll() is None:
+            os.killpg(self.pid, signal.SIGKILL)
+            self.wait(30)
+
+    def reported_nodes(self):
+        """The nodes in the report that this run wrote. A run that wrote no report has none."""
+        if _version_of(self.report) in (None, self._earlier_report):
+            return {}
+        return json.loads(self.report.read_text())["nodes"]
 
 
 @dataclass
@@ -83,8 +130,14 @@ class Site:
         self.lock = folder / ".torchyard/lock.json"
         self.report = folder / "pytorch-report"
         self.ansible = "ansible-playbook"
-        self.env = {"ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"), "PYTHONUNBUFFERED": "1"}
-        self._booted = []
+        self.env = {"PYTHONUNBUFFERED": "1"}
+        self.use_collection(CHECKOUT)
+        self._booted, self._started = [], []
+
+    def use_collection(self, checkout):
+        """Run later playbooks from this folder: the working tree, or what release.extract() returned."""
+        self.checkout = checkout
+        self.env["ANSIBLE_CONFIG"] = str(checkout / "ansible.cfg")
 
     def reconnect(self):
         """Start the upstream again. Tests stop it to cut a site off, and may leave it so."""
@@ -99,6 +152,8 @@ class Site:
         return machines.start_registry("site", **options)
 
     def close(self):
+        for process in self._started:
+            process.stop()
         for name in self._booted:
             machines.remove(name)
 
@@ -111,18 +166,23 @@ class Site:
         return cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, self.variables, self.others)
 
     def start(self, playbook, *arguments, **variables):
-        path = CHECKOUT / f"playbooks/{playbook}.yml"
+        path = self.checkout / f"playbooks/{playbook}.yml"
         argv = [self.ansible, path if path.exists() else playbook, "-i", self.write_inventory(), "-e", json.dumps(variables), *arguments]
-        return subprocess.Popen(argv, cwd=self.folder, env={**os.environ, **self.env}, stdin=subprocess.DEVNULL,
-                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, start_new_session=True)  # fmt: skip
+        process = Playbook(argv, self.folder, {**os.environ, **self.env}, self.report / "report.json")
+        self._started.append(process)
+        return process
 
     def finish(self, process, fails=False):
-        output = process.communicate(timeout=900)[0]
+        """Wait for a playbook that start() returned, and assert whether it fails."""
+        try:
+            output = process.communicate(timeout=PLAYBOOK_SECONDS + 30)[0]
+        finally:
+            process.stop()
         print(output)
+        assert not process.timed_out, f"the playbook did not end within {PLAYBOOK_SECONDS} s"
         assert (process.returncode != 0) == fails, f"the playbook exited {process.returncode}"
         assert "Traceback" not in output
-        report = self.report / "report.json"
-        return Run(process.returncode, output, json.loads(report.read_text())["nodes"] if report.exists() else {})
+        return Run(process.returncode, output, process.reported_nodes())
 
     def play(self, playbook="pytorch", *arguments, fails=False, **variables):
         """Run a playbook, and assert whether it fails."""
