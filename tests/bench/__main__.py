@@ -8,6 +8,7 @@ from . import acceptance, deployment, mirror, width
 
 ALL = (
     deployment.deployment,
+    deployment.against_release,
     mirror.mirror_speed,
     mirror.mirror_memory,
     width.hundred_nodes,

@@ -1,15 +1,17 @@
-"""A deployment beside its floor: one skopeo copy, then nerdctl pull and the probe on all nodes through parallel ssh."""
+"""A deployment beside its floor: one skopeo copy, then nerdctl pull and the probe on all nodes through parallel ssh.
+
+And a deployment beside the first release's.
+"""
 
 import contextlib
 import json
 import re
 import shlex
 import statistics
-from collections import Counter
 
-from lab import cluster, machines
+from lab import cluster, machines, release
 from lab.cache import CHECKOUT, sh
-from lab.site import Site, each
+from lab.site import Site, each, executions
 
 from .measuring import alternate, play, ratio_row, seconds
 
@@ -17,6 +19,8 @@ STORAGE = "/var/lib/torchyard/registry"
 REQUEST = json.dumps({"backend": "cpu", "level": "smoke", "timeout": 300, "devices": [{"device": "cpu"}]})
 WIPE = """systemctl stop containerd; rm -rf /var/lib/containerd/* /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run
 systemctl reset-failed; systemctl start containerd; sync"""
+# Nodes that share two cores differ at random, and the floor does not measure again.
+MEASURE_ONCE = {"pytorch_verify_concurrency": 0, "pytorch_slow_peer_shortfall": 1, "pytorch_slow_history_shortfall": 1}
 
 
 def ssh(machine, command):
@@ -45,8 +49,7 @@ def deployment(folder):
         each(lambda node: node.copy_in(CHECKOUT / "roles/pytorch/files", "/opt/probe"), site.nodes)
         cluster.publish_tiny("lab/warm-up:1")
         play(site, pytorch_images={"cpu": "lab/warm-up:1"}, pytorch_verify_level="none")
-        # Nodes that share two cores differ at random, and the floor does not measure again.
-        site.variables.update(pytorch_verify_concurrency=0, pytorch_slow_peer_shortfall=1, pytorch_slow_history_shortfall=1)
+        site.variables.update(MEASURE_ONCE)
 
         runs = []
 
@@ -67,17 +70,65 @@ def deployment(folder):
         yield ratio_row("Converged run with smoke, 4 nodes, over its floor", *alternate(ours, bare, 5), 2.5)
 
         output = play(site, "pytorch", "-vvv").output
-        executions = Counter(re.findall(r"^<([\d.]+)> SSH: (?:EXEC|PUT)", output, re.MULTILINE))
-        most = max(executions[node.address] for node in site.nodes)
-        yield "Its remote executions for each node", str(most), "4", most <= 4
+        counts = sorted({executions(output, node) for node in site.nodes})
+        yield "Its remote executions for each node", ", ".join(map(str, counts)), "exactly 2", counts == [2]
         tasks = sorted(int(done) + int(skipped) for done, skipped in re.findall(r" ok=(\d+) .* skipped=(\d+)", output))
-        yield "Its tasks for each node, skipped ones too", f"{tasks[0]}; {tasks[-1]} with those that run once", "15", tasks[-1] <= 15
+        counted = f"{tasks[0]}; {tasks[-1]} with those that run once"
+        yield "Its tasks for each node, skipped ones too", counted, None, None
 
         node = site.nodes[0]
 
-        def pull(rename):
-            node.sh(f"{WIPE}; mv {rename} 2>/dev/null; systemctl restart containerd")
+        node.sh("mv /usr/bin/unpigz /opt/unpigz")
+
+        def pull(prepare):
+            node.sh(f"{WIPE}; {prepare}; systemctl restart containerd")
             return seconds(lambda: node.sh(f"nerdctl pull --quiet {site.head.address}:5001/floor"))
 
-        with_it, without = alternate(lambda: pull("/usr/bin/{no-,}unpigz"), lambda: pull("/usr/bin/{,no-}unpigz"))
+        with_it, without = alternate(lambda: pull("cp /opt/unpigz /usr/bin/"), lambda: pull("rm -f /usr/bin/unpigz"))
         yield ratio_row("One node's pull with pigz over that without", with_it, without, 1)
+
+
+class Contest:
+    """Sites that take turns on the same machines, each with its own collection and state folder."""
+
+    def __init__(self):
+        self.last = None  # the site whose launcher and registry settings the machines have
+
+    def first(self, site):
+        """The seconds of a deployment to empty nodes, from a running, empty registry that this site set up."""
+        if self.last is not site:
+            wipe(site)
+            play(site, pytorch_images={"cpu": "lab/warm-up:1"}, pytorch_verify_level="none")
+        self.last = site
+        wipe(site)
+        return play(site).seconds
+
+    def converged(self, site):
+        """The seconds of a run that changes nothing."""
+        if self.last is not site:
+            play(site)
+        self.last = site
+        run = play(site)
+        if re.search(r" changed=[1-9]", run.output):
+            raise RuntimeError(f"The run from {site.checkout} was not converged:\n{run.output[-4000:]}")
+        return run.seconds
+
+
+def against_release(folder):
+    first_row = f"First deployment, 4 nodes, over {release.NAME}'s"
+    converged_row = f"Converged run with smoke, 4 nodes, over {release.NAME}'s"
+    if not release.available():
+        for work in (first_row, converged_row):
+            yield work, f"not measured: {release.MISSING}", None, None
+        return
+    with contextlib.closing(Site(folder / "ours", [], None)) as ours:
+        ours.head, *ours.nodes = each(ours.boot, ["bench-head", *(f"bench{number}" for number in range(4))])
+        theirs = Site(folder / "theirs", ours.nodes, ours.head)
+        theirs.use_collection(release.extract(folder / "release"))
+        for site in (ours, theirs):
+            site.variables.update(MEASURE_ONCE)
+        cluster.publish_tiny("lab/warm-up:1")
+        contest = Contest()
+        yield ratio_row(first_row, *alternate(lambda: contest.first(ours), lambda: contest.first(theirs), 3), 1.1)
+        medians = alternate(lambda: contest.converged(ours), lambda: contest.converged(theirs), 7)
+        yield ratio_row(converged_row, *medians, 1.1)

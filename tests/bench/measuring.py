@@ -24,7 +24,9 @@ def play(site, playbook="pytorch", *arguments, **variables):
     start = time.perf_counter()
     process = site.start(playbook, *arguments, **variables)
     lines = [(time.perf_counter(), line) for line in process.stdout]
-    _pid, status, usage = os.wait4(process.pid, 0)
+    _pid, status, usage = os.wait4(process.pid, 0)  # The playbook's own time limit ends both waits.
+    process.returncode = os.waitstatus_to_exitcode(status)
+    process.stop()
     seconds, output = time.perf_counter() - start, "".join(line for _time, line in lines)
     if status:
         raise RuntimeError(f"{playbook} failed:\n{output[-4000:]}")
