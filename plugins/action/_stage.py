@@ -13,14 +13,14 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
-from ..module_utils._diagnosis import last_words
 from ..module_utils._problems import Failure
-from ..module_utils._records import Record
-from ..plugin_utils import _inventory
+from ..module_utils._system.diagnosis import last_words
+from ..module_utils._system.numbers import Record
 from ..plugin_utils._context import Context
-from ..plugin_utils._settings import UNSET, Settings
+from ..plugin_utils._settings import inventory
+from ..plugin_utils._settings.reading import UNSET, Settings
 from ..plugin_utils._stages.known import STAGES
-from ..plugin_utils._store import Scratch
+from ..plugin_utils._state.history import Scratch
 
 
 def plain(value: Any) -> Any:
@@ -74,7 +74,7 @@ class ActionModule(ActionBase):
         try:
             if name.startswith("pytorch_registry_") and self._task.run_once:
                 # These are as likely to be set on the registry's host as for everybody.
-                theirs = self._host_variable(_inventory.mirror_host(self._variables["groups"]), name)
+                theirs = self._host_variable(inventory.mirror_host(self._variables["groups"]), name)
                 if theirs is not None and theirs != self._host_variable(self._variables["inventory_hostname"], name):
                     return theirs
             return plain(self._templar.template(self._variables[name])) if name in self._variables else UNSET

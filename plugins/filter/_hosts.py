@@ -5,7 +5,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ..plugin_utils import _inventory
+from ..plugin_utils._settings import inventory
 
 DOCUMENTATION = r"""
 name: _hosts
@@ -29,8 +29,8 @@ _value: {description: A host pattern., type: str}
 """
 
 
-def hosts(groups: _inventory.Groups, part: str, site_registry: object = None) -> str:
-    return _inventory.node_pattern(groups) if part == "nodes" else _inventory.mirror_host(groups, site_registry)
+def hosts(groups: inventory.Groups, part: str, site_registry: object = None) -> str:
+    return inventory.node_pattern(groups) if part == "nodes" else inventory.mirror_host(groups, site_registry)
 
 
 class FilterModule:

@@ -7,10 +7,10 @@ from collections.abc import Callable
 
 from ansible.module_utils.basic import AnsibleModule
 
-from . import _background, _files
-from ._diagnosis import diagnose
 from ._problems import Failure
-from ._records import Record
+from ._system import background, fileio
+from ._system.diagnosis import diagnose
+from ._system.numbers import Record
 
 # How to reach one registry. Credentials travel as base64(user:password): Ansible blanks a no_log value
 # wherever it occurs in a result, which a short password such as "pytorch" would ruin.
@@ -52,10 +52,10 @@ def finish(module: AnsibleModule, work: Callable[..., Record], exclusive: bool =
     job, patience = arguments.pop("job", None), arguments.pop("patience", 0)
 
     def whole() -> Record:
-        with _files.exclusive() if exclusive and not module.check_mode else contextlib.nullcontext():
+        with fileio.exclusive() if exclusive and not module.check_mode else contextlib.nullcontext():
             return work(check=module.check_mode, **arguments)
 
-    result = _caught(lambda: _background.attend(job, patience, lambda: _caught(whole)) if job else whole())
+    result = _caught(lambda: background.attend(job, patience, lambda: _caught(whole)) if job else whole())
     if result.get("failed"):
         module.fail_json(msg=result["problem"]["message"], problem=result["problem"])
     module.exit_json(**{"changed": False, **result})

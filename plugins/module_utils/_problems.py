@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ._records import Record
+from ._system.numbers import Record
 
 ERROR, WARNING = "error", "warning"
 

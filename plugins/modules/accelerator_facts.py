@@ -72,8 +72,8 @@ ansible_facts:
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils._accelerators import detect
-from ..module_utils._host import Host
+from ..module_utils._system.host import Host
+from ..module_utils._vendors.detection import detect
 
 
 def main() -> None:

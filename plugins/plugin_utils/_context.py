@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any
 
 from ..module_utils._problems import Failure
-from ..module_utils._records import Record
-from ._inventory import Groups
+from ..module_utils._system.numbers import Record
 from ._report.text import printable
-from ._settings import Settings
-from ._store import History, Scratch
+from ._settings.inventory import Groups
+from ._settings.reading import Settings
+from ._state.history import History, Scratch
 
 TURNS = 4  # The most intervals for which a host is left alone.
 

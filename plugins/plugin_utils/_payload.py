@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from ..module_utils._files import fingerprint
 from ..module_utils._node.activate import LAUNCHER, LIBRARY
-from ._settings import ROOT
+from ..module_utils._system.fileio import fingerprint
+from ._settings.reading import ROOT
 
 SCRIPT = '''#!{python} -IB
 """Runs a command in this node's verified PyTorch image. Written by Torchyard; see pytorch-run --help."""

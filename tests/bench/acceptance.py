@@ -16,7 +16,7 @@ from lab import fleet, machines
 from lab.cache import CHECKOUT
 from lab.site import KEEPER, Site, keep_torch, reset
 
-from plugins.module_utils import _probing
+from plugins.module_utils._system import probing
 from plugins.plugin_utils._report import files
 
 PAIRS = 11
@@ -36,7 +36,7 @@ def probe_rate(_folder):
     request = json.dumps({"backend": "cpu", "level": "smoke", "timeout": 100, "devices": [{"device": "cpu"}]})
     ours, theirs, seconds = [], [], []
     for _pair in range(PAIRS):
-        (result,) = _probing.parse(node.sh(f"nerdctl exec bench python /probe/probe.py {shlex.quote(request)}"))
+        (result,) = probing.parse(node.sh(f"nerdctl exec bench python /probe/probe.py {shlex.quote(request)}"))
         shape = f"{result['matrix_size']} {result['ran_on']['threads']}"
         theirs.append(float(node.sh(f"nerdctl exec bench python -c {shlex.quote(REFERENCE)} {shape} 2>/dev/null")))
         ours.append(result["matmul_tflops"]["float32"])

@@ -10,11 +10,12 @@ from lab.cache import sh
 from lab.site import Site, each
 from unit import builders
 
-from plugins.plugin_utils import _catalog, _lock
 from plugins.plugin_utils._context import Context
+from plugins.plugin_utils._planning import catalog
 from plugins.plugin_utils._stages import nodes as node_stages
 from plugins.plugin_utils._stages import plan
-from plugins.plugin_utils._store import Scratch
+from plugins.plugin_utils._state import lock_file
+from plugins.plugin_utils._state.history import Scratch
 
 from .measuring import alternate, play, ratio_row, seconds
 
@@ -60,7 +61,7 @@ def planning(folder):
         plug(tree := hardware.Tree(folder / f"root{len(kinds)}"))
         with mock.patch.dict("os.environ", PATH=str(tree.root / "bin")):
             kinds.append({**builders.facts(tree), "lacks_pigz": False})
-    names = [each[0] for each in _catalog.CATALOGS["omnia"].values() if "{" not in each[0]]
-    _lock.save(folder / "lock.json", {name: builders.entry(name, layers=range(10**8, 10**8 + 50)) for name in names}, False)
+    names = [each[0] for each in catalog.CATALOGS["omnia"].values() if "{" not in each[0]]
+    lock_file.save(folder / "lock.json", {name: builders.entry(name, layers=range(10**8, 10**8 + 50)) for name in names}, False)
     many, few = (_planner(folder, kinds, count) for count in (1000, 100))
     yield ratio_row("Planning for 1,000 nodes over that for 100", *alternate(many, few, 11), 12)

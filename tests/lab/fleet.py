@@ -1,10 +1,10 @@
 """Synthetic fleets of H100 nodes, as report entries."""
 
-from plugins.plugin_utils import _verdicts
+from plugins.plugin_utils._planning import verdicts
 from plugins.plugin_utils._report import entries
-from plugins.plugin_utils._settings import UNSET, Settings
+from plugins.plugin_utils._settings.reading import UNSET, Settings
 
-LIMITS = Settings(lambda _name: UNSET).pick(*_verdicts.THRESHOLDS)
+LIMITS = Settings(lambda _name: UNSET).pick(*verdicts.THRESHOLDS)
 MODEL = "NVIDIA H100 80GB HBM3"
 HEALTHY = {"float32": 51.0, "bfloat16": 700.0}
 
@@ -43,9 +43,9 @@ def judged(rng, nodes, factor_of, history=None, is_error=False):
         return [device(index, factor_of(host, index), rng) for index in range(8)]
 
     fleet = {host: node(measure(host)) for host in (f"gpu{number:04}" for number in range(nodes))}
-    norms = _verdicts.peer_norms(fleet)
+    norms = verdicts.peer_norms(fleet)
     for host, entry in fleet.items():
-        suspected = _verdicts.suspicions(entry, norms, (history or {}).get(host, {}), LIMITS)
-        entry["problems"] += _verdicts.accuse(entry["devices"], suspected, measure(host), is_error)
+        suspected = verdicts.suspicions(entry, norms, (history or {}).get(host, {}), LIMITS)
+        entry["problems"] += verdicts.accuse(entry["devices"], suspected, measure(host), is_error)
         entry["status"] = entries.status(entry["problems"], entry["devices"])
     return fleet

@@ -2,11 +2,11 @@
 
 import hashlib
 
-from plugins.module_utils._accelerators import detect
-from plugins.module_utils._host import Host
+from plugins.module_utils._system.host import Host
+from plugins.module_utils._vendors.detection import detect
 from plugins.module_utils._vendors.known import VENDORS
-from plugins.plugin_utils import _planning
-from plugins.plugin_utils._settings import UNSET, Settings
+from plugins.plugin_utils._planning import choice
+from plugins.plugin_utils._settings.reading import UNSET, Settings
 from plugins.plugin_utils._stages.nodes import WISHES
 
 GB = 10**9
@@ -62,4 +62,4 @@ def entry(name, env=None, layers=(GB,), platform="linux/amd64"):
 def plan(node_facts, entries=None, worked_before=None, **values):
     """entries is name -> lock entry. Any other name resolves to an image that says nothing of itself."""
     wishes = settings(**values).pick(*WISHES)
-    return _planning.plan_node(node_facts, wishes, worked_before, lambda name, *_: (entries or {}).get(name) or entry(name))
+    return choice.plan_node(node_facts, wishes, worked_before, lambda name, *_: (entries or {}).get(name) or entry(name))

@@ -3,7 +3,7 @@ from hypothesis import settings
 from lab import hardware
 from lab.cache import CHECKOUT
 
-from plugins.module_utils import _command
+from plugins.module_utils._system import process
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
@@ -13,7 +13,7 @@ settings.load_profile("quick")
 def tree(tmp_path, monkeypatch):
     """A simulated machine, whose vendor tools are the only programs on PATH."""
     monkeypatch.setenv("PATH", str(tmp_path / "root/bin"))
-    monkeypatch.setattr(_command, "EXTRA_PATH", ())
+    monkeypatch.setattr(process, "EXTRA_PATH", ())
     return hardware.Tree(tmp_path / "root")
 
 

@@ -7,8 +7,8 @@ import tarfile
 
 import pytest
 
-from plugins.module_utils import _oci
-from plugins.module_utils._host import pci_address
+from plugins.module_utils._registry import oci
+from plugins.module_utils._system.host import pci_address
 from plugins.module_utils._vendors import nvidia_smi
 from unit.builders import accelerator, codes
 
@@ -124,7 +124,7 @@ def test_hl_smi(tree, captures, answers):
 
 def test_oci(captures):
     def read(name):
-        return _oci.parse_manifest((captures / "oci" / name).read_text(), name)
+        return oci.parse_manifest((captures / "oci" / name).read_text(), name)
 
     def platforms(name):
         return [child["platform"] and child["platform"][6:] for child in read(name)["children"]]
@@ -134,5 +134,5 @@ def test_oci(captures):
     assert platforms("index_no-platforms.json") == [None] * 3
     config = (captures / "oci/docker-schema2-config.json").read_text()
     manifest = read("docker-schema2-manifest.json")
-    assert (len(manifest["layers"]), manifest["config"]["digest"]) == (5, _oci.digest_of(config))
-    assert {"platform": "linux/amd64", "env": {}}.items() <= _oci.parse_config(config, "httpd").items()
+    assert (len(manifest["layers"]), manifest["config"]["digest"]) == (5, oci.digest_of(config))
+    assert {"platform": "linux/amd64", "env": {}}.items() <= oci.parse_config(config, "httpd").items()

@@ -2,9 +2,9 @@
 
 import pytest
 
-from plugins.module_utils import _transfer
-from plugins.module_utils._diagnosis import SIGNATURES, diagnose
 from plugins.module_utils._problems import CODES, Failure
+from plugins.module_utils._system import transfer
+from plugins.module_utils._system.diagnosis import SIGNATURES, diagnose
 
 TEXTS = {
     'exec: "nvidia-container-cli": executable file not found in $PATH': "toolkit_missing",
@@ -68,19 +68,19 @@ def test_a_warning_far_above_the_last_words_still_explains_them():
 )
 def test_only_passing_faults_are_retried(monkeypatch, code, pauses):
     slept = []
-    monkeypatch.setattr(_transfer.time, "sleep", slept.append)
+    monkeypatch.setattr(transfer.time, "sleep", slept.append)
 
     def attempt():
         raise Failure(code, "no")
 
     with pytest.raises(Failure):
-        _transfer.with_retries(attempt, 3)
+        transfer.with_retries(attempt, 3)
     assert slept == pauses
 
 
 def test_our_registry_joins_the_sites_no_proxy(monkeypatch):
     monkeypatch.setenv("NO_PROXY", ".site")
-    assert _transfer.proxy_env("head:5001") == {"no_proxy": ".site,head", "NO_PROXY": ".site,head"}
+    assert transfer.proxy_env("head:5001") == {"no_proxy": ".site,head", "NO_PROXY": ".site,head"}
 
 
 def test_a_signed_url_loses_its_grant():

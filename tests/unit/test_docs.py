@@ -4,7 +4,7 @@ from checks import docs
 from lab.cache import CHECKOUT
 
 from plugins.module_utils._problems import CODES
-from plugins.plugin_utils._settings import specs
+from plugins.plugin_utils._settings.reading import specs
 
 PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]
 

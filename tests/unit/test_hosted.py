@@ -8,14 +8,14 @@ from hypothesis import strategies as st
 from lab import hardware
 from lab.hardware import uuid
 
-from plugins.module_utils import _probing
-from plugins.module_utils._command import Outcome
 from plugins.module_utils._engines.apptainer import bind_flag
 from plugins.module_utils._engines.base import Container
 from plugins.module_utils._engines.known import engine_of, find_engine
 from plugins.module_utils._launcher import check, grants
 from plugins.module_utils._node import slurm
 from plugins.module_utils._problems import Failure, errors
+from plugins.module_utils._system import probing
+from plugins.module_utils._system.process import Outcome
 from unit.builders import codes, facts, plan
 
 
@@ -34,7 +34,7 @@ def test_a_check_says_when_it_left_the_accelerators_out(tree, cards, may_open, w
     active = plan(facts(tree, "apptainer"))
     active["image"]["local_reference"] = "/hub/a.sif"
     spec = check.testable(grants.narrowed(active["spec"], grants.granted(active["spec"], {}, lambda path: may_open)))
-    lines = check.describe(active, spec, _probing.results(spec, spec["units"], Outcome(1, "", "")))
+    lines = check.describe(active, spec, probing.results(spec, spec["units"], Outcome(1, "", "")))
     assert any("Only the CPU was tested" in line for line in lines) == warned
 
 

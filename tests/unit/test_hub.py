@@ -9,21 +9,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import hardware
 
-from plugins.module_utils._host import Host
 from plugins.module_utils._hub import contents, definition, sif, site_image
 from plugins.module_utils._launcher import release as launcher
 from plugins.module_utils._problems import Failure
-from plugins.plugin_utils import _endpoints
-from plugins.plugin_utils._hub import environments, files, releases
-from plugins.plugin_utils._hub import site_image as wished
-from plugins.plugin_utils._planning import plan_with
+from plugins.module_utils._system.host import Host
+from plugins.plugin_utils._hub import files, releases
+from plugins.plugin_utils._planning import environments
+from plugins.plugin_utils._planning.choice import plan_with
+from plugins.plugin_utils._settings import endpoints
+from plugins.plugin_utils._settings import site_image as wished
 from plugins.plugin_utils._stages.nodes import WISHES, deployment
 from unit.builders import ENGINES, digest, facts, plan, settings
 
 
 def recipe(tree, **values):
     node, chosen = facts(tree), settings(**values)
-    return environments.recipe(node, node["accelerator"]["vendor"], chosen.pick(*environments.SETTINGS), _endpoints.package_sources(chosen))
+    return environments.recipe(node, node["accelerator"]["vendor"], chosen.pick(*environments.SETTINGS), endpoints.package_sources(chosen))
 
 
 @pytest.mark.parametrize(

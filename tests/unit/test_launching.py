@@ -6,15 +6,15 @@ import pytest
 from lab import hardware
 from lab.hardware import RENDER_GID, VIDEO_GID, uuid
 
-from plugins.module_utils import _probing
-from plugins.module_utils._command import Outcome
 from plugins.module_utils._engines.base import Container, mount_flag
 from plugins.module_utils._engines.known import engine_of
 from plugins.module_utils._engines.nerdctl import Nerdctl
-from plugins.module_utils._host import Host
-from plugins.module_utils._launcher import caller, grants
+from plugins.module_utils._launcher import grants
 from plugins.module_utils._problems import Failure, errors
-from plugins.module_utils._reference import parse_address
+from plugins.module_utils._system import caller, probing
+from plugins.module_utils._system.host import Host
+from plugins.module_utils._system.process import Outcome
+from plugins.module_utils._system.reference import parse_address
 from plugins.module_utils._vendors.known import VENDORS
 from unit.builders import codes, facts, plan
 from unit.test_detection import INSTANCE, MIG
@@ -81,7 +81,7 @@ def test_an_unresolvable_cdi_device_is_explained_with_the_specs_that_exist(tree)
     hardware.nvidia(tree)
     tree.write("/etc/cdi/nvidia.yaml", cdi(["all"]))
     spec = plan(facts(tree, "podman"))["spec"]
-    (problem,) = _probing.results(spec, spec["units"], Outcome(126, "", "Error: unresolvable CDI devices nvidia.com/gpu=all"))["problems"]
+    (problem,) = probing.results(spec, spec["units"], Outcome(126, "", "Error: unresolvable CDI devices nvidia.com/gpu=all"))["problems"]
     assert "podman 4.4.1 sees these CDI specs: /etc/cdi/nvidia.yaml (kind nvidia.com/gpu, cdiVersion 0.6.0)" in problem["message"]
 
 
@@ -107,7 +107,7 @@ def test_each_mig_instance_is_a_device_of_its_own(tree):
     hardware.nvidia(tree, count=1, hook=True, extra={0: MIG.format(INSTANCE * 2)})
     tree.tool("nvidia-smi", "-L", f"GPU 0: H (UUID: {uuid(0)})\n  MIG 1g Device 0: (UUID: MIG-a)\n  MIG 1g Device 1: (UUID: MIG-b)\n")
     spec = plan(facts(tree))["spec"]
-    assert [device["selector"] for device in json.loads(_probing.request(spec, spec["units"]))["devices"]] == ["MIG-a", "MIG-b"]
+    assert [device["selector"] for device in json.loads(probing.request(spec, spec["units"]))["devices"]] == ["MIG-a", "MIG-b"]
     assert launch(tree)[0] == {'--gpus="device=MIG-a,MIG-b"'}
     assert launch(tree, environ={"CUDA_VISIBLE_DEVICES": "MIG-b"})[0] == {'--gpus="device=MIG-b"'}
     tree.write("/etc/cdi/nvidia.yaml", cdi(["0:0", "0:1", "all"]))

@@ -2,7 +2,7 @@ import pytest
 from lab import hardware
 
 from plugins.module_utils._problems import Failure, errors
-from plugins.plugin_utils import _planning
+from plugins.plugin_utils._planning import choice
 from plugins.plugin_utils._stages.nodes import WISHES
 from unit.builders import GB, codes, digest, entry, facts, plan, settings
 
@@ -74,7 +74,7 @@ def test_an_outage_does_not_move_a_node_to_the_next_candidate(tree):
             raise Failure("registry_unreachable", "down")
         return entry(name)
 
-    planned = _planning.plan_node(facts(tree), settings(images={"cpu": ["a/first", "a/second"]}).pick(*WISHES), None, lookup)
+    planned = choice.plan_node(facts(tree), settings(images={"cpu": ["a/first", "a/second"]}).pick(*WISHES), None, lookup)
     assert (planned["image"], codes(planned["problems"])) == (None, ["registry_unreachable"])
 
 
@@ -194,4 +194,4 @@ def test_a_vendor_that_is_forced_on_a_node_is_tested_as_that_vendor(tree, vendor
 def test_verify_then_switch(statuses, regressed, active, expected):
     result = statuses and {"devices": [{"status": status} for status in statuses], "regressed": regressed}
     current = active and {"image": {"digest": active}, "spec": {}}
-    assert _planning.may_activate({"image": {"digest": "new"}, "spec": {}}, current, result) == expected
+    assert choice.may_activate({"image": {"digest": "new"}, "spec": {}}, current, result) == expected

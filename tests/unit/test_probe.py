@@ -7,7 +7,7 @@ import pytest
 from lab import images, tools
 from lab.cache import CHECKOUT
 
-from plugins.module_utils import _command, _probing
+from plugins.module_utils._system import probing, process
 from plugins.module_utils._vendors.base import new_spec, new_unit
 from unit.builders import codes
 
@@ -58,9 +58,9 @@ def run(python, tmp_path):
     def probe(faults, backend="cpu", script="probe.py", timeout=120, **options):
         units = [new_unit(f"dev:{n}", {"pci_address": f"0000:0{n}:00.0"}, selector=fault) for n, fault in enumerate(faults)]
         spec = new_spec(backend, units=units, selector_variable="FAULT")
-        request = _probing.request(spec, units, level="smoke", timeout=timeout, **options)
-        outcome = _command.run([python, str(FILES / script), request], 300, {"PYTHONPATH": str(tmp_path), "OMP_NUM_THREADS": "1"})
-        return _probing.results(spec, units, outcome) if script == "probe.py" else _probing.parse(outcome.stdout)
+        request = probing.request(spec, units, level="smoke", timeout=timeout, **options)
+        outcome = process.run([python, str(FILES / script), request], 300, {"PYTHONPATH": str(tmp_path), "OMP_NUM_THREADS": "1"})
+        return probing.results(spec, units, outcome) if script == "probe.py" else probing.parse(outcome.stdout)
 
     return probe
 
@@ -94,11 +94,11 @@ def test_the_check_is_exact_in_every_number_format(python, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(SABOTAGE)
     script = "import probe\nprobe.load_torch()\nfor name in reversed(probe.FORMATS): probe.check_matmul(probe.Device('cpu'), name, {})"
     path = {"PYTHONPATH": f"{tmp_path}:{FILES}"}
-    assert _command.run([python, "-c", script.format(600)], 300, path).ok
+    assert process.run([python, "-c", script.format(600)], 300, path).ok
     script = "import probe\nprobe.load_torch()\nprobe.check_matmul(probe.Device('cpu'), 'bfloat16', 1024)"
     assert (
         "bfloat16 matmul of size 1024: element [1020, 777]"
-        in _command.run([python, "-c", script], 300, {**path, "FAULT": "bfloat16"}).stderr
+        in process.run([python, "-c", script], 300, {**path, "FAULT": "bfloat16"}).stderr
     )
 
 
@@ -130,7 +130,7 @@ def test_threads_respect_quota_and_affinity(tree, monkeypatch, files, expected):
 
 def test_silence_and_the_wrong_card_are_failures():
     units = [new_unit(f"cuda:{n}", {"pci_address": f"0000:0{n}:00.0"}) for n in range(3)]
-    lines = "".join(f'{_probing.MARK}{{"device": "cuda:{n}", "ran_on": {{"pci_address": "0000:00:00"}}}}\n' for n in (0, 1))
-    result = _probing.results(new_spec("cuda", units=units), units, _command.Outcome(0, lines, ""))
+    lines = "".join(f'{probing.MARK}{{"device": "cuda:{n}", "ran_on": {{"pci_address": "0000:00:00"}}}}\n' for n in (0, 1))
+    result = probing.results(new_spec("cuda", units=units), units, process.Outcome(0, lines, ""))
     assert [device["status"] for device in result["devices"]] == ["pass", "fail", "fail"]
     assert codes(result["problems"]) == ["wrong_device", "probe_failed"]

@@ -1,6 +1,6 @@
 import pytest
 
-from plugins.plugin_utils import _rollout
+from plugins.plugin_utils._planning import rollout
 from unit.builders import codes
 
 
@@ -31,7 +31,7 @@ def test_one_idle_canary_for_each_kind_that_changes():
         node("a", "V100"),
         node("b", "V100", canary=True),
     ]
-    assert [canary["name"] for canary in _rollout.choose_canaries([*nodes, node("blind", "T4", verify_level="none")])] == ["idle", "b"]
+    assert [canary["name"] for canary in rollout.choose_canaries([*nodes, node("blind", "T4", verify_level="none")])] == ["idle", "b"]
 
 
 @pytest.mark.parametrize(
@@ -47,19 +47,19 @@ def test_one_idle_canary_for_each_kind_that_changes():
 def test_what_a_canary_approves(statuses, more, expected):
     canary = node("a", statuses=statuses)
     canary["result"].update(more)
-    assert _rollout.objection(canary) == expected
+    assert rollout.objection(canary) == expected
 
 
 def test_a_failed_canary_holds_its_kind_and_a_moved_tag_waits_for_all_kinds():
     nodes = [node("a", statuses=["fail"]), node("b"), node("c", "V100", statuses=["pass"]), node("d", "V100")]
-    assert list(_rollout.holds(nodes, set())) == ["a", "b"]
-    assert list(_rollout.holds(nodes, {"ngc"})) == ["a", "b", "c", "d"]
+    assert list(rollout.holds(nodes, set())) == ["a", "b"]
+    assert list(rollout.holds(nodes, {"ngc"})) == ["a", "b", "c", "d"]
 
 
 def test_a_pin_moves_only_with_a_node_behind_it():
     pins = {"ngc": 1, "moved": 2, "refused": 3}
-    assert list(_rollout.pins_to_keep(pins, {"ngc", "moved"}, [node("a")["plan"]], any_held=False)) == ["ngc", "refused"]
-    assert _rollout.pins_to_keep(pins, set(), [], any_held=True) == {}
+    assert list(rollout.pins_to_keep(pins, {"ngc", "moved"}, [node("a")["plan"]], any_held=False)) == ["ngc", "refused"]
+    assert rollout.pins_to_keep(pins, set(), [], any_held=True) == {}
 
 
 @pytest.mark.parametrize(
@@ -78,5 +78,5 @@ def test_where_a_rollback_leads(active, previous, lock, target, problems):
         return text and {"vendor": "cpu", "image": dict(zip(("name", "digest"), text.split(":")))}
 
     now, before = (digest and {"platforms": {"p": {"digest": digest}}} for digest in lock)
-    image, found = _rollout.rollback_target({"active": deployed(active), "previous": deployed(previous)}, {**now, "previous": before}, "p")
+    image, found = rollout.rollback_target({"active": deployed(active), "previous": deployed(previous)}, {**now, "previous": before}, "p")
     assert (image and image["digest"], codes(found)) == (target, problems)

@@ -5,8 +5,8 @@ import yaml
 from lab.cache import CHECKOUT
 
 from plugins.module_utils._problems import Failure
-from plugins.plugin_utils import _inventory
-from plugins.plugin_utils._settings import specs
+from plugins.plugin_utils._settings import inventory
+from plugins.plugin_utils._settings.reading import specs
 from unit.builders import settings
 
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
@@ -75,4 +75,4 @@ def test_an_upstream_carries_its_certificates_but_no_key(tmp_path):
     ],
 )
 def test_which_hosts_are_nodes(groups, expected):
-    assert _inventory.nodes({"all": ["a", "b", "c"], **groups}) == expected
+    assert inventory.nodes({"all": ["a", "b", "c"], **groups}) == expected

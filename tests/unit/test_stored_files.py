@@ -9,7 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from plugins.module_utils._problems import Failure
-from plugins.plugin_utils import _bundle, _lock, _omnia, _request
+from plugins.plugin_utils._planning import bundle_request
+from plugins.plugin_utils._settings import omnia
+from plugins.plugin_utils._state import bundles, lock_file
 from unit.builders import digest, entry
 
 NAME = "docker.io/pytorch/pytorch:latest"
@@ -54,11 +56,11 @@ def write_omnia(folder):
 @given(savers())
 def test_however_they_are_saved_they_read_the_same(tmp_path, save):
     save(tmp_path / "lock.json", {"format": 1, "images": ENTRIES})
-    assert _lock.load(tmp_path / "lock.json") == ENTRIES
-    assert not _lock.save(tmp_path / "lock.json", ENTRIES, check=False)
+    assert lock_file.load(tmp_path / "lock.json") == ENTRIES
+    assert not lock_file.save(tmp_path / "lock.json", ENTRIES, check=False)
     for name, document in OMNIA.items():
         save(tmp_path / name, json.loads(json.dumps(document).replace('"latest"', '" latest "').replace('"rhel"', '"rhel "')))
-    assert _omnia.read(tmp_path) == {
+    assert omnia.read(tmp_path) == {
         "images": {"cpu": [NAME], "amd": [f"a.b/c@sha256:{'a' * 64}"]},
         "vendors": ["cpu"],
         "registries": [{"address": "10.0.0.1:5001", "ca_file": "/ca.crt"}, {"address": "http://r.test", "ca_file": ""}],
@@ -69,14 +71,14 @@ def test_however_they_are_saved_they_read_the_same(tmp_path, save):
 @given(st.sampled_from(["lock.json", *OMNIA]), st.floats(0, 1), st.integers(1, 30), st.binary(max_size=3))
 def test_damage_is_survived_or_named(tmp_path, name, place, length, junk):
     write_omnia(tmp_path)
-    _lock.save(tmp_path / "fresh.json", ENTRIES, check=False)
+    lock_file.save(tmp_path / "fresh.json", ENTRIES, check=False)
     shutil.copy(tmp_path / "fresh.json", tmp_path / "lock.json")
     data = (tmp_path / name).read_bytes()
     start = int(place * len(data))
     (tmp_path / name).write_bytes(data[:start] + junk + data[start + length :])
     try:
-        _lock.images(_lock.load(tmp_path / "lock.json"))
-        _omnia.read(tmp_path)
+        lock_file.images(lock_file.load(tmp_path / "lock.json"))
+        omnia.read(tmp_path)
     except Failure as failure:
         assert re.match(rf"{tmp_path}/\S+, line \d+: |Cannot read {tmp_path}", str(failure))
 
@@ -93,14 +95,14 @@ def test_damage_is_survived_or_named(tmp_path, name, place, length, junk):
 )
 def test_a_bad_lock_file_is_refused_and_not_overwritten(tmp_path, change, code, words):
     path = tmp_path / "lock.json"
-    path.write_text(text := change(_lock.text(ENTRIES)))
+    path.write_text(text := change(lock_file.text(ENTRIES)))
     with pytest.raises(Failure, match=re.escape(words)) as caught:
-        _lock.save(path, {}, check=False)
+        lock_file.save(path, {}, check=False)
     assert (caught.value.problem["code"], path.read_text()) == (code, text)
 
 
 def test_omnias_own_input_folder(captures):
-    found = _omnia.read(captures / "inventory/omnia-1.7/input")
+    found = omnia.read(captures / "inventory/omnia-1.7/input")
     assert (found["vendors"], found["registries"]) == (["amd", "cpu", "gaudi", "nvidia"], [])
     assert found["images"] == {
         "cpu": [NAME],
@@ -118,8 +120,8 @@ def bundle(tmp_path):
         (tmp_path / "blobs/sha256" / digest(text)[7:]).write_text(text)
     image = {"name": NAME, "platform": "linux/amd64", "digest": blobs[0]["digest"], "config": blobs[1], "layers": blobs[2:]}
     donor = {"path": "docker.io/a/b", "digest": digest("donor"), "tag": "1", "layers": [blobs[3]["digest"]]}
-    _bundle.seal(tmp_path, _bundle.contents([image], None, [donor]), ENTRIES)
-    assert _bundle.open_verified(tmp_path)[1] == ENTRIES
+    bundles.seal(tmp_path, bundles.contents([image], None, [donor]), ENTRIES)
+    assert bundles.open_verified(tmp_path)[1] == ENTRIES
     return tmp_path
 
 
@@ -129,13 +131,13 @@ def test_any_harmed_file_of_a_bundle_is_named(bundle, harm):
         data = path.read_bytes()
         path.write_bytes(harm(data)) if harm else path.unlink()
         with pytest.raises(Failure, match=re.escape(str(path))) as caught:
-            _bundle.open_verified(bundle)
+            bundles.open_verified(bundle)
         assert caught.value.problem["code"] == "bad_bundle"
         path.write_bytes(data)
 
 
 def test_newer_bundles_and_requests_are_refused_as_such(bundle):
     (bundle / "bundle.json").write_text('{"format": 2}')
-    for read, path in ((_bundle.open_verified, bundle), (_request.load, bundle / "bundle.json")):
+    for read, path in ((bundles.open_verified, bundle), (bundle_request.load, bundle / "bundle.json")):
         with pytest.raises(Failure, match="has format 2, and this release reads up to 1"):
             read(path)

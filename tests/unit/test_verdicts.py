@@ -5,10 +5,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import fleet, hardware
 
-from plugins.module_utils._host import Host
 from plugins.module_utils._node.slurm import parse_allocation
+from plugins.module_utils._system.host import Host
 from plugins.module_utils._vendors.known import VENDORS
-from plugins.plugin_utils import _verdicts
+from plugins.plugin_utils._planning import verdicts
 from plugins.plugin_utils._stages.network import absentees
 from unit.builders import codes, facts, plan
 
@@ -18,7 +18,7 @@ def flagged(nodes):
 
 
 def history_of(nodes, before=None):
-    return {host: _verdicts.remembered(node, (before or {}).get(host, {})) for host, node in nodes.items()}
+    return {host: verdicts.remembered(node, (before or {}).get(host, {})) for host, node in nodes.items()}
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -58,16 +58,16 @@ def test_a_fleet_that_is_slow_all_over_is_caught_by_its_past_or_by_the_datasheet
 def test_only_like_devices_are_peers(difference):
     rng = random.Random(0)
     node = fleet.node([*(fleet.device(index, 1, rng) for index in range(7)), {**fleet.device(7, 0.7, rng), **difference}])
-    assert _verdicts.suspicions(node, _verdicts.peer_norms({"a": node}), {}, fleet.LIMITS) == []
+    assert verdicts.suspicions(node, verdicts.peer_norms({"a": node}), {}, fleet.LIMITS) == []
 
 
 @pytest.mark.parametrize(("status", "expected"), [("untested", "pass"), ("fail", "fail")])
 def test_a_second_measurement_that_did_not_happen_or_failed(status, expected):
     rng = random.Random(0)
     node = fleet.node([fleet.device(0, 0.1, rng)])
-    suspected = _verdicts.suspicions(node, {}, {}, fleet.LIMITS)
+    suspected = verdicts.suspicions(node, {}, {}, fleet.LIMITS)
     assert suspected
-    assert _verdicts.accuse(node["devices"], suspected, [{"device": "cuda:0", "status": status, "matmul_tflops": {}}], False) == []
+    assert verdicts.accuse(node["devices"], suspected, [{"device": "cuda:0", "status": status, "matmul_tflops": {}}], False) == []
     assert node["devices"][0]["status"] == expected
 
 
@@ -75,9 +75,9 @@ def test_the_odd_driver_and_card_count():
     def node(cards=8, **options):
         return fleet.node([fleet.device(index, 1, random.Random(0)) for index in range(cards)], **options)
 
-    odd = _verdicts.oddities({"a": node(), "b": node(), "c": node(7), "d": node(driver="535.104.05")})
+    odd = verdicts.oddities({"a": node(), "b": node(), "c": node(7), "d": node(driver="535.104.05")})
     assert {host: codes(problems) for host, problems in odd.items()} == {"c": ["odd_card_count"], "d": ["odd_driver"]}
-    assert not _verdicts.oddities({"a": node(), "b": node(), "c": node(4), "d": node(4)})
+    assert not verdicts.oddities({"a": node(), "b": node(), "c": node(4), "d": node(4)})
 
 
 @pytest.mark.parametrize(

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from .. import _command
-from .._records import Record, dotted, version_of
+from .._system import process
+from .._system.numbers import Record, dotted, version_of
 from .base import Container
 from .hosted import HostedEngine
 
@@ -27,7 +27,7 @@ class Apptainer(HostedEngine):
     @classmethod
     def locate(cls, options: Record) -> str | None:
         names = [options["apptainer_program"]] if options.get("apptainer_program") else ["apptainer", "singularity"]
-        return next(filter(None, map(_command.which, names)), None)
+        return next(filter(None, map(process.which, names)), None)
 
     def examine(self, options: Record) -> None:
         answer = self.ask("--version")

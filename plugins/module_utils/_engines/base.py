@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
 
-from .. import _command, _transfer
-from .._diagnosis import last_words
 from .._problems import Failure
-from .._records import Record, dotted, version_of
-from .._reference import Address
+from .._system import process, transfer
+from .._system.diagnosis import last_words
+from .._system.numbers import Record, dotted, version_of
+from .._system.reference import Address
 
 TIMEOUT = 120
 E = TypeVar("E", bound="Engine")
@@ -59,7 +59,7 @@ class Engine:
 
     @classmethod
     def locate(cls, options: Record) -> str | None:
-        return _command.which(cls.name)
+        return process.which(cls.name)
 
     @classmethod
     def discover(cls: type[E], **options: str | None) -> E:
@@ -89,12 +89,12 @@ class Engine:
     def argv(self, *words: str) -> list[str]:
         return [self.facts["path"], *words]
 
-    def call(self, *words: str) -> _command.Outcome:
-        return _command.run(self.argv(*words), TIMEOUT)
+    def call(self, *words: str) -> process.Outcome:
+        return process.run(self.argv(*words), TIMEOUT)
 
     def ask(self, *words: str) -> str:
         """The answer to a question that only a running engine can answer."""
-        outcome = _command.run(self.argv(*words), 30)
+        outcome = process.run(self.argv(*words), 30)
         if not outcome.ok:
             why = "no answer within 30 s" if outcome.rc is None else last_words(outcome.stderr)
             remedy = f"Start it: systemctl start {self.service}" if self.service else f"Run '{self.name} info' as root to see why."
@@ -112,11 +112,11 @@ class Engine:
 
     def pull(self, reference: str, registry: Address, auth: str | None, timeout: float) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            env = _transfer.proxy_env(registry.host)
+            env = transfer.proxy_env(registry.host)
             if auth:
-                env.update(DOCKER_CONFIG=folder, REGISTRY_AUTH_FILE=str(_transfer.write_auth_file(Path(folder), registry.host, auth)))
+                env.update(DOCKER_CONFIG=folder, REGISTRY_AUTH_FILE=str(transfer.write_auth_file(Path(folder), registry.host, auth)))
             argv = self.argv("pull", "--quiet", *self.pull_flags(registry), reference)
-            _command.run(argv, timeout, env).require(f"Pulling {reference}", "engine_failed")
+            process.run(argv, timeout, env).require(f"Pulling {reference}", "engine_failed")
 
     def tag(self, reference: str, name: str) -> None:
         self.call("tag", reference, name).require(f"Naming the image {name}", "engine_failed")

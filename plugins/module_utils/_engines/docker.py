@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
-from .._records import Record
-from .._reference import Address
+from .._system.numbers import Record
+from .._system.reference import Address
 from .base import Engine
 
 

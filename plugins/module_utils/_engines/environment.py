@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from .._records import Record
+from .._system.numbers import Record
 from .base import Container
 from .hosted import HostedEngine
 

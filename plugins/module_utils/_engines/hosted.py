@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 
 from .._problems import Failure
-from .._records import Record
-from .._reference import Address
+from .._system.numbers import Record
+from .._system.reference import Address
 from .base import Container, Engine
 
 

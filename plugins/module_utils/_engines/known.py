@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._problems import Failure
-from .._records import Record
+from .._system.numbers import Record
 from .apptainer import Apptainer
 from .base import Engine
 from .docker import Docker

@@ -9,12 +9,12 @@ import re
 import socket
 import struct
 
-from .. import _command
-from .._diagnosis import last_words
-from .._host import Host
 from .._problems import problem
-from .._records import Record, dotted, version_of
-from .._reference import Address
+from .._system import process
+from .._system.diagnosis import last_words
+from .._system.host import Host
+from .._system.numbers import Record, dotted, version_of
+from .._system.reference import Address
 from .base import TIMEOUT, Engine
 
 METADATA = "/io.containerd.metadata.v1.bolt/meta.db"
@@ -97,7 +97,7 @@ class Nerdctl(Engine):
     def protect(self, name: str) -> list[Record]:
         if not self.needs_protection:
             return []
-        ctr = _command.which("ctr") or os.path.join(os.path.dirname(self.facts["path"]), "ctr")
+        ctr = process.which("ctr") or os.path.join(os.path.dirname(self.facts["path"]), "ctr")
         argv = [
             ctr,
             "--address",
@@ -109,5 +109,5 @@ class Nerdctl(Engine):
             name,
             "io.cri-containerd.pinned=pinned",
         ]
-        outcome = _command.run(argv, TIMEOUT)
+        outcome = process.run(argv, TIMEOUT)
         return [] if outcome.ok else [problem("image_unprotected", f"Could not pin the image in k8s.io: {last_words(outcome.output)}")]

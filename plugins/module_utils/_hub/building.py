@@ -8,18 +8,18 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .. import _background, _command, _disk, _files, _probing
-from .._diagnosis import last_words
-from .._host import Host
 from .._problems import Failure
-from .._records import Record, size_text
+from .._system import background, disks, fileio, probing, process
+from .._system.diagnosis import last_words
+from .._system.host import Host
+from .._system.numbers import Record, size_text
 from . import layout
 
 SOLVERS = ("micromamba", "mamba", "conda")
 
 
 def find_solver(program: str | None) -> str | None:
-    found = next(filter(None, map(_command.which, [str(layout.root(program))] if program else SOLVERS)), None)
+    found = next(filter(None, map(process.which, [str(layout.root(program))] if program else SOLVERS)), None)
     if program and not found:
         raise Failure("bad_setting", f"pytorch_conda_program names {program}, which is not a program on this host")
     return found
@@ -32,18 +32,18 @@ def channel_flags(channels: list[str]) -> list[str]:
 def require_room(needs: dict[str, float], what: str) -> None:
     """needs is folder -> bytes."""
     for folder, needed in needs.items():
-        free = _disk.describe(Host(), folder)["free_bytes"]
+        free = disks.describe(Host(), folder)["free_bytes"]
         if needed > free:
             remedy = "Free space there, or point pytorch_build_tmp or pytorch_hub at a larger file system."
             raise Failure("disk_full", f"{what} needs about {size_text(needed)} in {folder}, which has {size_text(free)} free", remedy)
 
 
 def scratch(tmp: str) -> tempfile.TemporaryDirectory[str]:
-    _files.make_folder(layout.root(tmp))
+    fileio.make_folder(layout.root(tmp))
     return tempfile.TemporaryDirectory(prefix="torchyard-", dir=layout.root(tmp))
 
 
-def require(outcome: _command.Outcome, doing: str) -> None:
+def require(outcome: process.Outcome, doing: str) -> None:
     """A solver's reason takes more lines than other tools' last words."""
     if outcome.rc and "Requesting capability set" in outcome.stderr:
         remedy = "Choose a pytorch_builder that is not a container, or build as an ordinary user with ansible_become_user."
@@ -56,9 +56,9 @@ def require(outcome: _command.Outcome, doing: str) -> None:
     outcome.require(doing, "build_failed")
 
 
-def examined(outcome: _command.Outcome) -> Record | None:
+def examined(outcome: process.Outcome) -> Record | None:
     """What examine.py printed."""
-    return next(iter(_probing.parse(outcome.stdout)), None)
+    return next(iter(probing.parse(outcome.stdout)), None)
 
 
 def build_each(check: bool, hub: Path, wanted: Record, build: Callable[[Record], Record]) -> Record:
@@ -67,7 +67,7 @@ def build_each(check: bool, hub: Path, wanted: Record, build: Callable[[Record],
     with layout.changing(hub, check):
         for number, (key, item) in enumerate(wanted.items(), 1):
             title, start = f"Building {item['name']} ({number} of {len(wanted)})", time.monotonic()
-            _background.doing(lambda: f"{title}: {time.monotonic() - start:.0f} s so far")  # noqa: B023
+            background.doing(lambda: f"{title}: {time.monotonic() - start:.0f} s so far")  # noqa: B023
             try:
                 built[key] = build(item)
             except Failure as failure:

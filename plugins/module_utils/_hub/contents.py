@@ -6,9 +6,9 @@ import os
 import shutil
 from pathlib import Path
 
-from .. import _command, _files
 from .._node.survey import launcher_python
-from .._records import Record
+from .._system import fileio, process
+from .._system.numbers import Record
 from . import layout, lookup
 from .environment import RECORD
 
@@ -28,7 +28,7 @@ def read(check: bool, hub: str) -> Record:
         "default": next((path.read_text(encoding="utf-8") for path in root.glob("modulefiles/*/.version")), ""),
         "python": launcher_python(),
         "privileged": os.geteuid() == 0,
-        "schedulers": [name for name, program in SCHEDULERS.items() if _command.which(program)],
+        "schedulers": [name for name, program in SCHEDULERS.items() if process.which(program)],
     }
 
 
@@ -58,7 +58,7 @@ def write(check: bool, hub: str, files: list[Record], remove: list[str]) -> Reco
         changes = [
             _link(root / each["path"], each["link"], check)
             if "link" in each
-            else _files.write(root / each["path"], each["text"], 0o755 if each["text"].startswith("#!") else 0o644, check)
+            else fileio.write(root / each["path"], each["text"], 0o755 if each["text"].startswith("#!") else 0o644, check)
             for each in files
         ]
         freed = sum(_remove(path, check) for path in doomed)

@@ -10,11 +10,11 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _command, _files, _transfer
-from .._diagnosis import last_words
-from .._host import platform_name
 from .._problems import Failure
-from .._records import Record
+from .._system import fileio, process, transfer
+from .._system.diagnosis import last_words
+from .._system.host import platform_name
+from .._system.numbers import Record
 from . import building, layout
 
 RECORD = "torchyard.json"
@@ -29,11 +29,9 @@ class Builder:
     scripts: dict[str, str]
     options: Record
 
-    def _run(self, argv: list[str], scratch: str, **env: str) -> _command.Outcome:
-        proxy = _transfer.proxy_env("localhost", self.sources["proxy"], self.sources["no_proxy"])
-        return _command.run(
-            argv, self.options["timeout"], {**proxy, "TMPDIR": scratch, "PYTHONNOUSERSITE": "1", "LC_ALL": "C.UTF-8", **env}
-        )
+    def _run(self, argv: list[str], scratch: str, **env: str) -> process.Outcome:
+        proxy = transfer.proxy_env("localhost", self.sources["proxy"], self.sources["no_proxy"])
+        return process.run(argv, self.options["timeout"], {**proxy, "TMPDIR": scratch, "PYTHONNOUSERSITE": "1", "LC_ALL": "C.UTF-8", **env})
 
     def _conda(self, wanted: Record, path: Path, scratch: str) -> str:
         """Returns the version and build of PyTorch that the solver chose."""
@@ -48,7 +46,7 @@ class Builder:
         outcome = self._run([solver, "create", *flags, *wanted["specs"]], scratch, **env)
         building.require(outcome, f"Solving for {' '.join(wanted['specs'])}")
         if not self.check:
-            _files.write(path / "conda-meta/pinned", "".join(f"{spec}\n" for spec in wanted["specs"] if spec.startswith("pytorch=")))
+            fileio.write(path / "conda-meta/pinned", "".join(f"{spec}\n" for spec in wanted["specs"] if spec.startswith("pytorch=")))
         chosen = re.search(r"[ :]pytorch[- ]+([0-9][\w.]*)[- ]+(\w+)", outcome.stdout)
         return f"{chosen[1]} {chosen[2]}" if chosen else ""
 
@@ -91,7 +89,7 @@ class Builder:
                 record = self._examine(wanted, path, scratch)
                 programs = sorted(each.name for each in (path / "bin").iterdir() if each.is_file() and each.stat().st_mode & 0o111)
                 record.update(solved=solved or record["torch"], programs=programs)
-                _files.write(path / RECORD, layout.text(record))
+                fileio.write(path / RECORD, layout.text(record))
             except (Failure, OSError):
                 shutil.rmtree(path, ignore_errors=True)
                 raise

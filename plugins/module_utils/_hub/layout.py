@@ -9,9 +9,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import quote
 
-from .. import _files
 from .._problems import Failure
-from .._records import Record
+from .._system import fileio
+from .._system.numbers import Record
 
 FORMAT = 1
 PROFILE = "/etc/profile.d/zz-torchyard.sh"  # after the module systems' own
@@ -28,11 +28,11 @@ def node_file(hub: Path, kind: str, hostname: str) -> Path:
 
 
 def read(path: Path) -> Record | None:
-    return _files.read_versioned(path, FORMAT)
+    return fileio.read_versioned(path, FORMAT)
 
 
 def text(record: Record) -> str:
-    return _files.json_text({**record, "format": FORMAT})
+    return fileio.json_text({**record, "format": FORMAT})
 
 
 @contextlib.contextmanager
@@ -44,7 +44,7 @@ def changing(hub: Path, check: bool) -> Iterator[None]:
         yield
         return
     os.umask(0o022)
-    _files.write(hub / MARK, "")
+    fileio.write(hub / MARK, "")
     with open(hub / MARK, "a", encoding="utf-8") as stream:
         with contextlib.suppress(OSError):  # Lustre may be mounted without locks.
             fcntl.flock(stream, fcntl.LOCK_EX)

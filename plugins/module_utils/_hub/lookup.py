@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .._host import short_name
-from .._records import Record
+from .._system.host import short_name
+from .._system.numbers import Record
 from . import layout
 
 

@@ -7,13 +7,13 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _command, _disk, _files, _transfer
 from .._engines.apptainer import Apptainer
 from .._engines.base import Container
-from .._host import Host, platform_name
 from .._problems import Failure
-from .._records import Record, dotted, version_of
-from .._reference import parse_address, parse_reference
+from .._system import disks, fileio, process, transfer
+from .._system.host import Host, platform_name
+from .._system.numbers import Record, dotted, version_of
+from .._system.reference import parse_address, parse_reference
 from .._vendors.base import new_spec
 from . import building, definition, layout, site_image
 
@@ -56,29 +56,29 @@ class Converter:
 
     @property
     def _path(self) -> dict[str, str]:
-        return self.engine.helpers({"PATH": _command.search_path()})
+        return self.engine.helpers({"PATH": process.search_path()})
 
     def _access(self, scratch: Path, from_registry: bool) -> tuple[list[str], dict[str, str]]:
         """The flags and variables for a build. Our registry's login must not go to one that a definition names."""
         address, prefix = parse_address(self.registry["address"], "The registry's address"), self.engine.facts["prefix"]
         env = {**self._path, f"{prefix}_TMPDIR": str(scratch), f"{prefix}_CACHEDIR": str(scratch / "cache")}
-        env.update(_transfer.proxy_env(address.host, self.sources["proxy"], self.sources["no_proxy"]))
+        env.update(transfer.proxy_env(address.host, self.sources["proxy"], self.sources["no_proxy"]))
         if not from_registry:
             return [], env
         if self.registry["ca"]:
-            _files.write(scratch / "trust/ca.crt", self.registry["ca"])
+            fileio.write(scratch / "trust/ca.crt", self.registry["ca"])
             env["SSL_CERT_DIR"] = str(scratch / "trust")
         if self.registry["auth"]:
-            _transfer.write_auth_file(scratch / "login", address.host, self.registry["auth"]).rename(scratch / "login/docker-config.json")
+            transfer.write_auth_file(scratch / "login", address.host, self.registry["auth"]).rename(scratch / "login/docker-config.json")
             env[f"{prefix}_CONFIGDIR"] = str(scratch / "login")
         return ["--no-https"] * address.plain_http, env
 
     def _unpack(self, image: Path, folder: Path) -> str:
         """Apptainer would do this in a container of its own, for which it cannot be told to ask for fewer capabilities."""
-        listing = _command.run(self.engine.argv("sif", "list", str(image)), 60, self._path).require(f"Reading {image}", "build_failed")
+        listing = process.run(self.engine.argv("sif", "list", str(image)), 60, self._path).require(f"Reading {image}", "build_failed")
         start = re.search(r"\|\s*([0-9]+)-[0-9]+\s*\|FS \(Squashfs", listing)
         argv = ["unsquashfs", "-no-progress", "-offset", start[1] if start else "0", "-dest", str(folder), str(image)]
-        building.require(_command.run(argv, self.options["timeout"], self._path), f"Unpacking {image}")
+        building.require(process.run(argv, self.options["timeout"], self._path), f"Unpacking {image}")
         return str(folder)
 
     def _build(self, image: Record, target: Path, scratch: Path) -> None:
@@ -90,7 +90,7 @@ class Converter:
             text, folders = site_image.write(context, image, self.sources, self.scripts)
             if confined and (base := definition.local_base(text)) and (context / base).is_file():
                 text = definition.rebased(text, self._unpack(context / base, scratch / "base"))
-            _files.write(scratch / "site.def", text)
+            fileio.write(scratch / "site.def", text)
             source, flags = str(scratch / "site.def"), [*flags, *(f"--bind={folder}:{folder}:ro" for folder in folders)]
         if image["platform"] != platform_name():
             flags.append(f"--arch={image['platform'].partition('/')[2]}")
@@ -99,16 +99,16 @@ class Converter:
                 {f"{self.engine.facts['prefix']}_{name}": value for name, value in (("NO_PRIVS", "1"), ("ADD_CAPS", BUILD_CAPABILITIES))}
             )
         argv = self.engine.argv("build", "--force", *flags, *self.options["build_args"], str(target), source)
-        building.require(_command.run(argv, self.options["timeout"], env, cwd=context), f"Building {image['name']}")
+        building.require(process.run(argv, self.options["timeout"], env, cwd=context), f"Building {image['name']}")
 
     def _examine(self, path: Path) -> Record | None:
         container = Container(str(path), ["python3", "-c", self.scripts["examine.py"]])
         argv = self.engine.run_argv(new_spec("cpu", engine_args=self.options["run_args"]), container)
-        return building.examined(_command.run(argv, 600, self._path))
+        return building.examined(process.run(argv, 600, self._path))
 
     def _require_room(self, image: Record) -> None:
         tmp, what = str(layout.root(self.options["tmp"])), f"Converting {image['name']}"
-        if _disk.describe(Host(), tmp)["in_ram"] and not self.options["allow_ram"]:
+        if disks.describe(Host(), tmp)["in_ram"] and not self.options["allow_ram"]:
             remedy = "Set pytorch_build_tmp to a folder on a disk, or pytorch_builder to a host that has one."
             raise Failure("store_in_ram", f"{what} would unpack it in {tmp}, which is in RAM", remedy)
         building.require_room({tmp: image["size"] * TMP_RATIO, str(self.folder): image["size"] * SIF_RATIO}, what)
@@ -122,7 +122,7 @@ class Converter:
             self._require_room(image)
             path = self.folder / file_name(image, build, None)
         if new and not self.check:
-            _files.make_folder(self.folder)
+            fileio.make_folder(self.folder)
             unfinished = self.folder / ".unfinished"
             try:
                 with building.scratch(self.options["tmp"]) as scratch:

@@ -10,9 +10,9 @@ import shlex
 import shutil
 from pathlib import Path
 
-from .. import _files
 from .._problems import Failure
-from .._records import Record
+from .._system import fileio
+from .._system.numbers import Record
 from . import building, definition
 
 INSIDE = "/.torchyard-build"
@@ -38,7 +38,7 @@ def _stamps(pattern: str) -> list[tuple[str, int, int]]:
 def recipe(image: Record) -> str:
     site = image["site"]
     on_host = [_stamps(pattern) for pattern in definition.inputs(site.get("text", "")) if os.path.isabs(pattern)]
-    return f"sha256:{_files.fingerprint(json.dumps([image['reference'] and image['digest'], site, on_host], sort_keys=True))}"
+    return f"sha256:{fileio.fingerprint(json.dumps([image['reference'] and image['digest'], site, on_host], sort_keys=True))}"
 
 
 def _borrow(work: Path) -> dict[str, str]:
@@ -80,14 +80,14 @@ def write(folder: Path, image: Record, sources: Record, scripts: dict[str, str])
     site = image["site"]
     if "text" in site:
         for name, (mode, data) in site["files"].items():
-            _files.make_folder((folder / name).parent)
+            fileio.make_folder((folder / name).parent)
             (folder / name).write_bytes(base64.b64decode(data))
             (folder / name).chmod(mode)
         return definition.rebased(site["text"], image["reference"]) if image["reference"] else site["text"], []
-    _files.make_folder(folder / "work")
+    fileio.make_folder(folder / "work")
     post, environment = _post(site, sources, _borrow(folder / "work"))
     for name, text in {**scripts, "post.sh": post}.items():
-        _files.write(folder / "work" / name, text)
+        fileio.write(folder / "work" / name, text)
     solver = site["conda"] and building.find_solver(sources["conda_program"])
     if solver and "micromamba" in os.path.basename(solver):  # The others cannot leave their installation.
         shutil.copy(solver, folder / "work/micromamba")

@@ -6,8 +6,8 @@ import os
 import socket
 import sys
 
-from .. import _command, _probing
-from .._records import Record
+from .._system import probing, process
+from .._system.numbers import Record
 from .._vendors.base import new_unit
 
 TIMEOUT = 300
@@ -23,7 +23,7 @@ def testable(spec: Record) -> Record:
 
 
 def command(spec: Record, scripts: str) -> list[str]:
-    return ["python3", f"{scripts}/probe.py", _probing.request(spec, spec["units"], level="full", timeout=TIMEOUT)]
+    return ["python3", f"{scripts}/probe.py", probing.request(spec, spec["units"], level="full", timeout=TIMEOUT)]
 
 
 def _device_lines(device: Record) -> list[str]:
@@ -70,6 +70,6 @@ def describe(active: Record, spec: Record, result: Record) -> list[str]:
 
 
 def run(argv: list[str], active: Record, spec: Record) -> int:
-    result = _probing.results(spec, spec["units"], _command.run(argv, TIMEOUT + _probing.GRACE))
+    result = probing.results(spec, spec["units"], process.run(argv, TIMEOUT + probing.GRACE))
     sys.stdout.writelines(f"{line}\n" for line in describe(active, spec, result))
     return 1 if result["problems"] else 0

@@ -9,13 +9,13 @@ import signal
 import sys
 from pathlib import Path
 
-from .. import _command, _probing
 from .._engines.base import Container
 from .._engines.known import engine_of
 from .._node import state as node_state
 from .._problems import Failure
-from .._records import Record
-from . import caller, check, extras, grants, release
+from .._system import caller, probing, process
+from .._system.numbers import Record
+from . import check, extras, grants, release
 
 OWN_FAILURE = 125  # as with docker run, so that it cannot be taken for the command's 1 or 2
 
@@ -47,7 +47,7 @@ def _container(active: Record, who: caller.Caller, files: str) -> Container:
     mounts = {bind["target"]: (bind["source"], bind["read_only"]) for bind in active["binds"] if os.path.exists(bind["source"])}
     # Inside a folder that the site offers read-only, the working directory stays so.
     locked = any(read_only and f"{here}/".startswith(f"{source}/") for source, read_only in mounts.values())
-    mounts.update({caller.place_of(here): (here, locked), _probing.MOUNT: (files, True)})
+    mounts.update({caller.place_of(here): (here, locked), probing.MOUNT: (files, True)})
     as_guest = {} if engine_of(active["engine"]).uses_hub else who.env
     return Container(
         active["image"]["local_reference"],
@@ -61,7 +61,7 @@ def _container(active: Record, who: caller.Caller, files: str) -> Container:
 
 
 def prepare(options: argparse.Namespace, active: Record, spec: Record, who: caller.Caller, files: str) -> Container:
-    container, scripts = _container(active, who, files), engine_of(active["engine"]).place(files, _probing.MOUNT)
+    container, scripts = _container(active, who, files), engine_of(active["engine"]).place(files, probing.MOUNT)
     packages, env, folders = extras.folder(active["image"], who, os.environ), dict(container.env), []
     if options.check:
         command = check.command(spec, scripts)
@@ -101,7 +101,7 @@ def launch(options: argparse.Namespace, files: str, active: Record | None) -> in
         if not engine.image_id(container.image):
             raise Failure("hub_unshared", f"{container.image} is gone, or is out of your reach on this host", "Tell the admin.")
     else:
-        os.environ["PATH"] = _command.search_path(*spec["path"])
+        os.environ["PATH"] = process.search_path(*spec["path"])
     if options.install:
         extras.create(extras.folder(active["image"], who, os.environ), who)
     os.environ.update(engine.run_env(container, os.environ))

@@ -7,12 +7,12 @@ import os
 import re
 from collections.abc import Mapping
 
-from .. import _command
-from .._diagnosis import last_words
 from .._node.state import build_of
 from .._problems import Failure
-from .._records import Record
-from .caller import Caller
+from .._system import process
+from .._system.caller import Caller
+from .._system.diagnosis import last_words
+from .._system.numbers import Record
 
 ROOT_VARIABLE = "PYTORCH_RUN_PACKAGES"
 FOR_PIP = re.compile(r"PIP_\w+|(https?|no)_proxy|(HTTPS?|NO)_PROXY")
@@ -25,7 +25,7 @@ def folder(image: Record, who: Caller, environ: Mapping[str, str]) -> str:
 def create(path: str, who: Caller) -> None:
     """As the user, who may have called sudo."""
     identity = {"user": who.uid, "group": who.gid, "extra_groups": who.groups} if os.geteuid() != who.uid else {}
-    outcome = _command.run(["mkdir", "-p", path], 60, None, **identity)
+    outcome = process.run(["mkdir", "-p", path], 60, None, **identity)
     if not outcome.ok:
         raise Failure("bad_file", last_words(outcome.output), f"Set {ROOT_VARIABLE} to a folder of your own.")
 

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Mapping
 
 from .._problems import Failure
-from .._records import Record, number_in
+from .._system.numbers import Record, number_in
 from .._vendors.base import new_spec
 
 # These number the node's devices, whatever the job's cgroup hides.

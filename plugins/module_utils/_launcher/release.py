@@ -5,12 +5,12 @@ from __future__ import annotations
 import sys
 from pathlib import Path
 
-from .._accelerators import detect
 from .._engines.known import engine_of
-from .._host import Host, platform_name, short_name
 from .._hub import layout, lookup
 from .._problems import Failure, errors
-from .._records import Record
+from .._system.host import Host, platform_name, short_name
+from .._system.numbers import Record
+from .._vendors.detection import detect
 from .._vendors.known import VENDORS
 
 

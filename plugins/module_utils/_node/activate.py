@@ -5,13 +5,13 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from .. import _files
 from .._engines.base import Engine
 from .._engines.known import engine_of
-from .._host import Host
 from .._problems import Failure
-from .._records import Record
-from .._reference import parse_reference
+from .._system import fileio
+from .._system.host import Host
+from .._system.numbers import Record
+from .._system.reference import parse_reference
 from . import state as node_state
 
 LAUNCHER = "/usr/local/bin/pytorch-run"
@@ -32,7 +32,7 @@ def _install_launcher(files: dict[str, str], state: Record, check: bool) -> bool
     outgoing = Host().read(LAUNCHER)
     if outgoing and "Torchyard" not in outgoing:
         raise Failure("bad_file", f"{LAUNCHER} is somebody else's file", "Move it away.")
-    changes = [_files.write(Path(path), text, 0o755 if path == LAUNCHER else 0o644, check) for path, text in files.items()]
+    changes = [fileio.write(Path(path), text, 0o755 if path == LAUNCHER else 0o644, check) for path, text in files.items()]
     if any(changes) and not check:
         for version in Path(LIBRARY).iterdir():  # The outgoing version stays, for a launcher that is starting just now.
             if version.name not in outgoing + files[LAUNCHER]:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .. import _background, _probing
 from .._problems import problem
-from .._records import Record
+from .._system import background, probing
+from .._system.numbers import Record
 from . import slurm
 from .container import mounted_payload, run_script
 
@@ -16,18 +16,18 @@ def can_join(spec: Record, units: list[Record]) -> list[Record]:
 
 def _run(deployment: Record, folder: str, units: list[Record], timeout: float, place: Record) -> Record:
     spec, across = deployment["spec"], place["nodes"] > 1
-    request = _probing.request(spec, units, timeout=timeout, **{"ranks": len(units), **place})
+    request = probing.request(spec, units, timeout=timeout, **{"ranks": len(units), **place})
     # Across nodes there is a roll call first, which may wait as long as the test itself.
     outcome = run_script(deployment, folder, "allreduce.py", request, timeout * (3 if across else 1), host_network=across)
     if deployment.get("slurm") and slurm.stayed_busy(outcome):
         return {"problems": [problem("device_busy", "A Slurm job took the node before the all-reduce within it could run")]}
-    record = next(iter(_probing.parse(outcome.stdout)), {"error": {"code": "", "message": outcome.output}})
+    record = next(iter(probing.parse(outcome.stdout)), {"error": {"code": "", "message": outcome.output}})
     if "error" not in record:
         return {**record, "problems": []}
     doing, error = f"The all-reduce {'across nodes' if across else 'within the node'}", record["error"]
     if error["code"] == "wrong_result":
         return {"problems": [problem("wrong_result", f"{doing}: {error['message']}")]}
-    found = _probing.explain(spec, doing, f"{record.get('output', '')}\n{error['message']}", "allreduce_failed")
+    found = probing.explain(spec, doing, f"{record.get('output', '')}\n{error['message']}", "allreduce_failed")
     return {"problems": [problem("allreduce_failed", found["message"]) if found["code"].startswith("registry_") else found]}
 
 
@@ -43,6 +43,6 @@ def across_nodes(check: bool, timeout: float, deployment: Record, payload: dict[
     """This node's part."""
     if check:
         return {"result": None}
-    _background.doing(lambda: "The all-reduce across nodes is under way")
+    background.doing(lambda: "The all-reduce across nodes is under way")
     with mounted_payload(payload) as folder:
         return {"result": _run(deployment, folder, can_join(deployment["spec"], deployment["spec"]["units"]), timeout, place)}

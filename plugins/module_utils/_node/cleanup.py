@@ -5,11 +5,11 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from .. import _disk, _files
 from .._engines.known import engine_of
-from .._host import Host
 from .._problems import WARNING, Failure, problem
-from .._records import Record
+from .._system import disks, fileio
+from .._system.host import Host
+from .._system.numbers import Record
 from . import state as node_state
 from .activate import LAUNCHER, LIBRARY, usual_name
 
@@ -24,7 +24,7 @@ def _remove_image(image: Record, reference: str) -> None:
 
 
 def _free_bytes(images: list[Record]) -> int:
-    return sum(_disk.describe(Host(), store)["free_bytes"] for store in {image["engine"]["store"] for image in images})
+    return sum(disks.describe(Host(), store)["free_bytes"] for store in {image["engine"]["store"] for image in images})
 
 
 def _remove_images(state: Record, keep: list[str], check: bool) -> Record:
@@ -58,12 +58,12 @@ def clean(check: bool, everything: bool) -> Record:
     if not check:
         for path in files:
             Path(path).unlink(missing_ok=True)
-            _files.remove_empty_parents(Path(path), 0 if path == LAUNCHER else 1)
+            fileio.remove_empty_parents(Path(path), 0 if path == LAUNCHER else 1)
         shutil.rmtree(LIBRARY, ignore_errors=True)
         state.update(active=None, previous=None, files=[])
         node_state.save(state, check)
     result = _remove_images(state, [], check)
     if not check and not result["problems"]:
         node_state.PATH.unlink()
-        _files.remove_empty_parents(node_state.PATH, 1)
+        fileio.remove_empty_parents(node_state.PATH, 1)
     return {**result, "changed": True, "removed": files + result["removed"]}

@@ -8,11 +8,11 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import _command, _files, _probing
 from .._engines.base import Container
 from .._engines.known import engine_of
-from .._launcher.caller import Caller
-from .._records import Record
+from .._system import fileio, probing, process
+from .._system.caller import Caller
+from .._system.numbers import Record
 from . import slurm
 
 NAME = "torchyard-probe"
@@ -21,24 +21,24 @@ NAME = "torchyard-probe"
 @contextlib.contextmanager
 def mounted_payload(payload: dict[str, str]) -> Iterator[str]:
     """A folder with the scripts. Runs take turns, or they would spoil each other's rates."""
-    with _files.exclusive(), tempfile.TemporaryDirectory(prefix="torchyard-") as folder:
+    with fileio.exclusive(), tempfile.TemporaryDirectory(prefix="torchyard-") as folder:
         for name, text in payload.items():
-            _files.write(Path(folder, "payload", name), text)
+            fileio.write(Path(folder, "payload", name), text)
         Path(folder).chmod(0o755)  # for pytorch_verify_user
         yield f"{folder}/payload"
 
 
-def run_script(deployment: Record, folder: str, script: str, request: str, timeout: float, host_network: bool = False) -> _command.Outcome:
+def run_script(deployment: Record, folder: str, script: str, request: str, timeout: float, host_network: bool = False) -> process.Outcome:
     """The deployment may name a user to run as, and may ask for a Slurm job."""
     engine, spec = engine_of(deployment["engine"]), deployment["spec"]
     container = Container(
         deployment["image"]["local_reference"],
-        ["python3", f"{engine.place(folder, _probing.MOUNT)}/{script}", request],
+        ["python3", f"{engine.place(folder, probing.MOUNT)}/{script}", request],
         name=NAME,
-        mounts=[(folder, _probing.MOUNT, True)],
+        mounts=[(folder, probing.MOUNT, True)],
         host_network=host_network,
     )
-    env = {"PATH": _command.search_path(*spec["path"])}
+    env = {"PATH": process.search_path(*spec["path"])}
     options: Record = {"cwd": "/"}
     if deployment.get("user"):
         who = Caller.named(deployment["user"])
@@ -48,12 +48,12 @@ def run_script(deployment: Record, folder: str, script: str, request: str, timeo
             env.update(who.login_env)
             options.update(user=who.uid, group=who.gid, extra_groups=who.groups)
     env.update(engine.run_env(container, env))
-    argv, timeout = engine.run_argv(spec, container), timeout + _probing.GRACE
+    argv, timeout = engine.run_argv(spec, container), timeout + probing.GRACE
     if deployment.get("slurm"):
         argv, timeout = [*slurm.srun(timeout, **deployment["slurm"]), *argv], timeout + deployment["slurm"]["wait"]
 
-    def attempt() -> _command.Outcome:
-        outcome = _command.run(argv, timeout, env, **options)
+    def attempt() -> process.Outcome:
+        outcome = process.run(argv, timeout, env, **options)
         if not outcome.ok:
             engine.remove_container(NAME)
         return outcome

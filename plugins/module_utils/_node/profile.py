@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from .. import _files
 from .._hub.layout import PROFILE
-from .._records import Record
+from .._system import fileio
+from .._system.numbers import Record
 from . import state as node_state
 
 
@@ -16,4 +16,4 @@ def announce(check: bool, text: str) -> Record:
         return {}
     state = node_state.load()
     state["files"].append(PROFILE)
-    return {"changed": node_state.save(state, check) | _files.write(Path(PROFILE), text, check=check)}
+    return {"changed": node_state.save(state, check) | fileio.write(Path(PROFILE), text, check=check)}

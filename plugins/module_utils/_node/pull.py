@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .. import _background, _disk, _files, _transfer
 from .._engines.known import engine_of
-from .._host import Host
-from .._records import Record, size_text
-from .._reference import parse_address
+from .._system import background, disks, fileio, transfer
+from .._system.host import Host
+from .._system.numbers import Record, size_text
+from .._system.reference import parse_address
 from . import state as node_state
 
 
@@ -21,10 +21,10 @@ def _narrate(image: Record, store: str) -> None:
     """By the store's growth: no engine reports unpacking, which takes longest."""
 
     def free() -> int:
-        return int(_disk.describe(Host(), store)["free_bytes"])
+        return int(disks.describe(Host(), store)["free_bytes"])
 
     before, size = free(), size_text(sum(layer["size"] for layer in image["layers"]))
-    _background.doing(lambda: f"Pulling {image['name']} ({size} compressed): {size_text(max(0, before - free()))} written")
+    background.doing(lambda: f"Pulling {image['name']} ({size} compressed): {size_text(max(0, before - free()))} written")
 
 
 def pull(check: bool, engine: Record, image: Record, registry: Record, timeout: float, retries: int) -> Record:
@@ -37,9 +37,9 @@ def pull(check: bool, engine: Record, image: Record, registry: Record, timeout: 
     state["images"][node_state.image_key(engine, reference)] = {**image, "engine": engine}
     changed = node_state.save(state, check)
     for path, text in files.items():
-        changed |= _files.write(Path(path), text, check=check)
+        changed |= fileio.write(Path(path), text, check=check)
     missing = not tool.image_id(reference)
     if missing and not check:
         _narrate(image, engine["store"])
-        _transfer.with_retries(lambda: tool.pull(reference, address, registry["auth"], timeout), retries)
+        transfer.with_retries(lambda: tool.pull(reference, address, registry["auth"], timeout), retries)
     return {"changed": changed or missing, "pulled": missing, "problems": [] if check else tool.protect(reference)}

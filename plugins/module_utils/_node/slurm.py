@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 from collections import Counter
 
-from .._command import Outcome
-from .._diagnosis import last_words
-from .._host import Host, short_name
 from .._problems import Failure
-from .._records import Record
+from .._system.diagnosis import last_words
+from .._system.host import Host, short_name
+from .._system.numbers import Record
+from .._system.process import Outcome
 
 
 def parse_allocation(text: str) -> tuple[int, set[int] | None]:

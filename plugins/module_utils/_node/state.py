@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from .. import _files
-from .._records import Record
+from .._system import fileio
+from .._system.numbers import Record
 
 FORMAT = 1
 PATH = Path("/var/lib/torchyard/state.json")
@@ -33,8 +33,8 @@ def held_images(state: Record) -> list[Record]:
 
 def load() -> Record:
     empty: Record = {"format": FORMAT, "engine": None, "active": None, "previous": None, "images": {}, "files": []}
-    return {**empty, **(_files.read_versioned(PATH, FORMAT) or {})}
+    return {**empty, **(fileio.read_versioned(PATH, FORMAT) or {})}
 
 
 def save(state: Record, check: bool) -> bool:
-    return _files.write(PATH, _files.json_text({**state, "files": sorted(set(state["files"]))}), check=check)
+    return fileio.write(PATH, fileio.json_text({**state, "files": sorted(set(state["files"]))}), check=check)

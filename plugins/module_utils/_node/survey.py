@@ -8,13 +8,13 @@ import re
 import sys
 from pathlib import Path
 
-from .. import _command, _disk, _files, _packages
-from .._accelerators import detect
 from .._engines.known import AUTO, find_engine
-from .._host import Host, platform_name, short_name
 from .._hub import lookup
 from .._problems import Failure
-from .._records import Record
+from .._system import disks, fileio, os_packages, process
+from .._system.host import Host, platform_name, short_name
+from .._system.numbers import Record
+from .._vendors.detection import detect
 from .._vendors.known import VENDORS
 from . import state as node_state
 from .activate import is_named
@@ -31,7 +31,7 @@ def launcher_python() -> str:
     """The system's Python if it will do: Ansible's may be in a virtual environment that other users cannot read."""
     system = "/usr/bin/python3"
     same = os.path.realpath(system) == os.path.realpath(sys.executable)
-    return system if same or _command.run([system, "-c", "import sys; sys.exit(sys.version_info < (3, 9))"], 30).ok else sys.executable
+    return system if same or process.run([system, "-c", "import sys; sys.exit(sys.version_info < (3, 9))"], 30).ok else sys.executable
 
 
 def runs_kubelet(host: Host) -> bool:
@@ -58,13 +58,13 @@ def survey(
         "cpu": cpu_name(host),
         "python": launcher_python(),
         "state": state,
-        "files": {path: _files.fingerprint(host.read(path)) for path in state["files"]},
+        "files": {path: fileio.fingerprint(host.read(path)) for path in state["files"]},
         "engine": None,
     }
     try:
         found = find_engine([engine] if engine != "auto" else [state["engine"]] if state["engine"] else AUTO, **engine_options)
         facts["engine"] = found.facts
-        facts["store"] = {**_disk.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
+        facts["store"] = {**disks.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
         recorded = {image["local_reference"] for image in state["images"].values() if image["engine"]["name"] == found.name}
         if found.name == "apptainer" and not state["active"]:
             state.update(lookup.recall(Path(found.facts["store"]), found.name))
@@ -78,9 +78,9 @@ def survey(
         cards = [card for card in accelerator["devices"] if card["usable"] and card["vendor"] == maker.name]
         changed = install_toolkit and bool(cards) and maker.prepare(host, cards, found.facts, check)
         facts["support"] = {**maker.support(host, cards, found.facts), "promised": changed and check}
-        lacks_pigz = found.unpacks_with_pigz and not _command.which("unpigz")
+        lacks_pigz = found.unpacks_with_pigz and not process.which("unpigz")
         if lacks_pigz and install_pigz and not check:
-            _packages.install("pigz")
+            os_packages.install("pigz")
         facts["lacks_pigz"], changed = lacks_pigz and not install_pigz, changed or (lacks_pigz and install_pigz)
     except Failure as failure:  # The hardware is still worth reporting.
         return {"facts": facts, "problems": [failure.problem]}

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from .. import _probing
 from .._engines.hosted import HostedEngine
 from .._engines.known import engine_of
-from .._host import Host
 from .._problems import errors, problem
-from .._records import Record
+from .._system import probing
+from .._system.host import Host
+from .._system.numbers import Record
 from .._vendors.known import VENDORS
 from . import allreduce, slurm
 from .container import mounted_payload, run_script
@@ -16,12 +16,12 @@ from .container import mounted_payload, run_script
 def probe(deployment: Record, folder: str, units: list[Record], level: str, timeout: float) -> Record:
     if not units:
         return {"devices": [], "problems": [], "torch": None}
-    request = _probing.request(deployment["spec"], units, level=level, timeout=timeout)
+    request = probing.request(deployment["spec"], units, level=level, timeout=timeout)
     outcome = run_script(deployment, folder, "probe.py", request, timeout)
     if deployment.get("slurm") and slurm.stayed_busy(outcome):
         waited = problem("device_busy", f"Slurm did not give the whole node within {deployment['slurm']['wait']} s")
         return {"devices": [], "problems": [waited], "torch": None}
-    return _probing.results(deployment["spec"], units, outcome)
+    return probing.results(deployment["spec"], units, outcome)
 
 
 def in_use(host: Host, deployment: Record) -> dict[str, str]:
@@ -54,8 +54,8 @@ def verify(
             if joint or errors(result["problems"]):
                 result["allreduce"] = joint
     tested = {device["device"]: device for device in result["devices"]}
-    result["devices"] = [tested.get(unit["device"]) or {**_probing.identity(unit), "status": "untested"} for unit in wanted]
+    result["devices"] = [tested.get(unit["device"]) or {**probing.identity(unit), "status": "untested"} for unit in wanted]
     result["problems"] += [
-        problem("device_busy", f"{_probing.label(unit)} is in use by {busy[unit['device']]}") for unit in wanted if unit["device"] in busy
+        problem("device_busy", f"{probing.label(unit)} is in use by {busy[unit['device']]}") for unit in wanted if unit["device"] in busy
     ]
     return {"result": result}

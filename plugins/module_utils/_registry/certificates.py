@@ -9,7 +9,7 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _command, _files
+from .._system import fileio, process
 
 DAY = 86400
 CA_DAYS, LEAF_DAYS, RENEW_DAYS = 7300, 825, 180
@@ -17,8 +17,8 @@ CA_EXTENSIONS = "basicConstraints=critical,CA:TRUE,pathlen:0\nkeyUsage=critical,
 LEAF_EXTENSIONS = "basicConstraints=CA:FALSE\nkeyUsage=critical,digitalSignature\nauthorityKeyIdentifier=keyid\n"
 
 
-def _openssl(*words: object) -> _command.Outcome:
-    return _command.run(["openssl", *map(str, words)], 60)
+def _openssl(*words: object) -> process.Outcome:
+    return process.run(["openssl", *map(str, words)], 60)
 
 
 def _make(*words: object) -> str:
@@ -55,14 +55,14 @@ class Certificates:
         if not key.exists():
             certificate.unlink(missing_ok=True)
             text = _make("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
-            _files.write(key, text, 0o600 if group < 0 else 0o640, group=group)
+            fileio.write(key, text, 0o600 if group < 0 else 0o640, group=group)
         is_ca = certificate == self.ca
         signer = ["-signkey", key, "-days", CA_DAYS] if is_ca else ["-CA", self.ca, "-CAkey", self.folder / "ca.key", "-days", LEAF_DAYS]
         with tempfile.TemporaryDirectory() as scratch:
             Path(scratch, "extensions").write_text(extensions)
             _make("req", "-new", "-key", key, "-subj", f"/CN={subject}", "-out", f"{scratch}/request")
             options = ["-set_serial", secrets.randbits(120), "-extfile", f"{scratch}/extensions", "-sha256"]
-            _files.write(certificate, _make("x509", "-req", "-in", f"{scratch}/request", *signer, *options))
+            fileio.write(certificate, _make("x509", "-req", "-in", f"{scratch}/request", *signer, *options))
 
     def ensure(self, name: str, group: int, check: bool) -> bool:
         """Make whatever is missing, near its end, or for another name. Returns whether anything was."""
@@ -76,7 +76,7 @@ class Certificates:
             (client, client.with_suffix(".key"), [], "Torchyard admin", f"{LEAF_EXTENSIONS}extendedKeyUsage=clientAuth\n", -1),
         ]  # fmt: skip
         if not check:
-            _files.make_folder(self.client_folder, 0o700)
+            fileio.make_folder(self.client_folder, 0o700)
         changed = False
         for certificate, key, demands, subject, extensions, owner in wanted:
             if not self._lasts(certificate, key, *demands):
@@ -84,4 +84,4 @@ class Certificates:
                     return True
                 self._issue(certificate, key, subject, extensions, owner)
                 changed = True
-        return _files.write(self.client_folder / "ca.crt", self.ca.read_text(), check=check) or changed
+        return fileio.write(self.client_folder / "ca.crt", self.ca.read_text(), check=check) or changed

@@ -7,10 +7,10 @@ import pwd
 import shutil
 from pathlib import Path
 
-from .. import _command, _files
 from .._problems import Failure
-from .._records import Record
-from .._reference import is_mirror_tag
+from .._system import fileio, process
+from .._system.numbers import Record
+from .._system.reference import is_mirror_tag
 from . import program, service
 from .skopeo import Skopeo, in_registry
 from .storage import Storage
@@ -25,7 +25,7 @@ def _collect_garbage(image: str, storage: str, push_port: int) -> None:
     argv = found.argv(words, "torchyard-registry-gc", service.mounts(storage, writable=True), pwd.getpwnam(service.USER))
     service.do("Pausing pushes", "systemctl", "stop", service.WRITER)
     try:
-        _command.run(argv, 3600).require("Collecting the registry's garbage", "registry_failed")
+        process.run(argv, 3600).require("Collecting the registry's garbage", "registry_failed")
     finally:
         service.start(service.WRITER, push_port)
 
@@ -69,7 +69,7 @@ def uninstall(check: bool, storage: str, image: str, remove_data: bool) -> Recor
             found.engine.remove_image(found.name)
         for folder in folders:
             shutil.rmtree(folder)
-            _files.remove_empty_parents(folder, 1 if folder == service.FOLDER else 2)
+            fileio.remove_empty_parents(folder, 1 if folder == service.FOLDER else 2)
         with contextlib.suppress(KeyError):
             if not data.exists():  # While there is data, its owner stays.
                 service.do("Removing the registry's user", "userdel", pwd.getpwnam(service.USER).pw_name)

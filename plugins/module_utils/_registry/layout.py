@@ -12,7 +12,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from .. import _files
+from .._system import fileio
 
 OCI_MANIFEST = "application/vnd.oci.image.manifest.v1+json"
 
@@ -27,9 +27,9 @@ def media_type(manifest: Path) -> str:
 
 def absorb(folder: Path, layout: Path, leave_out: list[str]) -> str:
     """Move the blobs of a dir: image into the layout. Returns its manifest's digest."""
-    digest = _files.digest_of_file(folder / "manifest.json")
+    digest = fileio.digest_of_file(folder / "manifest.json")
     (folder / "manifest.json").rename(folder / digest[7:])
-    _files.make_folder(layout / "blobs/sha256")
+    fileio.make_folder(layout / "blobs/sha256")
     for path in folder.iterdir():
         if len(path.name) == 64 and f"sha256:{path.name}" not in leave_out:
             path.chmod(0o644)

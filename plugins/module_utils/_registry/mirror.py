@@ -5,10 +5,10 @@ from __future__ import annotations
 import contextlib
 from dataclasses import dataclass
 
-from .._background import copying, doing
 from .._problems import Failure
-from .._records import Record
-from .._reference import parse_address
+from .._system.background import copying, doing
+from .._system.numbers import Record
+from .._system.reference import parse_address
 from .skopeo import Skopeo, ensure_installed, first_source, in_registry
 from .storage import Storage
 

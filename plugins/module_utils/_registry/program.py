@@ -7,12 +7,12 @@ import pwd
 import tempfile
 from dataclasses import dataclass
 
-from .. import _command, _packages
 from .._engines.base import Container, Engine
 from .._engines.known import WITH_STORE, find_engine
 from .._problems import Failure
-from .._records import Record
-from .._reference import parse_reference
+from .._system import os_packages, process
+from .._system.numbers import Record
+from .._system.reference import parse_reference
 from .._vendors.base import new_spec
 from .skopeo import Place, Skopeo, ensure_installed, first_source
 
@@ -56,8 +56,8 @@ def _loaded_name(image: str) -> str:
 
 
 def find(image: str) -> Program | None:
-    for path in map(_command.which, ("docker-registry", "registry")):
-        if path and "distribution" in _command.run([path, "--version"], 30).stdout:
+    for path in map(process.which, ("docker-registry", "registry")):
+        if path and "distribution" in process.run([path, "--version"], 30).stdout:
             return Program(path)
     with contextlib.suppress(Failure):
         if (engine := find_engine(WITH_STORE)).image_id(_loaded_name(image)):
@@ -66,8 +66,8 @@ def find(image: str) -> Program | None:
 
 
 def _package(refresh: bool) -> str | None:
-    package = PACKAGES.get(_packages.manager() or "")
-    return package if package and _packages.available(package, refresh) else None
+    package = PACKAGES.get(os_packages.manager() or "")
+    return package if package and os_packages.available(package, refresh) else None
 
 
 def needs_image(image: str) -> bool:
@@ -76,8 +76,8 @@ def needs_image(image: str) -> bool:
 
 def install(image: str, sources: list[Record]) -> Program:
     if package := _package(refresh=True):
-        _command.run(["systemctl", "mask", f"{package}.service"], 60)  # The package would start a registry of its own.
-        _packages.install(package)
+        process.run(["systemctl", "mask", f"{package}.service"], 60)  # The package would start a registry of its own.
+        os_packages.install(package)
         return find(image) or Program(f"/usr/bin/{package}")
     try:
         engine = find_engine(WITH_STORE)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from .. import _oci
 from .._problems import Failure
-from .._records import Record
+from .._system.numbers import Record
+from . import oci
 from .skopeo import Skopeo, ensure_installed, in_source
 
 
@@ -16,16 +16,16 @@ def _describe(skopeo: Skopeo, source: Record, wanted: Record) -> Record:
             return skopeo.raw(place, *flags)
 
     text = fetch(wanted["version"])
-    digest, top = _oci.digest_of(text), _oci.parse_manifest(text, name)
+    digest, top = oci.digest_of(text), oci.parse_manifest(text, name)
     platforms: Record = {}
     for child in top.get("children", [{"digest": digest, "platform": None}]):
         # Docker Hub counts every manifest that is read, so other platforms wait until a node needs them.
         if child["platform"] and (child["platform"] in platforms or child["platform"] not in wanted["platforms"]):
             platforms.setdefault(child["platform"], {"digest": child["digest"]})
             continue
-        manifest = top if child["digest"] == digest else _oci.parse_manifest(fetch(child["digest"]), name)
+        manifest = top if child["digest"] == digest else oci.parse_manifest(fetch(child["digest"]), name)
         if "layers" in manifest:
-            config = _oci.parse_config(fetch(child["digest"], "--config"), name)
+            config = oci.parse_config(fetch(child["digest"], "--config"), name)
             platform = config.pop("platform") or child["platform"]
             if platform:
                 platforms.setdefault(child["platform"] or platform, {"digest": child["digest"], **manifest, **config})

@@ -11,10 +11,10 @@ import ssl
 import time
 from pathlib import Path
 
-from .. import _command, _files, _packages
-from .._diagnosis import last_words
 from .._problems import Failure
-from .._records import Record
+from .._system import fileio, os_packages, process
+from .._system.diagnosis import last_words
+from .._system.numbers import Record
 from . import program
 from .certificates import Certificates
 
@@ -39,7 +39,7 @@ def mounts(storage: str, writable: bool) -> program.Mounts:
 
 
 def do(doing: str, *argv: str) -> str:
-    return _command.run(argv, 120).require(doing, "registry_failed")
+    return process.run(argv, 120).require(doing, "registry_failed")
 
 
 def _user(check: bool) -> pwd.struct_passwd | None:
@@ -57,7 +57,7 @@ def _own_storage(data: Path, user: pwd.struct_passwd, check: bool) -> bool:
     if data.is_dir() and data.stat().st_uid == user.pw_uid:
         return False
     if not check:
-        _files.make_folder(data, 0o750)
+        fileio.make_folder(data, 0o750)
         do("Giving the registry its storage", "chown", "-R", f"{user.pw_uid}:{user.pw_gid}", f"{data}/")
     return True
 
@@ -125,7 +125,7 @@ def start(unit: str, port: int) -> None:
     deadline = time.monotonic() + 20
     while not _answers(port):
         if time.monotonic() > deadline:
-            journal = _command.run(["journalctl", "--unit", unit, "--lines=6", "--output=cat"], 30).stdout
+            journal = process.run(["journalctl", "--unit", unit, "--lines=6", "--output=cat"], 30).stdout
             raise Failure("registry_failed", f"{unit} does not answer on port {port}: {last_words(journal)}")
         time.sleep(0.1)
 
@@ -135,18 +135,18 @@ def _serve(unit: str, port: int, storage: str, found: program.Program, user: pwd
     path = config_path(unit)
     settings = found.service(unit, str(path), mounts(storage, writable), user)
     files = {
-        path: _files.json_text(config(f"127.0.0.1:{port}" if writable else f":{port}", storage, writable)),
+        path: fileio.json_text(config(f"127.0.0.1:{port}" if writable else f":{port}", storage, writable)),
         UNITS / f"{unit}.service": unit_text(f"Torchyard's registry ({'for pushes' if writable else 'read-only'})", settings, storage),
     }
-    changed = [name for name, text in files.items() if _files.write(name, text, check=check)]
+    changed = [name for name, text in files.items() if fileio.write(name, text, check=check)]
     # The stamp follows the restart, so a run that was interrupted before it is made up for.
-    stamp = FOLDER / f"{unit}.started", _files.fingerprint("".join([*files.values(), (FOLDER / "server.crt").read_text()]))
+    stamp = FOLDER / f"{unit}.started", fileio.fingerprint("".join([*files.values(), (FOLDER / "server.crt").read_text()]))
     enabled = (UNITS / f"multi-user.target.wants/{unit}.service").is_symlink()
-    if not (changed or _files.write(*stamp, check=True)) and enabled and _answers(port):
+    if not (changed or fileio.write(*stamp, check=True)) and enabled and _answers(port):
         return False
     if not check:
         start(unit, port)
-        _files.write(*stamp)
+        fileio.write(*stamp)
     return True
 
 
@@ -163,8 +163,8 @@ def serve(check: bool, name: str, port: int, push_port: int, storage: str, image
     if not user or (check and not present):
         return result
     found = present or program.install(image, sources)
-    if not check and not _command.which("openssl"):
-        _packages.install("openssl")
+    if not check and not process.which("openssl"):
+        os_packages.install("openssl")
     renewed = CERTIFICATES.ensure(name, user.pw_gid, check)
     if renewed and check:
         return result

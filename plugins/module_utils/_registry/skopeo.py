@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _command, _files, _packages, _transfer
 from .._problems import Failure
-from .._records import Record, version_of
-from .._reference import parse_address
+from .._system import fileio, os_packages, process, transfer
+from .._system.numbers import Record, version_of
+from .._system.reference import parse_address
 from . import layout
 
 INSPECT_TIMEOUT = 120
@@ -21,9 +21,9 @@ INSPECT_TIMEOUT = 120
 
 def ensure_installed(check: bool) -> bool:
     """Returns whether it was missing."""
-    missing = not _command.which("skopeo")
+    missing = not process.which("skopeo")
     if missing and not check:
-        _packages.install("skopeo")
+        os_packages.install("skopeo")
     return missing
 
 
@@ -45,11 +45,11 @@ def in_registry(endpoint: Record, path: str) -> Iterator[Place]:
     with tempfile.TemporaryDirectory(prefix="torchyard-") as scratch:
         options = ["tls-verify=false"] if address.plain_http else []
         if endpoint.get("ca"):
-            _files.write(Path(scratch, "ca.crt"), endpoint["ca"])
+            fileio.write(Path(scratch, "ca.crt"), endpoint["ca"])
         if endpoint.get("ca") or endpoint.get("cert_dir"):
             options.append(f"cert-dir={endpoint.get('cert_dir') or scratch}")
         if endpoint.get("auth"):
-            options.append(f"authfile={_transfer.write_auth_file(Path(scratch), address.host, endpoint['auth'])}")
+            options.append(f"authfile={transfer.write_auth_file(Path(scratch), address.host, endpoint['auth'])}")
         yield Place(f"docker://{address.locate(path)}", tuple(options), (endpoint.get("proxy"), endpoint.get("no_proxy")))
 
 
@@ -78,14 +78,14 @@ class Skopeo:
     local_host: str = "localhost"
 
     def _run(self, words: list[str], doing: str, timeout: float, place: Place) -> str:
-        env = _transfer.proxy_env(self.local_host, *place.proxy)
+        env = transfer.proxy_env(self.local_host, *place.proxy)
         # A site's signature policy is honoured. Without one, skopeo would refuse everything.
         argv = ["skopeo", *([] if os.path.exists("/etc/containers/policy.json") else ["--insecure-policy"]), *words]
-        return _transfer.with_retries(lambda: _command.run(argv, timeout, env).require(doing, "copy_failed"), self.retries)
+        return transfer.with_retries(lambda: process.run(argv, timeout, env).require(doing, "copy_failed"), self.retries)
 
     @functools.cached_property
     def version(self) -> tuple[int, ...]:
-        return version_of(_command.run(["skopeo", "--version"], 30).stdout)
+        return version_of(process.run(["skopeo", "--version"], 30).stdout)
 
     def raw(self, place: Place, *flags: str) -> str:
         doing = f"Reading {place.name.removeprefix('docker://')}"

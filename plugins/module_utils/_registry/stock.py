@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import contextlib
 
-from .. import _command
-from .._host import platform_name
 from .._problems import Failure
-from .._records import Record
+from .._system import process
+from .._system.host import platform_name
+from .._system.numbers import Record
 from . import program
 from .mirror import Mirror
 
 
 def stock(check: bool, images: list[Record], registry: Record, storage: str | None, image: str) -> Record:
     present = []
-    if _command.which("skopeo"):
+    if process.which("skopeo"):
         target = Mirror.of(registry, storage)
         with contextlib.suppress(Failure):  # No registry yet, or a stopped one: the bundle then brings everything.
             present = [f"{each['path']}@{each['digest']}" for each in images if not target.damaged(each) and target.has(each)]

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _disk, _files
-from .._host import Host
 from .._problems import Failure
-from .._records import Record, size_text
+from .._system import disks, fileio
+from .._system.host import Host
+from .._system.numbers import Record, size_text
 
 INODES_PER_BLOB = 5  # its folder and data, and a link in the repository
 
@@ -49,11 +49,11 @@ class Storage:
             for blob in blobs
             if not (path := self.blob(blob["digest"])).exists()
             or path.stat().st_size != blob["size"]
-            or (read and _files.digest_of_file(path) != blob["digest"])
+            or (read and fileio.digest_of_file(path) != blob["digest"])
         ]
 
     def require_room(self, name: str, blobs: list[Record]) -> None:
-        disk = _disk.describe(Host(), str(self._top))
+        disk = disks.describe(Host(), str(self._top))
         new = {blob["digest"]: blob["size"] for blob in blobs if not self.blob(blob["digest"]).exists()}
         remedy = "Run prune.yml, free space on the registry host, or change pytorch_registry_storage."
         if sum(new.values()) > disk["free_bytes"]:

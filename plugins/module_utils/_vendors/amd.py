@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 
-from .._host import Host, PciFunction
 from .._problems import problem
-from .._records import Record, dotted, number_in, version_of
+from .._system.host import Host, PciFunction
+from .._system.numbers import Record, dotted, number_in, version_of
 from .base import Findings, Vendor, new_spec, new_unit
 
 KFD = "/dev/kfd"

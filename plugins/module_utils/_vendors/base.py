@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from .._host import Host, PciFunction
 from .._problems import errors, problem
-from .._records import Record
+from .._system.host import Host, PciFunction
+from .._system.numbers import Record
 
 
 @dataclass

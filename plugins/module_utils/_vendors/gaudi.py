@@ -6,11 +6,11 @@ import csv
 import os
 import re
 
-from .._command import which
-from .._diagnosis import last_words
-from .._host import Host, PciFunction, pci_address
 from .._problems import Failure, problem
-from .._records import Record, dotted, number_in, version_of
+from .._system.diagnosis import last_words
+from .._system.host import Host, PciFunction, pci_address
+from .._system.numbers import Record, dotted, number_in, version_of
+from .._system.process import which
 from .base import Findings, Vendor, new_spec, new_unit
 
 # PCI device id -> generation. Goya (0001) cannot train. Sources: pci.ids; the habanalabs driver.

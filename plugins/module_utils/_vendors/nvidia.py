@@ -6,10 +6,10 @@ import os
 import re
 from itertools import zip_longest
 
-from .._diagnosis import diagnose, last_words
-from .._host import Host, PciFunction, pci_address
 from .._problems import problem
-from .._records import Record, dotted, number_in, version_of
+from .._system.diagnosis import diagnose, last_words
+from .._system.host import Host, PciFunction, pci_address
+from .._system.numbers import Record, dotted, number_in, version_of
 from . import nvidia_cuda, nvidia_smi, nvidia_toolkit
 from .base import Findings, Vendor, new_spec, new_unit
 

@@ -6,7 +6,7 @@ import operator
 import re
 
 from .._problems import problem
-from .._records import Record, dotted, version_of
+from .._system.numbers import Record, dotted, version_of
 
 Version = tuple[int, ...]
 

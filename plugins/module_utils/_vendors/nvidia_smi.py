@@ -6,8 +6,8 @@ import csv
 import re
 from xml.etree import ElementTree
 
-from .._host import pci_address
-from .._records import Record, dotted, number_in, version_of
+from .._system.host import pci_address
+from .._system.numbers import Record, dotted, number_in, version_of
 
 QUERY = "pci.bus_id,compute_cap,name,uuid,memory.total,mig.mode.current,driver_version"
 

@@ -6,11 +6,11 @@ import os
 import re
 from pathlib import Path
 
-from .. import _files, _packages
-from .._command import run, which
-from .._host import Host
 from .._problems import problem
-from .._records import Record
+from .._system import fileio, os_packages
+from .._system.host import Host
+from .._system.numbers import Record
+from .._system.process import run, which
 
 KIND = "nvidia.com/gpu"
 # Where the GPU Operator puts the toolkit, off everybody's PATH.
@@ -75,10 +75,10 @@ def obstacles(support: Record, engine: Record) -> list[Record]:
 def install(host: Host, engine: Record, found: Record) -> None:
     """Install the toolkit from the node's own repositories, and write the CDI spec if the engine uses one."""
     if engine["gpu_method"] == "hook" or not _find(host, "nvidia-ctk"):
-        _packages.install("nvidia-container-toolkit")
+        os_packages.install("nvidia-container-toolkit")
     if engine["gpu_method"] == "cdi":
         # In place of the old one, since two specs that define one device cancel each other.
         folder = (engine.get("cdi_folders") or CDI_FOLDERS)[0]
         file = next((spec["file"] for spec in found["cdi"] if spec["kind"] == KIND), f"{folder}/nvidia.yaml")
         generate = [_find(host, "nvidia-ctk") or "nvidia-ctk", "cdi", "generate", f"--format={os.path.splitext(file)[1][1:]}"]
-        _files.write(Path(host.path(file)), run(generate, 120).require("Generating the CDI spec", "cdi_missing"))
+        fileio.write(Path(host.path(file)), run(generate, 120).require("Generating the CDI spec", "cdi_missing"))

@@ -9,9 +9,9 @@ from pathlib import Path
 import jinja2
 
 from ...module_utils._hub import layout
-from ...module_utils._records import Record
+from ...module_utils._system.numbers import Record
 from .. import _payload
-from .._settings import ROOT
+from .._settings.reading import ROOT
 from . import releases
 
 TEMPLATES = ROOT / "roles/pytorch/templates"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from ...module_utils._node.state import build_of
-from ...module_utils._records import Record, dotted, version_of
+from ...module_utils._system.numbers import Record, dotted, version_of
 
 
 def newest(releases: list[Record]) -> dict[str, Record]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._problems import errors
-from ...module_utils._records import Record
+from ...module_utils._system.numbers import Record
 
 FORMAT = 1
 STATUSES = ("fail", "unreachable", "warn", "untested", "pass")  # worst first

@@ -10,8 +10,8 @@ from pathlib import Path
 import jinja2
 
 from ...module_utils._problems import errors
-from ...module_utils._records import Record
-from .. import _verdicts
+from ...module_utils._system.numbers import Record
+from .._planning import verdicts
 from . import entries, text
 
 # The plot's box, in SVG units.
@@ -30,7 +30,7 @@ def age(stamp: str | None, now: datetime) -> str:
     return "just now"
 
 
-def _plot(key: _verdicts.PeerKey, members: list[tuple[str, Record, float]], image: str | None) -> Record:
+def _plot(key: verdicts.PeerKey, members: list[tuple[str, Record, float]], image: str | None) -> Record:
     model, partition, _digest, name, _size = key
     rates = [rate for _host, _device, rate in members]
     median = statistics.median(rates)
@@ -79,7 +79,7 @@ def render(nodes: dict[str, Record], shared: list[Record], now: datetime) -> str
             image = images.setdefault((node["image"]["name"], node["image"]["digest"]), {**node["image"], "nodes": 0, "torch": None})
             image.update(nodes=image["nodes"] + 1, torch=node["torch_version"] or image["torch"])
     names = {image["digest"]: text.image_text(image) for image in images.values()}
-    plots = [_plot(key, members, names.get(key[2])) for key, members in _verdicts.peer_groups(nodes).items()]
+    plots = [_plot(key, members, names.get(key[2])) for key, members in verdicts.peer_groups(nodes).items()]
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,

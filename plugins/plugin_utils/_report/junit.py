@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ...module_utils._probing import label
 from ...module_utils._problems import errors
-from ...module_utils._records import Record
+from ...module_utils._system.numbers import Record
+from ...module_utils._system.probing import label
 from .text import printable
 
 OUTCOMES = {"fail": "failure", "unreachable": "error", "untested": "skipped"}

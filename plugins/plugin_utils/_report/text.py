@@ -6,7 +6,7 @@ import re
 import textwrap
 from collections.abc import Sequence
 
-from ...module_utils._records import Record, size_text
+from ...module_utils._system.numbers import Record, size_text
 from . import entries
 
 WIDTH = 110

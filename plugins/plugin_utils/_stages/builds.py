@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import json
 
-from ...module_utils._files import fingerprint
 from ...module_utils._node.state import has_no_base
 from ...module_utils._problems import Failure, errors
-from ...module_utils._records import Record
+from ...module_utils._system.fileio import fingerprint
+from ...module_utils._system.numbers import Record
 from ...module_utils._vendors.known import VENDORS
-from .. import _endpoints, _payload, _planning
+from .. import _payload
 from .._context import Context, skipped, stop
-from .._hub import environments, releases, site_image
+from .._hub import releases
+from .._planning import choice, environments
+from .._settings import endpoints, site_image
 from .hub import on_builder
 from .nodes import deployment
 from .plan import begin, find_builder
@@ -21,7 +23,7 @@ def _build(context: Context, module: str, needs: dict[str, list[Record]], option
     """needs is the key of a build -> its nodes. Stops those whose build fails, and returns the other builds by key."""
     settings = context.settings
     options = {"tmp": settings["build_tmp"], "timeout": settings["transfer_timeout"], **options}
-    common = {"hub": settings["hub"], "sources": _endpoints.package_sources(settings), "scripts": _payload.container_files()}
+    common = {"hub": settings["hub"], "sources": endpoints.package_sources(settings), "scripts": _payload.container_files()}
     try:
         answer = context.follow(module, options=options, **common, **arguments)
     except Failure as failure:
@@ -52,7 +54,7 @@ def convert(context: Context) -> Record:
     settings, known = context.settings, dict[str, Record]()
     nodes = [node for node in context.nodes() if node["ready"] and node["facts"]["engine"]["name"] == "apptainer"]
     needs: dict[str, list[Record]] = {}
-    sources = _endpoints.package_sources(settings)
+    sources = endpoints.package_sources(settings)
     for node in (node for node in nodes if node["plan"]["image"]["digest"]):
         try:
             needs.setdefault(_sif_wanted(node, sources, known)["key"], []).append(node)
@@ -65,7 +67,7 @@ def convert(context: Context) -> Record:
         "allow_ram": "store_in_ram" in settings["ignore_checks"],
     }
     images = {each["key"]: each for each in known.values()}
-    built, changed = _build(context, "_sif", needs, options, images=images, registry=_endpoints.reader(context)) if needs else ({}, False)
+    built, changed = _build(context, "_sif", needs, options, images=images, registry=endpoints.reader(context)) if needs else ({}, False)
     for key, sif in built.items():
         for image in (node["plan"]["image"] for node in needs[key]):
             digest = sif["recipe"] if has_no_base(image) else image["digest"]
@@ -76,7 +78,7 @@ def convert(context: Context) -> Record:
 
 def plan_environments(context: Context) -> Record:
     begin(context, changing=True)
-    nodes, sources = [node for node in context.nodes() if node["facts"]], _endpoints.package_sources(context.settings)
+    nodes, sources = [node for node in context.nodes() if node["facts"]], endpoints.package_sources(context.settings)
 
     def choose(vendor: str) -> Record:
         try:
@@ -85,7 +87,7 @@ def plan_environments(context: Context) -> Record:
             return {"image": None, "problems": [failure.problem]}
 
     for node in nodes:
-        plan = _planning.plan_with(node["facts"], node["wishes"], node["worked_before"], choose)
+        plan = choice.plan_with(node["facts"], node["wishes"], node["worked_before"], choose)
         node.update(plan=plan, ready=node["ready"] and plan["ready"], active=None)
     context.save(*nodes)
     return {"builder": find_builder(context, nodes)}
@@ -99,8 +101,8 @@ def _adopt(node: Record, built: Record, latest: dict[str, Record]) -> None:
     if built["solved"]:
         image["name"] = f"{image['tool']}/pytorch:{built['solved'].replace(' ', '-')}"
     if built["env"] is not None:
-        cards = _planning.usable_cards(facts, plan["vendor"])
-        found = _planning.overridden(VENDORS[plan["vendor"]].judge(cards, facts["accelerator"]["driver_version"], image), node["wishes"])
+        cards = choice.usable_cards(facts, plan["vendor"])
+        found = choice.overridden(VENDORS[plan["vendor"]].judge(cards, facts["accelerator"]["driver_version"], image), node["wishes"])
         plan["problems"] += [
             {**entry, "remedy": "Choose another pytorch_env_torch, or a source with more builds."} for entry in errors(found)
         ]
@@ -127,7 +129,7 @@ def build_environments(context: Context) -> Record:
 
 def accept_environments(context: Context) -> Record:
     """Nothing changes on a node. The hub's next release will give it what it has accepted."""
-    nodes = [node for node in context.nodes() if node["ready"] and _planning.may_activate(deployment(node), node["active"], node["result"])]
+    nodes = [node for node in context.nodes() if node["ready"] and choice.may_activate(deployment(node), node["active"], node["result"])]
     if context.check or not nodes:
         return skipped("No node has accepted an environment.")
     context.save(*({**node, "active": deployment(node)} for node in nodes))

@@ -5,15 +5,17 @@ from __future__ import annotations
 import shutil
 from pathlib import Path
 
-from ...module_utils import _files
 from ...module_utils._problems import Failure, errors, problem
-from ...module_utils._records import Record, size_text
-from ...module_utils._reference import parse_reference
 from ...module_utils._registry.layout import blob_name
-from .. import _bundle, _endpoints, _lock, _planning, _request
+from ...module_utils._system import fileio
+from ...module_utils._system.numbers import Record, size_text
+from ...module_utils._system.reference import parse_reference
 from .._context import Context, skipped
+from .._planning import bundle_request, choice
+from .._planning.resolver import Resolver, on_mirror_host
 from .._report import text
-from .._resolver import Resolver, on_mirror_host
+from .._settings import endpoints
+from .._state import bundles, lock_file
 from .plan import begin, distinct, stock
 from .report import conclude
 
@@ -25,13 +27,13 @@ def _folder(context: Context) -> Path:
 
 
 def _in_registry(context: Context, images: list[Record]) -> Record:
-    return context.execute("_stock", images=images, image=context.settings["registry_image"], **_endpoints.writer(context))
+    return context.execute("_stock", images=images, image=context.settings["registry_image"], **endpoints.writer(context))
 
 
 def write_request(context: Context) -> Record:
     begin(context)
-    locked = _lock.load(context.lock_path) or {}
-    known = [*_lock.images(locked), *_lock.images(_lock.load(context.imported_path) or {})]
+    locked = lock_file.load(context.lock_path) or {}
+    known = [*lock_file.images(locked), *lock_file.images(lock_file.load(context.imported_path) or {})]
     known = list({(image["path"], image["digest"]): image for image in known if "layers" in image}.values())
     try:
         answer = _in_registry(context, known)
@@ -40,19 +42,19 @@ def write_request(context: Context) -> Record:
         answer = {"present": [], "needs_image": False}
     kinds = []
     for node in context.nodes():
-        if node["facts"] and (vendor := _planning.assess(node["facts"], node["wishes"], node["worked_before"])[0]):
-            kinds.append(_request.kind(node, vendor))
+        if node["facts"] and (vendor := choice.assess(node["facts"], node["wishes"], node["worked_before"])[0]):
+            kinds.append(bundle_request.kind(node, vendor))
     present = [image for image in known if f"{image['path']}@{image['digest']}" in answer["present"]]
     program = {"name": context.settings["registry_image"], "platform": answer["platform"]} if answer["needs_image"] else None
     path = context.report_dir / "request.json"
     if kinds and not context.check:
-        _files.write(path, _files.json_text(_request.document(kinds, locked, present, program)))
+        fileio.write(path, fileio.json_text(bundle_request.document(kinds, locked, present, program)))
         context.share(request=str(path))
     return {}
 
 
 def _for_kinds(context: Context, resolver: Resolver, kinds: list[Record]) -> tuple[list[Record], list[Record]]:
-    choices = [_planning.choose_image(*_request.as_node(each, context.settings["images"]), resolver.lookup) for each in kinds]
+    choices = [choice.choose_image(*bundle_request.as_node(each, context.settings["images"]), resolver.lookup) for each in kinds]
     return [choice["image"] for choice in choices if choice["image"]], errors(entry for choice in choices for entry in choice["problems"])
 
 
@@ -74,7 +76,7 @@ def _registry_image(context: Context, request: Record | None) -> Record | None:
         ) from failure
     if entry and wanted["platform"] not in entry["platforms"]:
         raise Failure("wrong_platform", f"{wanted['name']} is not built for {wanted['platform']}", "Change pytorch_registry_image.")
-    return entry and _planning.describe(wanted["name"], entry, wanted["platform"])
+    return entry and choice.describe(wanted["name"], entry, wanted["platform"])
 
 
 def _select(context: Context, request: Record | None) -> tuple[list[Record], Record]:
@@ -103,26 +105,26 @@ def _select(context: Context, request: Record | None) -> tuple[list[Record], Rec
 def export(context: Context) -> Record:
     settings, folder = context.settings, _folder(context)
     settings.check_all()
-    request = _request.load(Path(settings["bundle_request"])) if settings["bundle_request"] else None
+    request = bundle_request.load(Path(settings["bundle_request"])) if settings["bundle_request"] else None
     images, entries = _select(context, request)
     if not all(image["digest"] for image in images):
         return {"changed": True, "msg": "Check mode cannot resolve the images until skopeo is installed."}
-    table = _bundle.contents(images, _registry_image(context, request), request["present"] if request else [])
+    table = bundles.contents(images, _registry_image(context, request), request["present"] if request else [])
     exists = folder.exists() and (not folder.is_dir() or any(folder.iterdir()))
-    if exists and not ((folder / _bundle.CONTENTS).exists() and _bundle.open_verified(folder) == (table, entries)):
+    if exists and not ((folder / bundles.CONTENTS).exists() and bundles.open_verified(folder) == (table, entries)):
         raise Failure("bad_setting", f"{folder} already holds something else", "Set pytorch_bundle to a new folder, or delete that one.")
     if not exists and not context.check:
         _download(context, folder, table, entries)
-    sizes = [{blob["digest"]: blob["size"] for blob in image["layers"]} for image in _bundle.all_images(table)]
+    sizes = [{blob["digest"]: blob["size"] for blob in image["layers"]} for image in bundles.all_images(table)]
     rows = [
         (
             image["name"],
             image["platform"],
             image["digest"][7:19],
             size_text(sum(size.values())),
-            size_text(sum(size.get(each, 0) for each in _bundle.carried(image))),
+            size_text(sum(size.get(each, 0) for each in bundles.carried(image))),
         )
-        for image, size in zip(_bundle.all_images(table), sizes)
+        for image, size in zip(bundles.all_images(table), sizes)
     ]
     lines = text.table(("IMAGE", "PLATFORM", "DIGEST", "SIZE", "IN THE BUNDLE"), rows) if rows else ["The site has every image already."]
     closing = "Check mode: nothing was written." if context.check else f"Bundle: {folder}"
@@ -132,18 +134,18 @@ def export(context: Context) -> Record:
 def _download(context: Context, folder: Path, table: Record, entries: Record) -> None:
     """Under another name until it is whole."""
     partial = folder.with_name(f".{folder.name}.partial")
-    wanted = _bundle.all_images(table)
-    needed = {digest for image in wanted for digest in _bundle.carried(image)}
+    wanted = bundles.all_images(table)
+    needed = {digest for image in wanted for digest in bundles.carried(image)}
     try:
         shutil.rmtree(partial, ignore_errors=True)
-        _files.make_folder(partial)
+        fileio.make_folder(partial)
         context.follow(
             "_export",
             folder=str(partial),
             images=[
                 {
                     **{key: image[key] for key in ("name", "digest", "layers")},
-                    "sources": _endpoints.upstreams(context, parse_reference(image["name"])),
+                    "sources": endpoints.upstreams(context, parse_reference(image["name"])),
                 }
                 for image in wanted
             ],
@@ -151,7 +153,7 @@ def _download(context: Context, folder: Path, table: Record, entries: Record) ->
             timeout=context.settings["transfer_timeout"],
             retries=context.settings["retries"],
         )
-        _bundle.seal(partial, table, entries)
+        bundles.seal(partial, table, entries)
         partial.rename(folder)
     except OSError as error:
         raise Failure("bad_file", f"Cannot write {folder}: {error.strerror}", "Check the folder's owner and free space.") from error
@@ -163,8 +165,8 @@ def open_bundle(context: Context) -> Record:
     """All that can refuse a bundle happens here, before the registry is touched."""
     context.settings.check_all()
     folder = _folder(context)
-    table, entries = _bundle.open_verified(folder)
-    locked, imported = _lock.load(context.lock_path) or {}, _lock.load(context.imported_path) or {}
+    table, entries = bundles.open_verified(folder)
+    locked, imported = lock_file.load(context.lock_path) or {}, lock_file.load(context.imported_path) or {}
     images: list[Record] = [{**image, "path": parse_reference(image["name"]).mirror_path} for image in table["images"]]
     donors: list[Record] = [{**donor, "config": None, "layers": []} for image in images for donor in image["donors"]]
     present = _in_registry(context, images + donors)["present"]
@@ -173,16 +175,19 @@ def open_bundle(context: Context) -> Record:
         if base not in present:
             remedy = "Check that the registry runs. Then import the earlier bundle first, or run survey.yml and export again."
             raise Failure("bad_bundle", f"The bundle builds on {base}, which the registry does not have", remedy)
-    moved = _lock.moved(locked, entries)
+    moved = lock_file.moved(locked, entries)
     waiting = [] if context.settings["update"] else moved
-    address = _endpoints.registry_address(context)
+    address = endpoints.registry_address(context)
     begin(context, changing=True, without_nodes=True, images=images, registry={"address": address, "ready": True})
     context.share(
-        pins={name: _lock.merged(locked.get(name), entry) for name, entry in entries.items() if name not in waiting},
-        offered={**imported, **{name: {**_lock.merged(imported.get(name), entry), "previous": None} for name, entry in entries.items()}},
+        pins={name: lock_file.merged(locked.get(name), entry) for name, entry in entries.items() if name not in waiting},
+        offered={
+            **imported,
+            **{name: {**lock_file.merged(imported.get(name), entry), "previous": None} for name, entry in entries.items()},
+        },
         waiting=waiting,
     )
-    digests = {digest for image in [*lacking, *filter(None, [table["registry_image"]])] for digest in _bundle.carried(image)}
+    digests = {digest for image in [*lacking, *filter(None, [table["registry_image"]])] for digest in bundles.carried(image)}
     # Even a bundle that the registry holds whole is the source, so that the mirror stage never turns to an upstream.
     blobs = str(folder / "blobs/sha256")
     if digests and not context.check:
@@ -200,4 +205,4 @@ def close_bundle(context: Context) -> Record:
         return skipped("Not every image is in the registry.")
     notes = [problem("update_waiting", f"The bundle has a newer {name} than the lock file") for name in shared["waiting"]]
     context.share(problems=shared["problems"] + notes)
-    return {"changed": _lock.save(context.imported_path, shared["offered"], context.check)}
+    return {"changed": lock_file.save(context.imported_path, shared["offered"], context.check)}

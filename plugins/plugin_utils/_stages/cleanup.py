@@ -5,13 +5,15 @@ from __future__ import annotations
 from ...module_utils._hub import layout
 from ...module_utils._node.state import held_images
 from ...module_utils._problems import Failure, errors, problem
-from ...module_utils._records import Record, size_text
-from ...module_utils._reference import stored_as
+from ...module_utils._system.numbers import Record, size_text
+from ...module_utils._system.reference import stored_as
 from ...module_utils._vendors.known import VENDORS
-from .. import _catalog, _inventory, _lock
 from .._context import Context, skipped, stop
+from .._planning import catalog
+from .._planning.resolver import on_mirror_host
 from .._report import text
-from .._resolver import on_mirror_host
+from .._settings import inventory
+from .._state import lock_file
 from .plan import begin
 from .report import collect, conclude
 
@@ -49,7 +51,7 @@ def _retired_names(nodes: list[Record]) -> set[str]:
             (used if image["digest"] in [each["digest"] for each in held_images(state)] else pulled).add(image["name"])
         for vendor in VENDORS:
             try:
-                used.update(_catalog.candidates(vendor, node["facts"], node["wishes"]))
+                used.update(catalog.candidates(vendor, node["facts"], node["wishes"]))
             except Failure:  # Gaudi's name, on a node without that driver
                 continue
     return pulled - used
@@ -59,17 +61,17 @@ def _to_keep(context: Context) -> list[str]:
     """Raises if that cannot be known."""
     surveyed = {node["name"]: node for node in context.nodes() if node["facts"]}
     keep = {stored_as(image) for node in surveyed.values() for image in held_images(node["facts"]["state"])}
-    absent = {host: context.history.get(host) for host in _inventory.nodes(context.groups) if host not in surveyed}
+    absent = {host: context.history.get(host) for host in inventory.nodes(context.groups) if host not in surveyed}
     if unknown := [host for host, history in absent.items() if "holds" not in history]:
         raise Failure("registry_kept", f"The registry was not pruned: nothing is known of what {text.names(unknown)} may use")
     keep.update(image for history in absent.values() for image in history["holds"])
-    locked = _lock.load(context.lock_path)
+    locked = lock_file.load(context.lock_path)
     if locked is None:
         raise Failure("registry_kept", f"The registry was not pruned: there is no {context.lock_path} to say what is current")
     retired = _retired_names(list(surveyed.values()))
-    for entries in (locked, _lock.load(context.imported_path) or {}):
+    for entries in (locked, lock_file.load(context.imported_path) or {}):
         for name, entry in entries.items():
-            stored = {f"{image['path']}@{image['digest']}" for image in _lock.images({name: entry})}
+            stored = {f"{image['path']}@{image['digest']}" for image in lock_file.images({name: entry})}
             if name not in retired or stored & keep:
                 keep |= stored
     return sorted(keep)
@@ -77,7 +79,7 @@ def _to_keep(context: Context) -> list[str]:
 
 def require_all_gone(context: Context, what: str) -> None:
     gone = {node["name"] for node in context.nodes() if node.get("cleaned") and not errors(node["problems"])}
-    if left := [host for host in _inventory.nodes(context.groups) if host not in gone]:
+    if left := [host for host in inventory.nodes(context.groups) if host not in gone]:
         raise Failure("registry_kept", f"The {what} stays, because {text.names(left)} may still use it")
 
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from ...module_utils import _files
 from ...module_utils._engines.known import engine_of
 from ...module_utils._hub import layout
 from ...module_utils._node.state import held_images
 from ...module_utils._problems import WARNING, Failure
-from ...module_utils._records import Record
+from ...module_utils._system import fileio
+from ...module_utils._system.numbers import Record
 from .._context import Context, skipped
 from .._hub import files, releases
 from .cleanup import require_all_gone
@@ -40,7 +40,7 @@ def publish(context: Context) -> Record:
             release = releases.updated(releases.newest(hub["releases"]).get(kind), offers)
             wanted = files.publication(hub, release, offers, settings.pick("module_default", "schedulers", "job"))
             changed |= context.execute("_hub_files", hub=settings["hub"], files=wanted, remove=[])["changed"]
-        _files.write(context.hub_path, layout.text({"hub": settings["hub"], "builder": context.shared()["builder"]}), check=context.check)
+        fileio.write(context.hub_path, layout.text({"hub": settings["hub"], "builder": context.shared()["builder"]}), check=context.check)
     except Failure as failure:
         return _fail(context, failure)
     closing = f"Module pytorch/{release['name']} is in {hub['root']}/modulefiles. Researchers' page: {hub['root']}/README.md"

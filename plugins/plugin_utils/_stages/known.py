@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from ...module_utils._records import Record
+from ...module_utils._system.numbers import Record
 from . import builds, bundle, cleanup, hub, network, nodes, plan, registry, report, rollout, speed
 
 _ALL: tuple[Callable[..., Record], ...] = (

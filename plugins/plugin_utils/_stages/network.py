@@ -7,9 +7,9 @@ from collections import defaultdict
 
 from ...module_utils._node.allreduce import can_join
 from ...module_utils._node.state import build_of
-from ...module_utils._probing import GRACE
 from ...module_utils._problems import Failure, problem
-from ...module_utils._records import Record
+from ...module_utils._system.numbers import Record
+from ...module_utils._system.probing import GRACE
 from .. import _payload
 from .._context import Context, skipped
 from .nodes import deployment, node_stage

@@ -6,16 +6,17 @@ import functools
 from collections.abc import Callable
 
 from ...module_utils._engines.known import engine_of
-from ...module_utils._files import fingerprint
 from ...module_utils._node.state import build_of, image_key
 from ...module_utils._problems import Failure, errors
-from ...module_utils._records import Record
-from ...module_utils._reference import parse_address
+from ...module_utils._system.fileio import fingerprint
+from ...module_utils._system.numbers import Record
+from ...module_utils._system.reference import parse_address
 from ...module_utils._vendors.known import VENDORS
-from .. import _endpoints, _payload, _planning
+from .. import _payload
 from .._context import Context, skipped, stop
-from .._hub import environments
-from .._settings import Settings
+from .._planning import choice, environments
+from .._settings import endpoints
+from .._settings.reading import Settings
 
 # The settings that may differ from node to node, and that the shared stages therefore need from each.
 WISHES = (
@@ -58,7 +59,7 @@ def node_stage(work: Callable[[Context, Record], Record]) -> Callable[..., Recor
 
 def _suit_engine(node: Record, settings: Settings) -> None:
     wishes, engine = node["wishes"], node["facts"]["engine"]
-    wishes["pip"] = _endpoints.package_sources(settings)["pip"]
+    wishes["pip"] = endpoints.package_sources(settings)["pip"]
     if not engine or engine["name"] != "apptainer":
         wishes["site_image"] = None
     elif settings["hub"].startswith("~"):
@@ -144,7 +145,7 @@ def _pull(context: Context, node: Record) -> Record:
     image, registry = node["plan"]["image"], context.shared()["registry"]
     if not image["digest"] or not registry["ready"]:  # Check mode on a fresh cluster, or an outage that this node can sit out.
         return {"changed": image.get("local_reference") not in node["facts"]["present"]}
-    endpoint = _endpoints.reader(context)
+    endpoint = endpoints.reader(context)
     if node["result"] or _has_pulled(node, endpoint):
         return {"changed": False}
     answer = context.follow(
@@ -211,7 +212,7 @@ def _switch(context: Context, node: Record, going_back: bool) -> Record:
 def activate(context: Context, node: Record) -> Record:
     if not node["plan"]["image"]["digest"]:
         return {"changed": True}
-    if not _planning.may_activate(deployment(node), node["active"], node["result"]):
+    if not choice.may_activate(deployment(node), node["active"], node["result"]):
         return skipped("The image did not prove itself on this node.")
     return _switch(context, node, going_back=False)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from ...module_utils._problems import Failure
-from ...module_utils._records import Record
-from ...module_utils._reference import mirror_tag, parse_reference, stored_as
-from .. import _endpoints
+from ...module_utils._system.numbers import Record
+from ...module_utils._system.reference import mirror_tag, parse_reference, stored_as
 from .._context import Context, skipped, stop
-from .._resolver import on_mirror_host
+from .._planning.resolver import on_mirror_host
+from .._settings import endpoints
 
 
 def _deprive(context: Context, problem_of: Callable[[Record], Record | None]) -> None:
@@ -38,7 +38,7 @@ def _outage(context: Context, failure: Failure) -> Record:
 def _sources(context: Context, image: Record) -> list[Record]:
     if bundle := context.shared().get("bundle"):
         return [{"blobs": bundle["blobs"], "digest": image["digest"]}]
-    return _endpoints.upstreams(context, parse_reference(image["name"]))
+    return endpoints.upstreams(context, parse_reference(image["name"]))
 
 
 def serve(context: Context) -> Record:
@@ -52,12 +52,12 @@ def serve(context: Context) -> Record:
     try:
         answer = context.execute(
             "_registry",
-            name=_endpoints.registry_name(context),
+            name=endpoints.registry_name(context),
             port=settings["registry_port"],
             push_port=settings["registry_push_port"],
             storage=settings["registry_storage"].rstrip("/"),
             image=settings["registry_image"],
-            sources=sources or _endpoints.upstreams(context, parse_reference(settings["registry_image"])),
+            sources=sources or endpoints.upstreams(context, parse_reference(settings["registry_image"])),
         )
     except Failure as failure:
         if not shared:  # The role was used alone, so no report follows.
@@ -92,7 +92,7 @@ def mirror(context: Context) -> Record:
             retries=context.settings["retries"],
             push=(context.settings["registry"] or {"push": True})["push"],
             scrub=shared.get("scrub", False),
-            **_endpoints.writer(context),
+            **endpoints.writer(context),
         )
     except Failure as failure:
         return _outage(context, failure)

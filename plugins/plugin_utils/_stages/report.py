@@ -6,17 +6,19 @@ import time
 
 from ...module_utils._node.state import held_images
 from ...module_utils._problems import Failure, errors
-from ...module_utils._records import Record, size_text
-from ...module_utils._reference import stored_as
-from .. import _endpoints, _inventory, _lock, _planning, _turn, _verdicts
+from ...module_utils._system.numbers import Record, size_text
+from ...module_utils._system.reference import stored_as
 from .._context import Context
+from .._planning import choice, verdicts
+from .._planning.resolver import Resolver
 from .._report import entries, files, text
-from .._resolver import Resolver
+from .._settings import endpoints, inventory
+from .._state import lock_file, run_lock
 
 
 def guard(context: Context) -> Record:
     """Ansible would skip a play that has no hosts, and exit 0."""
-    nodes, groups = _inventory.nodes(context.groups), ", ".join(_inventory.node_groups(context.groups))
+    nodes, groups = inventory.nodes(context.groups), ", ".join(inventory.node_groups(context.groups))
     if not nodes:
         return {
             "failed": True,
@@ -41,7 +43,7 @@ def conclude(context: Context, lines: list[str], nodes: dict[str, Record], probl
     """A problem of the run as a whole fails it here, unless a node is about to."""
     context.show("\n".join(["", *lines, ""]))
     if context.shared().get("has_turn"):
-        _turn.give_up(context.state_dir)
+        run_lock.give_up(context.state_dir)
     context.scratch.put("shared", {})
     if errors(problems) and not any(node["status"] in entries.FAILED for node in nodes.values()) and context.settings["fail_on_error"]:
         return {"failed": True, "msg": errors(problems)[0]["message"]}
@@ -57,7 +59,7 @@ def _remember(context: Context, record: Record, node: Record) -> None:
         history["holds"] = [stored_as(image) for image in held_images(record["facts"]["state"])]
     vendor = record["active"]["vendor"] if record.get("active") else history.get("vendor")
     context.history.put(
-        record["name"], {**history, "report": node, "vendor": vendor, "rates": _verdicts.remembered(node, history.get("rates", {}))}
+        record["name"], {**history, "report": node, "vendor": vendor, "rates": verdicts.remembered(node, history.get("rates", {}))}
     )
 
 
@@ -80,10 +82,10 @@ def report(context: Context) -> Record:
 
 def report_survey(context: Context) -> Record:
     """Plans from the lock file alone, to show what would stand in a deployment's way."""
-    resolver = Resolver(context, _lock.load(context.lock_path) or {}, [])
+    resolver = Resolver(context, lock_file.load(context.lock_path) or {}, [])
     for node in context.nodes():
         if node["facts"]:
-            context.save({**node, "plan": _planning.plan_node(node["facts"], node["wishes"], node["worked_before"], resolver.lookup)})
+            context.save({**node, "plan": choice.plan_node(node["facts"], node["wishes"], node["worked_before"], resolver.lookup)})
     records, nodes = collect(context)
     shared = context.shared()
     closing = ["", f"Request for a bundle: {shared['request']}"] if "request" in shared else []
@@ -97,7 +99,7 @@ def report_stock(context: Context) -> Record:
             image["name"],
             image["platform"],
             size_text(sum(layer["size"] for layer in image["layers"])),
-            _endpoints.local_reference(shared["registry"]["address"], image),
+            endpoints.local_reference(shared["registry"]["address"], image),
         )
         if image["digest"]
         else (image["name"], None, None, "(not resolved yet)")

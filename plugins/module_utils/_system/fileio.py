@@ -1,0 +1,141 @@
+"""Atomic writes, and JSON files that carry a format version."""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from .._problems import Failure
+from .numbers import Record
+
+MAX_JSON_BYTES = 16_000_000
+
+
+def make_folder(path: Path, mode: int = 0o755) -> None:
+    """Create path and its parents. Those that exist keep their mode; new ones get theirs whatever the umask."""
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=mode, exist_ok=True)
+        path.chmod(mode)
+
+
+def write(path: Path, text: str, mode: int = 0o644, check: bool = False, group: int = -1) -> bool:
+    """Make path hold text, all at once or not at all. Returns whether it differed."""
+    data = text.encode("utf-8", "replace")
+    with contextlib.suppress(OSError):
+        if path.stat().st_mode & 0o7777 == mode and path.read_bytes() == data:
+            return False
+    if check:
+        return True
+    scratch = None
+    try:
+        make_folder(path.parent)
+        descriptor, scratch = tempfile.mkstemp(dir=path.parent, prefix=".torchyard-")
+        with open(descriptor, "wb") as stream:
+            stream.write(data)
+            stream.flush()
+            os.fchown(descriptor, -1, group)
+            os.fchmod(descriptor, mode)
+            os.fsync(descriptor)
+        os.replace(scratch, path)
+    except OSError as error:
+        if scratch:
+            Path(scratch).unlink(missing_ok=True)
+        raise Failure("bad_file", f"Cannot write {path}: {error.strerror}", "Check the folder's owner and free space.") from error
+    return True
+
+
+@contextlib.contextmanager
+def exclusive() -> Iterator[None]:
+    """Work on one host takes turns: with another controller's, and with what a killed run left running."""
+    descriptor = os.open("/run/torchyard.lock" if os.geteuid() == 0 else os.devnull, os.O_WRONLY | os.O_CREAT, 0o600)
+    try:
+        if os.geteuid() == 0:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def fingerprint(text: str) -> str:
+    return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()
+
+
+def digest_of_file(path: Path) -> str:
+    digest = hashlib.sha256()
+    with open(path, "rb") as stream:
+        while chunk := stream.read(1 << 20):
+            digest.update(chunk)
+    return f"sha256:{digest.hexdigest()}"
+
+
+def remove_empty_parents(path: Path, levels: int) -> None:
+    with contextlib.suppress(OSError):
+        for parent in list(path.parents)[:levels]:
+            parent.rmdir()
+
+
+def json_text(document: Record) -> str:
+    return json.dumps(document, indent=2, sort_keys=True) + "\n"
+
+
+def read_limited(path: Path, limit: int) -> bytes:
+    try:
+        with open(path, "rb") as stream:
+            data = stream.read(limit + 1)
+    except OSError as error:
+        raise Failure("bad_file", f"Cannot read {path}: {error.strerror}") from error
+    if len(data) > limit:
+        raise Failure("bad_file", f"{path} is larger than the limit of {limit // 10**6} MB")
+    return data
+
+
+def line_of(path: Path, text: str, last: bool = False) -> int:
+    """Where text stands in a file, for messages. 1 if it does not."""
+    data = path.read_bytes()
+    whole = data.decode(json.detect_encoding(data), "replace")
+    return whole.count("\n", 0, max(0, whole.rfind(text) if last else whole.find(text))) + 1
+
+
+def read_json(path: Path, limit: int = MAX_JSON_BYTES) -> Record:
+    """Read a JSON object, in UTF-8, 16 or 32, with or without a byte order mark."""
+
+    def unique(pairs: list[tuple[str, object]]) -> Record:
+        found = {key.strip(): value for key, value in pairs}
+        if len(found) < len(pairs):  # as a careless merge leaves it
+            twice = Counter(key.strip() for key, _value in pairs).most_common(1)[0][0]
+            raise Failure("bad_file", f"{path}, line {line_of(path, twice, last=True)}: the key {twice!r} is given twice")
+        return found
+
+    try:
+        document = json.loads(read_limited(path, limit), object_pairs_hook=unique)
+    except json.JSONDecodeError as error:
+        raise Failure("bad_file", f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise Failure("bad_file", f"{path}, line {line}: not valid {error.encoding}; save it as UTF-8") from error
+    except (ValueError, RecursionError) as error:
+        raise Failure("bad_file", f"{path}, line 1: not valid JSON ({error})") from error
+    if not isinstance(document, dict):
+        raise Failure("bad_file", f"{path}, line 1: expected a JSON object")
+    return document
+
+
+def read_versioned(path: Path, newest: int) -> Record | None:
+    """Read a file of ours. None if there is none."""
+    if not os.path.lexists(path):
+        return None
+    document = read_json(path)
+    version = document.get("format")
+    if not isinstance(version, int) or version < 1:
+        raise Failure("bad_file", f'{path}, line {line_of(path, "format")}: "format" must be a whole number')
+    if version > newest:
+        raise Failure("newer_format", f"{path} has format {version}, and this release reads up to {newest}")
+    return document

@@ -1,0 +1,76 @@
+"""Runs outside commands, always with a timeout.
+
+AnsibleModule.run_command has no timeout, and subprocess.run waits for the child that it kills,
+which never ends when the child is stuck in a GPU driver.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import signal
+import subprocess
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from .._problems import Failure
+from .diagnosis import diagnose
+
+# sudo's secure_path often leaves these out.
+EXTRA_PATH = ("/usr/local/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
+
+
+def search_path(*more: str) -> str:
+    return os.pathsep.join([os.environ.get("PATH", os.defpath), *EXTRA_PATH, *more])
+
+
+def which(name: str) -> str | None:
+    return shutil.which(name, path=search_path())
+
+
+@dataclass(frozen=True)
+class Outcome:
+    rc: int | None  # None: it ran out of time
+    stdout: str
+    stderr: str
+    timeout: float = 0
+
+    @property
+    def ok(self) -> bool:
+        return self.rc == 0
+
+    @property
+    def output(self) -> str:
+        return f"{self.stdout}\n{self.stderr}".strip()
+
+    def require(self, doing: str, fallback: str) -> str:
+        """Return stdout, or raise the diagnosed failure."""
+        if self.rc is None:
+            raise Failure("timed_out", f"{doing}: no end after {self.timeout:g} s")
+        if self.rc:
+            raise Failure.of(diagnose(doing, self.output, fallback))
+        return self.stdout
+
+
+def _text(data: bytes | None) -> str:
+    return (data or b"").decode("utf-8", "replace")
+
+
+def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, **options: Any) -> Outcome:
+    """options are Popen's, such as cwd and user."""
+    environment = {**os.environ, "LC_ALL": "C", "PATH": search_path(), **(env or {})}
+    options.update(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+    try:
+        child = subprocess.Popen(argv, env=environment, **options)
+    except OSError as error:
+        return Outcome(127, "", f"{error.filename or argv[0]}: {error.strerror}")
+    try:
+        stdout, stderr = child.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired as expired:
+        with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+            os.killpg(child.pid, signal.SIGKILL)
+            child.wait(0.5)
+        return Outcome(None, _text(expired.stdout), _text(expired.stderr), timeout)
+    return Outcome(child.returncode, _text(stdout), _text(stderr))

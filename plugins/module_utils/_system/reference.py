@@ -1,0 +1,114 @@
+"""Image references and registry addresses."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from .._problems import Failure
+
+# The grammar of the OCI distribution specification.
+_LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
+HOST = rf"(?:{_LABEL}(?:\.{_LABEL})*|\[[0-9a-fA-F:]+\])(?::[0-9]{{1,5}})?"
+_COMPONENT = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
+REPOSITORY = rf"{_COMPONENT}(?:/{_COMPONENT})*"
+TAG = r"[a-zA-Z0-9_][a-zA-Z0-9_.-]{0,127}"
+DIGEST = r"sha256:[0-9a-f]{64}"
+
+
+@dataclass(frozen=True)
+class Reference:
+    host: str
+    repository: str
+    tag: str | None
+    digest: str | None
+
+    def __str__(self) -> str:
+        return f"{self.host}/{self.repository}" + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")
+
+    @property
+    def usual_name(self) -> str | None:
+        """The name that the image gets on a node. A reference with only a digest has none."""
+        return f"{self.host}/{self.repository}:{self.tag}" if self.tag else None
+
+    @property
+    def version(self) -> str:
+        return self.digest or self.tag or "latest"
+
+    @property
+    def mirror_path(self) -> str:
+        """Where the image lives in the local registry."""
+        return f"{self.host.lower().replace(':', '_')}/{self.repository}"
+
+
+def stored_as(image: Mapping[str, str]) -> str:
+    """An image (name, digest) as the local registry knows it."""
+    return f"{parse_reference(image['name']).mirror_path}@{image['digest']}"
+
+
+def mirror_tag(name: str, platform: str, digest: str) -> str:
+    """Every manifest gets a tag of its own, because Distribution collects those that have none."""
+    return f"{(parse_reference(name).tag or 'pinned')[:96]}-{platform.partition('/')[2]}-{digest[7:19]}"
+
+
+def is_mirror_tag(tag: str, digest: str) -> bool:
+    return bool(re.fullmatch(rf".+-[a-z0-9]+-{digest[7:19]}", tag))
+
+
+def canonical_host(host: str) -> str:
+    return "docker.io" if host in ("index.docker.io", "registry-1.docker.io") else host
+
+
+def parse_reference(text: object) -> Reference:
+    """Read a reference as Docker does: no host means docker.io, and no tag means latest."""
+
+    def refuse(why: str) -> Failure:
+        return Failure(
+            "bad_setting", f"{text!r} is not an image reference: {why}", "Write it as [host[:port]/]repository[:tag][@sha256:digest]."
+        )
+
+    if not isinstance(text, str) or not text.strip():
+        raise refuse("expected text such as docker.io/pytorch/pytorch:latest")
+    if "://" in text:
+        raise refuse("leave out the scheme")
+    name, at, digest = text.strip().partition("@")
+    if at and not re.fullmatch(DIGEST, digest):
+        raise refuse("a digest is sha256: and 64 lower-case hex digits")
+    host, slash, rest = name.partition("/")
+    if not slash or not (re.search("[.:]", host) or host == "localhost"):
+        host, rest = "docker.io", name
+    repository, colon, tag = rest.partition(":")
+    if not re.fullmatch(HOST, host) or host.startswith("["):
+        raise refuse(f"{host!r} is not a host name")
+    if len(repository) > 255 or not re.fullmatch(REPOSITORY, repository):
+        raise refuse("the repository may hold only lower-case letters and digits, separated by . _ - or /")
+    if colon and not re.fullmatch(TAG, tag):
+        raise refuse("the tag must be 1 to 128 letters, digits, dots, dashes or underscores")
+    host = canonical_host(host)
+    if host == "docker.io" and "/" not in repository:
+        repository = f"library/{repository}"
+    return Reference(host, repository, tag or (None if digest else "latest"), digest or None)
+
+
+@dataclass(frozen=True)
+class Address:
+    host: str
+    prefix: str
+    plain_http: bool
+
+    def locate(self, path: str) -> str:
+        return "/".join(part for part in (self.host, self.prefix, path) if part)
+
+
+def parse_address(text: object, setting: str) -> Address:
+    """Read [http[s]://]host[:port][/prefix]."""
+    if "@" in str(text):
+        raise Failure("bad_setting", f"{setting} must not hold credentials; give them as username and password")
+    found = isinstance(text, str) and re.fullmatch(rf"(?:(https?)://)?({HOST})(?:/({REPOSITORY}))?/?", text.strip())
+    if not found:
+        raise Failure("bad_setting", f"{setting} is {text!r}, but must look like host[:port][/prefix]")
+    host = found[2]
+    if not re.search("[.:]", host):  # Without a dot or a port, engines would take the host for a Docker Hub user.
+        host += ":80" if found[1] == "http" else ":443"
+    return Address(host, found[3] or "", found[1] == "http")

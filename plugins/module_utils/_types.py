@@ -1,0 +1,461 @@
+"""The records that pass between modules, the controller and stored files. docs/formats.md describes the stored ones.
+
+Nodes may have Python 3.9, which lacks NotRequired. So a record with optional keys is two classes: the keys that are always
+there, and a subclass with total=False.
+"""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+
+class Problem(TypedDict):
+    """Something that is wrong, and what to do about it. _problems.py lists the codes."""
+
+    code: str
+    severity: str
+    message: str
+    remedy: str
+
+
+# Hardware
+
+
+class _PartitionKeys(TypedDict):
+    profile: str | None
+    uuid: str | None
+    index: int
+    memory_mib: int | None
+
+
+class Partition(_PartitionKeys, total=False):
+    """A MIG instance or an AMD compute partition. The optional keys are AMD's."""
+
+    gpu_id: str | None
+    arch: str | None
+    render_node: str
+
+
+class _CardKeys(TypedDict):
+    vendor: str
+    pci_address: str
+    pci_id: str
+    pci_class: str
+    driver: str | None
+    model: str
+    arch: str | None
+    uuid: str | None
+    memory_mib: int | None
+    usable: bool
+    virtual: bool
+    partitions: list[Partition]
+
+
+class Card(_CardKeys, total=False):
+    """One physical accelerator. Each optional key belongs to one vendor."""
+
+    minor: int | None  # NVIDIA
+    brand: str | None  # NVIDIA
+    cuda_version: str | None  # NVIDIA
+    index: int | None  # AMD and Gaudi
+    gpu_id: str | None  # AMD
+    render_node: str  # AMD
+    integrated: bool  # AMD
+    module_id: int | None  # Gaudi
+    files: list[str]  # Gaudi
+
+
+class Accelerator(TypedDict):
+    """All of a node's cards, and whose they are."""
+
+    vendor: str
+    state: str  # ready, degraded, broken or no_driver
+    driver_version: str | None
+    devices: list[Card]
+    problems: list[Problem]
+
+
+class CdiSpec(TypedDict):
+    """A Container Device Interface file on a node."""
+
+    file: str
+    kind: str | None
+    version: str | None
+    names: list[str]
+    gone: list[str]  # the files that it names and the node lacks
+
+
+class Support(TypedDict, total=False):
+    """What a node has for passing its cards to containers. Each vendor fills in its own keys."""
+
+    hook: str | None  # NVIDIA
+    cdi: list[CdiSpec]  # NVIDIA
+    uvm: bool  # NVIDIA
+    held: list[str]  # NVIDIA: the addresses of all cards that the driver holds
+    promised: bool  # NVIDIA: check mode would have installed the toolkit
+    groups: dict[str, int]  # AMD and Gaudi: device file -> its group
+    order: list[int]  # AMD: the KFD nodes
+    runtime: str | None  # Gaudi
+    verbs: dict[str, list[str]]  # Gaudi: PCI address -> its InfiniBand files
+
+
+# Engines and launching
+
+
+class _EngineKeys(TypedDict):
+    name: str
+    path: str
+    version: str
+    store: str  # where its images are kept
+    gpu_method: str  # hook, cdi or host
+
+
+class EngineFacts(_EngineKeys, total=False):
+    """All that is needed to use an engine again. The optional keys belong to some engines only."""
+
+    gpu_hook: str
+    keeps_compressed: bool
+    runtimes: list[str]
+    namespace: str
+    address: str
+    hosts_dir: str
+    cdi_folders: list[str] | None
+    prefix: str  # APPTAINER or SINGULARITY
+
+
+class _UnitKeys(TypedDict):
+    device: str  # such as cuda:0
+    pci_address: str | None
+    pci_id: str | None
+    uuid: str | None
+    card_uuid: str | None
+    model: str | None
+    number: int  # as the vendor's tools and schedulers count this node's devices
+    partition: str | None
+    id: str | None  # its name for the hook, CDI or runtime
+    selector: str | None  # its name in selector_variable; None for its place among the container's units
+    files: list[str]  # device files to pass
+    gate: str | None  # a device file that only those who were granted the unit may open
+
+
+class Unit(_UnitKeys, total=False):
+    """One thing to test and to grant: a card, or a partition of one."""
+
+    by_number: bool  # its selector is its number among the devices that a process can open
+    compute_file: str  # Gaudi
+
+
+class GpuRequest(TypedDict):
+    """Asks the engine to inject NVIDIA's devices."""
+
+    method: str  # hook, cdi or host
+    kind: str
+    all: bool
+
+
+class OciRuntime(TypedDict):
+    """A runtime that injects the devices which are listed in a variable."""
+
+    name: str
+    path: str
+    variable: str
+
+
+class _LaunchKeys(TypedDict):
+    backend: str  # cpu, cuda, rocm or hpu
+    units: list[Unit]
+    devices: list[str]  # device files that all units share
+    groups: list[int]  # numeric, because engines look names up in the image
+    env: dict[str, str]
+    env_without_devices: dict[str, str]  # for a container that was granted none
+    gpus: GpuRequest | None
+    runtime: OciRuntime | None
+    capabilities: list[str]
+    security_options: list[str]
+    privileged: bool
+    host_ipc: bool
+    host_network: bool
+    path: list[str]  # folders that the engine needs on its PATH
+    selector_variable: str | None  # confines one process in the container to the units that it lists
+    grant_variables: list[str]  # where a scheduler lists the devices that it granted
+    hints: dict[str, str]  # problem code -> facts that explain it on this node
+
+
+class LaunchSpec(_LaunchKeys, total=False):
+    """What a container needs, in terms that belong to no engine. A vendor makes it, and the site adds the optional keys."""
+
+    shm_size: str
+    engine_args: list[str]
+
+
+class Bind(TypedDict):
+    """A folder that pytorch-run mounts."""
+
+    source: str
+    target: str
+    read_only: bool
+
+
+# Images
+
+
+class Blob(TypedDict):
+    digest: str
+    size: int
+
+
+class _HasDigest(TypedDict):
+    digest: str
+
+
+class PlatformImage(_HasDigest, total=False):
+    """One platform of an upstream image. The optional keys are read once a node needs that platform."""
+
+    config: Blob
+    layers: list[Blob]
+    created: str | None
+    env: dict[str, str]  # only the variables that state versions
+
+
+class _LockKeys(TypedDict):
+    digest: str  # of the index, if there is one
+    platforms: dict[str, PlatformImage]
+
+
+class LockEntry(_LockKeys, total=False):
+    """What a name resolved to. In the lock file, it also remembers what the name meant before."""
+
+    previous: LockEntry | None
+
+
+class Donor(TypedDict):
+    """An image in a site's registry, whose layers a bundle can therefore leave out."""
+
+    path: str
+    digest: str
+    tag: str
+    layers: list[str]
+
+
+class MirrorImage(TypedDict):
+    """One platform of an image, as it is copied into a registry or a bundle."""
+
+    name: str
+    platform: str
+    digest: str
+    config: Blob
+    layers: list[Blob]
+    donors: list[Donor]
+
+
+class PulledImage(TypedDict):
+    """An image that we put on a node, and may therefore remove."""
+
+    name: str
+    digest: str
+    local_reference: str
+    layers: list[Blob]
+    engine: EngineFacts
+
+
+class _DeployedKeys(TypedDict):
+    name: str
+    digest: str
+    local_reference: str  # in the engine; or the path of a SIF file or an environment
+
+
+class DeployedImage(_DeployedKeys, total=False):
+    """The image of a deployment. The optional keys belong to what was built in the hub."""
+
+    recipe: str | None  # tells a site image from its base
+    torch: str | None
+    platform: str
+    env: dict[str, str]
+    programs: list[str]  # of an environment
+    vendor: str  # whose hardware an environment was built for
+
+
+class ImageTraits(TypedDict):
+    """All that a vendor reads to judge whether an image fits its cards."""
+
+    name: str
+    env: dict[str, str]
+
+
+# Nodes
+
+
+class Deployment(TypedDict):
+    """All that a node needs to run an image, and keeps once that image is active."""
+
+    image: DeployedImage
+    vendor: str
+    engine: EngineFacts
+    spec: LaunchSpec
+    binds: list[Bind]
+    pip: dict[str, str]  # the variables that name the site's index and wheel folder
+
+
+class Deployments(TypedDict):
+    active: Deployment | None
+    previous: Deployment | None
+
+
+class NodeState(Deployments):
+    """state.json on a node."""
+
+    format: int
+    engine: str | None
+    images: dict[str, PulledImage]
+    files: list[str]
+
+
+class Disk(TypedDict):
+    path: str
+    total_bytes: int
+    free_bytes: int
+    total_inodes: int  # 0 where the file system makes them as needed
+    free_inodes: int
+    in_ram: bool
+
+
+class Store(Disk):
+    """The file system that holds an engine's images."""
+
+    kubelet: bool
+
+
+class NodeFacts(TypedDict):
+    """What the module node_info returns."""
+
+    hostname: str
+    platform: str
+    cpu: str
+    accelerator: Accelerator
+    engine: EngineFacts | None  # None if no engine works
+    store: Store | None  # None if no engine works
+    deployments: Deployments
+    images: list[PulledImage]  # those that we recorded, whether or not they are still there
+    present: list[str]  # the references of those that are there, and of the deployments' images that are
+    named: bool  # whether the active image is there under its usual name too
+    busy: dict[str, str]  # device -> who is using it
+    support: Support
+    python: str  # the one that pytorch-run uses
+    files: dict[str, str]  # path -> fingerprint, for the files that we wrote
+    lacks_pigz: bool
+    lacks_toolkit: bool
+
+
+class Cleanup(TypedDict):
+    """What a prune or an uninstall did in one place."""
+
+    changed: bool
+    removed: list[str]
+    freed: int
+    problems: list[Problem]
+
+
+# Verification
+
+
+class RanOn(TypedDict, total=False):
+    """The device that really held the probe's tensors."""
+
+    type: str
+    name: str
+    threads: int
+    memory_mib: int
+    pci_address: str
+
+
+class _DeviceKeys(TypedDict):
+    device: str | None  # None for a card that cannot be tested
+    pci_address: str | None
+    uuid: str | None
+    model: str | None
+    status: str  # pass, warn, untested or fail
+    matmul_tflops: dict[str, float]
+
+
+class DeviceResult(_DeviceKeys, total=False):
+    """A device's entry in report.json. The optional keys are there once the probe has come that far."""
+
+    pci_id: str | None
+    partition: str | None
+    ran_on: RanOn
+    matrix_size: int
+    matmul_spread: dict[str, float]
+    memory_gbps: float
+    memory_spread: float
+    host_to_device_gbps: float
+    host_to_device_spread: float
+    training_loss: list[float]
+    checkpoint: bool
+    seconds: float
+    slow: list[str]  # the number formats in which it is slow
+
+
+class TorchBuild(TypedDict):
+    version: str
+    cuda: str | None
+    hip: str | None
+    file: str
+    python: str
+
+
+class Allreduce(TypedDict):
+    """An all-reduce that gave the right sum."""
+
+    ranks: int
+    library: str
+    bus_gbps: float
+
+
+class ProbeResult(TypedDict):
+    """What the module image_verify found."""
+
+    level: str
+    devices: list[DeviceResult]
+    problems: list[Problem]
+    torch: TorchBuild | None
+    regressed: list[str]  # the devices that fail in this image and pass in the one that it was compared with
+    allreduce: Allreduce | None  # within the node
+    allreduce_failed: bool
+
+
+class RankPlace(TypedDict):
+    """A node's place in an all-reduce across nodes."""
+
+    nodes: int
+    node_rank: int
+    master: str
+    port: int
+
+
+class RankResult(TypedDict):
+    """One node's view of an all-reduce across nodes."""
+
+    allreduce: Allreduce | None
+    missing: list[int]  # the node ranks that did not answer the roll call
+    problems: list[Problem]
+
+
+# Registries
+
+
+class _HasAddress(TypedDict):
+    address: str  # [http://]host[:port][/prefix]
+
+
+class Endpoint(_HasAddress, total=False):
+    """How to reach a registry."""
+
+    ca_cert: str | None  # PEM text
+    cert_dir: str | None  # a folder on the host with a CA and a client certificate
+    auth: str | None  # user:password, in base64
+
+
+class Upstream(Endpoint, total=False):
+    """Where to look for the images of one upstream host, or of any if host is left out."""
+
+    host: str | None

@@ -1,0 +1,104 @@
+"""The records that the controller stores. docs/formats.md describes the files."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ...module_utils._types import Allreduce, DeviceResult, Donor, MirrorImage, Problem
+
+
+class Rejection(Problem):
+    """Why a node did not get an image that it would have preferred."""
+
+    name: str
+
+
+class ReportImage(TypedDict):
+    name: str
+    digest: str | None  # None in check mode, while the name is not resolved
+    local_reference: str | None
+    created: str | None
+    recipe: str | None
+
+
+class NetworkAllreduce(Allreduce):
+    nodes: int
+
+
+class ReportEntry(TypedDict):
+    """A node in report.json, and the variable pytorch_result."""
+
+    status: str
+    checked_at: str
+    vendor: str | None
+    accelerator: str
+    cpu: str | None
+    driver_version: str | None
+    engine: str | None
+    namespace: str | None
+    image: ReportImage | None
+    active_digest: str | None
+    active_recipe: str | None
+    rejected_images: list[Rejection]
+    run_flags: list[str]
+    verify_level: str | None
+    torch_version: str | None
+    torch_file: str | None
+    devices: list[DeviceResult]
+    allreduce: Allreduce | None
+    network_allreduce: NetworkAllreduce | None
+    problems: list[Problem]
+
+
+class NodeHistory(TypedDict):
+    """nodes/<host>.json: what is known of a node from earlier runs."""
+
+    report: ReportEntry | None
+    vendor: str | None  # of the image that it last ran
+    holds: list[str] | None  # its active and previous image, as the registry knows them; None if it was never surveyed
+    rates: dict[str, list[float]]
+
+
+class BundleContents(TypedDict):
+    """bundle.json."""
+
+    format: int
+    images: list[MirrorImage]
+    registry_image: MirrorImage | None
+
+
+class KindCard(TypedDict):
+    """As much of a card as the choice of an image depends on."""
+
+    vendor: str
+    model: str
+    arch: str | None
+    brand: str | None
+    cuda_version: str | None
+
+
+class NodeKind(TypedDict):
+    """Nodes that would all get the same image."""
+
+    vendor: str
+    platform: str
+    driver_version: str | None
+    cards: list[KindCard]
+    catalog: str
+    images: list[str] | None
+    ignore_checks: list[str]
+
+
+class WantedImage(TypedDict):
+    name: str
+    platform: str
+
+
+class BundleRequest(TypedDict):
+    """request.json."""
+
+    format: int
+    kinds: list[NodeKind]
+    pinned: dict[str, str]  # name -> digest
+    present: list[Donor]
+    registry_image: WantedImage | None
