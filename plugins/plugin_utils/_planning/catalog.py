@@ -1,8 +1,7 @@
-"""The default images."""
+"""The default images of each vendor, best first."""
 
 from __future__ import annotations
 
-from ...module_utils._system.numbers import Record
 from ...module_utils._system.reference import parse_reference
 from ...module_utils._vendors.known import VENDORS
 
@@ -35,7 +34,19 @@ CATALOGS = {
 }
 
 
-def candidates(vendor: str, facts: Record, wishes: Record, fall_through: bool = True) -> list[str]:
-    """Full names, best first. The admin's own list is never extended."""
-    listed = wishes["images"].get(vendor) or CATALOGS[wishes["catalog"]][vendor] + (CATALOGS["current"][vendor] if fall_through else [])
-    return list(dict.fromkeys(str(parse_reference(VENDORS[vendor].complete_name(name, facts))) for name in listed))
+def candidates(
+    vendor: str, driver_version: str | None, images: dict[str, list[str]], catalog: str, fall_through: bool = True
+) -> list[str]:
+    """Return the full names of the images that a node might get, best first.
+
+    images is the admin's own list for each vendor, which is never extended. A catalog's list falls through to the
+    current catalog's, for hardware that none of its own images fits.
+    """
+    if images.get(vendor):
+        templates = images[vendor]
+    elif fall_through:
+        templates = CATALOGS[catalog][vendor] + CATALOGS["current"][vendor]
+    else:
+        templates = CATALOGS[catalog][vendor]
+    names = [VENDORS[vendor].complete_name(template, driver_version) for template in templates]
+    return list(dict.fromkeys(str(parse_reference(name)) for name in names))

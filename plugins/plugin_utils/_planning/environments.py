@@ -1,59 +1,131 @@
-"""Which environment each node needs. It follows the compute node's hardware, not the builder's. All pure."""
+"""Decides which conda environment or venv a node needs. All pure.
+
+The choice follows the compute node's hardware, not the builder's. A build is one of PyTorch's names for what it was
+compiled for: cpu, cu126 or rocm7.2.
+"""
 
 from __future__ import annotations
 
 import json
+from typing import TypedDict
 
+from ...module_utils._hub.records import EnvironmentRecipe
+from ...module_utils._node.launch import usable_cards
 from ...module_utils._problems import Failure
 from ...module_utils._system.fileio import fingerprint
-from ...module_utils._system.numbers import Record
+from ...module_utils._types import NodeFacts
 from ...module_utils._vendors.known import VENDORS
-from .choice import usable_cards
+from .._settings.groups import NodeSettings
 
-SETTINGS = ("env_tool", "env_torch", "env_python", "env_packages", "env_build", "torch_index")
 # Bytes in the hub while it is built, by vendor. Measured for conda's CPU and CUDA builds; ROCm's is a guess.
 SIZES = {"cpu": 2e9, "nvidia": 12e9, "amd": 25e9}
+# Vendor -> the word for it in an environment's name.
+BACKENDS = {"cpu": "cpu", "nvidia": "cuda", "amd": "rocm"}
 
 
-def cuda_of(build: str) -> str:
+class _HasSpecs(TypedDict):
+    specs: list[str]
+
+
+class Packages(_HasSpecs, total=False):
+    """The keys of an EnvironmentRecipe that say what to install."""
+
+    cuda: str
+    python: str
+    attempts: list[list[str]]
+
+
+def _cuda_of(build: str) -> str:
+    """Return 12.6 for cu126, and nothing for a build without CUDA."""
     return f"{build[2:-1]}.{build[-1]}" if build.startswith("cu") else ""
 
 
-def fitting_builds(facts: Record, vendor: str, wheels: bool) -> list[str]:
-    return VENDORS[vendor].builds(usable_cards(facts, vendor), facts["accelerator"]["driver_version"], wheels)
+def _vendor_of(build: str) -> str:
+    if build.startswith("cu"):
+        return "nvidia"
+    return "amd" if build.startswith("rocm") else "cpu"
 
 
-def _conda(wishes: Record, builds: list[str]) -> Record:
-    """The build is in the spec, or a solver that sees no driver would take the CPU's in silence."""
-    newest, oldest = cuda_of(builds[0]), cuda_of(builds[-1])
-    specs = [f"python={wishes['env_python']}".rstrip("="), "pip", f"pytorch={wishes['env_torch']}=*{'cuda' if newest else 'cpu'}*"]
-    return {"cuda": newest, "specs": [*specs, *[f"cuda-version>={oldest},<={newest}"] * bool(newest), *wishes["env_packages"]]}
+def _fitting_builds(facts: NodeFacts, vendor: str, wheels: bool) -> list[str]:
+    """Return the builds of PyTorch's wheels, or else of its conda packages, that fit the node, best first."""
+    accelerator = facts["accelerator"]
+    return VENDORS[vendor].builds(usable_cards(accelerator, vendor), accelerator["driver_version"], wheels)
 
 
-def _pip(wishes: Record, builds: list[str]) -> Record:
-    """The last attempt takes any build, as PyPI has only one and does not name it. It is checked once installed."""
-    torch, index = f"torch=={wishes['env_torch']}", wishes["torch_index"]
-    attempts = [[*[f"--extra-index-url={index.replace('{build}', build)}"] * bool(index), f"{torch}+{build}"] for build in builds]
-    python = "python" + (".".join(wishes["env_python"].split(".")[:2]) or "3")
-    return {"python": python, "attempts": [*attempts, [*attempts[0][:-1], torch]], "specs": ["numpy", *wishes["env_packages"]]}
+def newest_cuda(facts: NodeFacts, vendor: str) -> str:
+    """Return the newest CUDA version of conda's packages that the node can run. Empty if there is none."""
+    builds = _fitting_builds(facts, vendor, wheels=False)
+    return _cuda_of(builds[0]) if builds else ""
 
 
-def recipe(facts: Record, vendor: str, wishes: Record, sources: Record) -> Record:
-    tool, forced = wishes["env_tool"], wishes["env_build"]
-    builds = fitting_builds(facts, vendor, tool == "pip") if forced == "auto" else [forced]
-    if not builds or (tool == "conda" and builds[0].startswith("rocm")):
-        remedy = "Set pytorch_env_tool=pip, or use apptainer.yml." if tool == "conda" and vendor != "gaudi" else "Use apptainer.yml."
-        raise Failure("no_image", f"No {tool} build of PyTorch fits this node's {VENDORS[vendor].title} hardware and driver", remedy)
-    made_for = "nvidia" if builds[0].startswith("cu") else "amd" if builds[0].startswith("rocm") else "cpu"
-    if made_for == "amd" and not (wishes["torch_index"] or sources["pip"]):
-        raise Failure("no_image", "PyPI has no ROCm build of PyTorch", "Set pytorch_torch_index, or put its wheels in pytorch_wheel_dir.")
-    wanted = {"tool": tool, "vendor": made_for, "platform": facts["platform"], **(_conda if tool == "conda" else _pip)(wishes, builds)}
-    digest = fingerprint(json.dumps([wanted, sources["channels" if tool == "conda" else "pip"]], sort_keys=True))
-    kind = {"nvidia": "cuda", "amd": "rocm", "cpu": "cpu"}[made_for]
+def _builds_to_try(facts: NodeFacts, vendor: str, settings: NodeSettings) -> list[str]:
+    """Return the admin's build, or else those that fit. Fails if the tool has none to offer."""
+    tool = settings.env_tool
+    builds = [settings.env_build]
+    if settings.env_build == "auto":
+        builds = _fitting_builds(facts, vendor, wheels=tool == "pip")
+
+    if not builds or (tool == "conda" and _vendor_of(builds[0]) == "amd"):
+        pip_may_help = tool == "conda" and vendor != "gaudi"
+        remedy = "Set pytorch_env_tool=pip, or use apptainer.yml." if pip_may_help else "Use apptainer.yml."
+        message = f"No {tool} build of PyTorch fits this node's {VENDORS[vendor].title} hardware and driver"
+        raise Failure("no_image", message, remedy)
+    if _vendor_of(builds[0]) == "amd" and not (settings.torch_index or settings.pip_variables):
+        remedy = "Set pytorch_torch_index, or put its wheels in pytorch_wheel_dir."
+        raise Failure("no_image", "PyPI has no ROCm build of PyTorch", remedy)
+    return builds
+
+
+def _conda_packages(settings: NodeSettings, builds: list[str]) -> Packages:
+    """Return what to ask conda for. The specs name the build, or a solver that sees no driver would take the CPU's."""
+    newest, oldest = _cuda_of(builds[0]), _cuda_of(builds[-1])
+    specs = [f"python={settings.env_python}" if settings.env_python else "python", "pip"]
+    if newest:
+        specs += [f"pytorch={settings.env_torch}=*cuda*", f"cuda-version>={oldest},<={newest}"]
+    else:
+        specs.append(f"pytorch={settings.env_torch}=*cpu*")
+    return {"cuda": newest, "specs": specs + settings.env_packages}
+
+
+def _pip_packages(settings: NodeSettings, builds: list[str]) -> Packages:
+    """Return what to ask pip for, with one attempt for each build.
+
+    The last attempt takes any build, as PyPI has only one and does not name it. That is checked once it is installed.
+    """
+
+    def index_flags(build: str) -> list[str]:
+        if not settings.torch_index:
+            return []
+        return [f"--extra-index-url={settings.torch_index.replace('{build}', build)}"]
+
+    torch = f"torch=={settings.env_torch}"
+    attempts = [[*index_flags(build), f"{torch}+{build}"] for build in builds]
+    attempts.append([*index_flags(builds[0]), torch])
+    minor_version = ".".join(settings.env_python.split(".")[:2]) or "3"
+    return {"python": f"python{minor_version}", "attempts": attempts, "specs": ["numpy", *settings.env_packages]}
+
+
+def recipe(facts: NodeFacts, vendor: str, settings: NodeSettings, channels: list[str]) -> EnvironmentRecipe:
+    """Return the environment that the hub must hold for this node.
+
+    Its digest names its folder, so any change to what goes into the digest has every environment built again.
+    """
+    tool, platform = settings.env_tool, facts["platform"]
+    builds = _builds_to_try(facts, vendor, settings)
+    built_for = _vendor_of(builds[0])
+    packages = _conda_packages(settings, builds) if tool == "conda" else _pip_packages(settings, builds)
+    origins = channels if tool == "conda" else settings.pip_variables
+
+    wanted = {"tool": tool, "vendor": built_for, "platform": platform, **packages}
+    digest = fingerprint(json.dumps([wanted, origins], sort_keys=True))
+    version = f"{settings.env_torch}-{BACKENDS[built_for]}"
     return {
-        **wanted,
-        "name": f"{tool}/pytorch:{wishes['env_torch']}-{kind}",
+        "tool": tool,
+        "vendor": built_for,
+        "platform": platform,
+        **packages,
+        "name": f"{tool}/pytorch:{version}",
         "digest": f"sha256:{digest}",
-        "folder": f"{tool}-{wishes['env_torch']}-{kind}-{digest[:12]}",
-        "size": SIZES[made_for],
+        "folder": f"{tool}-{version}-{digest[:12]}",
+        "size": SIZES[built_for],
     }

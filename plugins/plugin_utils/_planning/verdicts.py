@@ -4,120 +4,232 @@ from __future__ import annotations
 
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from ...module_utils._problems import ERROR, problem
-from ...module_utils._system.numbers import Record
 from ...module_utils._system.probing import label
+from ...module_utils._types import DeviceResult, Problem
+from .._settings.groups import NodeSettings
+from .._state.records import ReportEntry
 from .datasheet import ATTAINABLE
 
 FEWEST_PEERS = 3
-REMEMBERED = 5
+REMEMBERED = 5  # rates for each device and number format
 MAD_TO_SIGMA = 1.4826
 MOST_NOISE = 0.5  # of the median. A few noisy peers would otherwise excuse any rate.
-THRESHOLDS = ("slow_peer_shortfall", "slow_peer_deviations", "slow_history_shortfall", "slow_datasheet_fraction")
 
-# model, partition, image digest, number format, matrix size
-PeerKey = tuple[str, str, str, str, int]
-Fleet = dict[str, Record]  # host -> report entry
+Fleet = Mapping[str, ReportEntry]  # by host
+RateHistory = dict[str, list[float]]  # Measurement.history_key -> its latest rates
 
 
-def measurements(node: Record) -> Iterator[tuple[PeerKey, Record, float]]:
-    for device in node["devices"]:
-        if device["status"] in ("pass", "warn") or device.get("slow"):
-            # A CPU's matrix size follows its usable threads, and one that has lost threads must stay with its peers.
-            size = 0 if device["device"] == "cpu" else device["matrix_size"]
-            for name, rate in device["matmul_tflops"].items():
-                yield (device["model"] or "", device["partition"] or "", node["image"]["digest"], name, size), device, rate
+class PeerKey(NamedTuple):
+    """What two rates must have in common to be compared. The history's keys hold these fields, in this order."""
+
+    model: str
+    partition: str
+    image_digest: str
+    number_format: str
+    matrix_size: int
 
 
-def peer_groups(fleet: Fleet) -> dict[PeerKey, list[tuple[str, Record, float]]]:
+class Norm(NamedTuple):
+    """What is usual among peers."""
+
+    median: float
+    sigma: float  # the standard deviation, as the median absolute deviation estimates it
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """One device's matmul rate in one number format."""
+
+    key: PeerKey
+    device: DeviceResult
+    rate: float
+
+    @property
+    def history_key(self) -> str:
+        parts = (self.device["pci_address"], self.device["uuid"], self.device["device"], *self.key)
+        return " ".join(map(str, parts))
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A rate that a device is expected to reach."""
+
+    code: str  # of the problem, if it stays below the floor
+    floor: float
+    expected: float
+    basis: str  # where the expectation comes from, in words
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """A rate that was too low once, and is to be measured again."""
+
+    device: str
+    number_format: str
+    failed: list[Comparison]  # the most telling first
+
+
+def measurements(entry: ReportEntry) -> Iterator[Measurement]:
+    """Yield the rates of the devices that computed correctly, slow ones included."""
+    digest = (entry["image"]["digest"] or "") if entry["image"] else ""
+    for device in entry["devices"]:
+        if device["status"] not in ("pass", "warn") and not device.get("slow"):
+            continue
+        # A CPU's matrix size follows its usable threads, and one that has lost threads must stay with its peers.
+        size = 0 if device["device"] == "cpu" else device["matrix_size"]
+        for number_format, rate in device["matmul_tflops"].items():
+            key = PeerKey(device["model"] or "", device["partition"] or "", digest, number_format, size)
+            yield Measurement(key, device, rate)
+
+
+def peer_groups(fleet: Fleet) -> dict[PeerKey, list[tuple[str, Measurement]]]:
+    """Group the rates that can be compared, each with its host."""
     groups = defaultdict(list)
-    for host, node in fleet.items():
-        for key, device, rate in measurements(node):
-            groups[key].append((host, device, rate))
+    for host, entry in fleet.items():
+        for measurement in measurements(entry):
+            groups[measurement.key].append((host, measurement))
     return groups
 
 
-def peer_norms(fleet: Fleet) -> dict[PeerKey, tuple[float, float]]:
-    """Each group's median, and its standard deviation as the median absolute deviation estimates it."""
+def peer_norms(fleet: Fleet) -> dict[PeerKey, Norm]:
+    """Return the norm of each group that is large enough to have one."""
     norms = {}
     for key, members in peer_groups(fleet).items():
-        if len(members) >= FEWEST_PEERS:
-            median = statistics.median(rate for _host, _device, rate in members)
-            norms[key] = median, MAD_TO_SIGMA * statistics.median(abs(rate - median) for _host, _device, rate in members)
+        rates = [measurement.rate for _host, measurement in members]
+        if len(rates) >= FEWEST_PEERS:
+            median = statistics.median(rates)
+            norms[key] = Norm(median, MAD_TO_SIGMA * statistics.median(abs(rate - median) for rate in rates))
     return norms
 
 
-def _history_key(key: PeerKey, device: Record) -> str:
-    return " ".join(map(str, (device["pci_address"], device["uuid"], device["device"], *key)))
+def _comparisons(
+    measurement: Measurement, norms: Mapping[PeerKey, Norm], earlier: RateHistory, settings: NodeSettings
+) -> Iterator[Comparison]:
+    """Yield all that a rate can be compared with, the most telling first."""
+    norm = norms.get(measurement.key)
+    if norm:
+        noise = min(norm.sigma * settings.slow_peer_deviations, norm.median * MOST_NOISE)
+        floor = norm.median - max(norm.median * settings.slow_peer_shortfall, noise)
+        yield Comparison("slow_against_peers", floor, norm.median, "the median of its peers")
+
+    past_rates = earlier.get(measurement.history_key)
+    if past_rates:
+        usual = statistics.median(past_rates)
+        floor = usual * (1 - settings.slow_history_shortfall)
+        yield Comparison("slow_against_history", floor, usual, "its own earlier rate")
+
+    device = measurement.device
+    attainable = ATTAINABLE.get((device.get("pci_id") or "", measurement.key.number_format))
+    if attainable and not device["partition"]:
+        floor = attainable * settings.slow_datasheet_fraction
+        yield Comparison("slow_against_datasheet", floor, attainable, "what this model can reach")
 
 
-def suspicions(node: Record, norms: dict[PeerKey, tuple[float, float]], earlier: dict[str, list[float]], limits: Record) -> list[Record]:
-    """One for each rate that is too low, with the most telling comparison that it fails."""
+def suspicions(
+    entry: ReportEntry, norms: Mapping[PeerKey, Norm], earlier: RateHistory, settings: NodeSettings
+) -> list[Suspicion]:
+    """Return a suspicion for each of the node's rates that is too low."""
     found = []
-    for key, device, rate in measurements(node):
-        tests = []
-        if key in norms:
-            median, sigma = norms[key]
-            noise = min(sigma * limits["slow_peer_deviations"], median * MOST_NOISE)
-            floor = median - max(median * limits["slow_peer_shortfall"], noise)
-            tests.append(("slow_against_peers", floor, median, "the median of its peers"))
-        if past := earlier.get(_history_key(key, device)):
-            usual = statistics.median(past)
-            tests.append(("slow_against_history", usual * (1 - limits["slow_history_shortfall"]), usual, "its own earlier rate"))
-        if not device["partition"] and (attainable := ATTAINABLE.get((device["pci_id"], key[3]))):
-            tests.append(
-                ("slow_against_datasheet", attainable * limits["slow_datasheet_fraction"], attainable, "what this model can reach")
-            )
-        if failed := [dict(zip(("code", "floor", "expected", "basis"), test)) for test in tests if rate < test[1]]:
-            found.append({"device": device["device"], "format": key[3], "tests": failed})
+    for measurement in measurements(entry):
+        comparisons = _comparisons(measurement, norms, earlier, settings)
+        failed = [comparison for comparison in comparisons if measurement.rate < comparison.floor]
+        if failed:
+            found.append(Suspicion(str(measurement.device["device"]), measurement.key.number_format, failed))
     return found
 
 
-def accuse(devices: list[Record], suspected: list[Record], again: list[Record], is_error: bool) -> list[Record]:
-    """Judge suspects by the better of two measurements, updating devices. One that could not be measured again is not accused."""
-    first, second = ({device["device"]: device for device in each} for each in (devices, again))
+def _slow_problem(device: DeviceResult, number_format: str, comparison: Comparison, is_error: bool) -> Problem:
+    rate = device["matmul_tflops"][number_format]
+    shortfall = f"{1 - rate / comparison.expected:.0%} below {comparison.basis} ({comparison.expected:.3g})"
+    message = f"{label(device)}: {number_format} matmul reaches {rate:.3g} TFLOP/s at best of two, {shortfall}"
+    return problem(comparison.code, message, severity=ERROR if is_error else None)
+
+
+def accuse(
+    devices: list[DeviceResult], suspected: list[Suspicion], again: list[DeviceResult], is_error: bool
+) -> list[Problem]:
+    """Judge each suspect by the better of its two measurements, and return one problem for each slow device.
+
+    This updates the rates and statuses in devices. One that could not be measured again is not accused.
+    """
+    first = {device["device"]: device for device in devices}
+    second = {device["device"]: device for device in again}
     problems = []
     for suspicion in suspected:
-        device, repeat, name = first[suspicion["device"]], second[suspicion["device"]], suspicion["format"]
+        device, repeat, number_format = first[suspicion.device], second[suspicion.device], suspicion.number_format
         if repeat["status"] == "fail":
             device["status"] = "fail"
-        if repeat["status"] != "pass" or name not in repeat["matmul_tflops"]:
+        if repeat["status"] != "pass" or number_format not in repeat["matmul_tflops"]:
             continue
-        rate = device["matmul_tflops"][name] = max(device["matmul_tflops"][name], repeat["matmul_tflops"][name])
-        test = next((test for test in suspicion["tests"] if rate < test["floor"]), None)
-        if test and not device.get("slow"):
-            shortfall = f"{1 - rate / test['expected']:.0%} below {test['basis']} ({test['expected']:.3g})"
-            message = f"{label(device)}: {name} matmul reaches {rate:.3g} TFLOP/s at best of two, {shortfall}"
-            problems.append(problem(test["code"], message, severity=ERROR if is_error else None))
-        if test:
-            device.update(status="fail" if is_error else "warn", slow=[*device.get("slow", []), name])
+
+        best = max(device["matmul_tflops"][number_format], repeat["matmul_tflops"][number_format])
+        device["matmul_tflops"][number_format] = best
+        still_failed = [comparison for comparison in suspicion.failed if best < comparison.floor]
+        if not still_failed:
+            continue
+        if not device.get("slow"):
+            problems.append(_slow_problem(device, number_format, still_failed[0], is_error))
+        device["status"] = "fail" if is_error else "warn"
+        device["slow"] = [*device.get("slow", []), number_format]
     return problems
 
 
-def remembered(node: Record, earlier: dict[str, list[float]]) -> dict[str, list[float]]:
-    """The history after this run. A slow result is left out, or the norm would sink with the device."""
-    digest = str((node["image"] or {}).get("digest"))
-    fresh = {_history_key(key, device): rate for key, device, rate in measurements(node) if not device.get("slow")}
-    kept = {key: rates for key, rates in earlier.items() if not fresh or digest in key}
-    return {**kept, **{key: [*kept.get(key, []), rate][-REMEMBERED:] for key, rate in fresh.items()}}
+def remembered(entry: ReportEntry, earlier: RateHistory) -> RateHistory:
+    """Return the node's history after this run.
+
+    A slow result is left out, or the norm would sink with the device. New rates replace those of other images.
+    """
+    new_rates = {each.history_key: each.rate for each in measurements(entry) if not each.device.get("slow")}
+    if not new_rates:
+        return dict(earlier)
+    digest = str(entry["image"]["digest"] if entry["image"] else None)
+    history = {key: rates for key, rates in earlier.items() if digest in key}
+    for key, rate in new_rates.items():
+        history[key] = [*history.get(key, []), rate][-REMEMBERED:]
+    return history
 
 
-def oddities(fleet: Fleet) -> dict[str, list[Record]]:
-    """Host -> how it differs from at least two thirds of the nodes with the same CPU and model of card."""
-    alike = defaultdict(list)
-    for host, node in fleet.items():
-        cards = {device["pci_address"]: device["model"] for device in node["devices"] if device["pci_address"]}
-        if cards:
-            traits = {"odd_driver": node["driver_version"], "odd_card_count": len(cards)}
-            alike[node["cpu"], Counter(cards.values()).most_common(1)[0][0]].append((host, traits))
+def _card_models(entry: ReportEntry) -> list[str | None]:
+    """Return the model of each physical card. The partitions of one share its PCI address."""
+    by_address = {device["pci_address"]: device["model"] for device in entry["devices"] if device["pci_address"]}
+    return list(by_address.values())
+
+
+def _odd_ones(code: str, traits: dict[str, str | None], model: str | None) -> Iterator[tuple[str, Problem]]:
+    """Yield each host whose trait differs from one that two thirds share. A trait that is unknown is not odd."""
+    usual, count = Counter(traits.values()).most_common(1)[0]
+    if usual is None or 3 * count < 2 * len(traits):
+        return
+    for host, trait in traits.items():
+        if trait not in (None, usual):
+            yield host, problem(code, f"It has {trait}, while {count} of {len(traits)} nodes with {model} have {usual}")
+
+
+def oddities(fleet: Fleet) -> dict[str, list[Problem]]:
+    """Return, by host, how it differs from at least two thirds of the nodes with the same CPU and model of card."""
+    alike: dict[tuple[str | None, str | None], list[str]] = defaultdict(list)
+    for host, entry in fleet.items():
+        models = _card_models(entry)
+        if models:
+            main_model = Counter(models).most_common(1)[0][0]
+            alike[entry["cpu"], main_model].append(host)
+
     found = defaultdict(list)
-    for (_cpu, model), members in alike.items():
-        for code, wording in (("odd_driver", "driver {}"), ("odd_card_count", "{} cards")):
-            usual, count = Counter(traits[code] for _host, traits in members).most_common(1)[0]
-            for host, traits in members if 3 * count >= 2 * len(members) else []:
-                if traits[code] and usual and traits[code] != usual:
-                    others = f"{count} of {len(members)} nodes with {model} have {wording.format(usual)}"
-                    found[host].append(problem(code, f"It has {wording.format(traits[code])}, while {others}"))
+    for (_cpu, model), hosts in alike.items():
+        drivers: dict[str, str | None] = {}
+        card_counts: dict[str, str | None] = {}
+        for host in hosts:
+            version = fleet[host]["driver_version"]
+            drivers[host] = f"driver {version}" if version else None
+            card_counts[host] = f"{len(_card_models(fleet[host]))} cards"
+        for host, oddity in (
+            *_odd_ones("odd_driver", drivers, model),
+            *_odd_ones("odd_card_count", card_counts, model),
+        ):
+            found[host].append(oddity)
     return found

@@ -7,17 +7,22 @@ from datetime import datetime, timezone
 from pathlib import Path
 
 from ...module_utils._system import fileio
-from ...module_utils._system.numbers import Record
+from ...module_utils._types import Problem
+from .._state.records import ReportEntry
 from . import entries, html, junit
 
 FAILED_HOSTS = "failed-hosts.txt"
 
 
-def write(folder: Path, nodes: dict[str, Record], shared: list[Record]) -> None:
-    fileio.write(folder / "report.json", json.dumps({"format": entries.FORMAT, "nodes": nodes, "problems": shared}, indent=1) + "\n")
+def write(folder: Path, nodes: dict[str, ReportEntry], shared: list[Problem]) -> None:
+    """Write the report in each of its formats. shared are the problems of the run as a whole."""
+    document = {"format": entries.FORMAT, "nodes": nodes, "problems": shared}
+    fileio.write(folder / "report.json", json.dumps(document, indent=1) + "\n")
     fileio.write(folder / "report.html", html.render(nodes, shared, datetime.now(timezone.utc)))
     fileio.write(folder / "junit.xml", junit.render(nodes, shared))
-    if failed := [host for host, node in nodes.items() if node["status"] in entries.FAILED]:
+
+    failed = [host for host, node in nodes.items() if node["status"] in entries.FAILED]
+    if failed:
         fileio.write(folder / FAILED_HOSTS, "".join(f"{host}\n" for host in failed))
     else:  # To Ansible, an empty --limit file means every host.
         (folder / FAILED_HOSTS).unlink(missing_ok=True)

@@ -4,82 +4,139 @@ from __future__ import annotations
 
 import statistics
 import zlib
+from dataclasses import dataclass
 from datetime import datetime, timezone
 from pathlib import Path
 
 import jinja2
 
 from ...module_utils._problems import errors
-from ...module_utils._system.numbers import Record
+from ...module_utils._types import Problem
 from .._planning import verdicts
+from .._state.records import ReportEntry, ReportImage
 from . import entries, text
 
 # The plot's box, in SVG units.
 LEFT, WIDTH, TOP, HEIGHT = 26, 508, 10, 44
-MOST_NAMED = 12
+TICKS = 5
+
+
+@dataclass(frozen=True)
+class Outlier:
+    """A slow device, which a plot marks and names."""
+
+    name: str
+    rate: float
+    x: float
+    y: int
+
+
+@dataclass(frozen=True)
+class Plot:
+    """The rates of one group of peers, as dots along an axis."""
+
+    title: str
+    number_format: str
+    image: str | None
+    count: int
+    median: float
+    median_x: float
+    ticks: list[tuple[float, str]]  # x and label
+    dots: str  # one SVG path for all devices that are not slow, which keeps a large fleet's report small
+    outliers: list[Outlier]  # slowest first
+
+
+@dataclass
+class ImageUse:
+    """A row in the table of images."""
+
+    image: ReportImage
+    nodes: int = 0
+    torch: str | None = None
 
 
 def age(stamp: str | None, now: datetime) -> str:
+    """Say how long ago a time in UTC was, in the largest unit that it holds twice."""
     try:
-        seconds = (now - datetime.fromisoformat((stamp or "")[:19]).replace(tzinfo=timezone.utc)).total_seconds()
+        then = datetime.fromisoformat((stamp or "")[:19]).replace(tzinfo=timezone.utc)
     except ValueError:
         return "unknown"
+    seconds = (now - then).total_seconds()
     for unit, length in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * length:
             return f"{seconds // length:.0f} {unit}"
     return "just now"
 
 
-def _plot(key: verdicts.PeerKey, members: list[tuple[str, Record, float]], image: str | None) -> Record:
-    model, partition, _digest, name, _size = key
-    rates = [rate for _host, _device, rate in members]
+def _plot(key: verdicts.PeerKey, members: list[tuple[str, verdicts.Measurement]], image: str | None) -> Plot:
+    rates = [measurement.rate for _host, measurement in members]
     median = statistics.median(rates)
-    # Always at least 20% wide on the slow side, so that noise does not look like spread.
+    # The axis always reaches 20% below the median, so that noise does not look like spread.
     low, high = min(*rates, median * 0.8), max(*rates, median * 1.1)
 
-    def x(rate: float) -> float:
+    def x_of(rate: float) -> float:
         return round(LEFT + WIDTH * (rate - low) / (high - low), 1)
 
-    dots, outliers = set(), []
-    for host, device, rate in members:
-        who = f"{host} {device['device']}"
-        y = TOP + zlib.crc32(who.encode()) % HEIGHT
-        if name in device.get("slow", []):
-            outliers.append({"x": x(rate), "y": y, "name": who, "rate": rate})
+    dots = set()
+    outliers = []
+    for host, measurement in members:
+        name = f"{host} {measurement.device['device']}"
+        x = x_of(measurement.rate)
+        y = TOP + zlib.crc32(name.encode()) % HEIGHT  # This spreads the dots, in the same way in every report.
+        if key.number_format in measurement.device.get("slow", []):
+            outliers.append(Outlier(name, measurement.rate, x, y))
         else:
-            dots.add(f"M{x(rate)} {y}h0")
-    return {
-        "title": " ".join(filter(None, (model, partition))),
-        "format": name,
-        "image": image,
-        "count": len(members),
-        "median": median,
-        "median_x": x(median),
-        "ticks": [(x(rate), f"{rate:.3g}") for rate in (low + (high - low) * step / 4 for step in range(5))],
-        "dots": "".join(sorted(dots)),
-        "outliers": sorted(outliers, key=lambda outlier: outlier["rate"]),
-    }
+            dots.add(f"M{x} {y}h0")
 
-
-def headline(nodes: dict[str, Record], shared: list[Record]) -> tuple[str, str]:
-    worst = min((node["status"] for node in nodes.values()), key=entries.STATUSES.index, default="untested")
-    count = sum(node["status"] in (entries.FAILED if worst in entries.FAILED else (worst,)) for node in nodes.values())
-    some = f"{count} of {len(nodes)} node{'s' * (len(nodes) != 1)}"
-    if errors(shared) and worst not in entries.FAILED:
-        return "fail", "The run failed"
-    return worst, {"pass": "Every device computed correctly", "warn": f"Warnings on {some}", "untested": f"{some} not tested"}.get(
-        worst, f"{some} failed"
+    tick_rates = [low + (high - low) * step / (TICKS - 1) for step in range(TICKS)]
+    return Plot(
+        title=f"{key.model} {key.partition}".strip(),
+        number_format=key.number_format,
+        image=image,
+        count=len(members),
+        median=median,
+        median_x=x_of(median),
+        ticks=[(x_of(rate), f"{rate:.3g}") for rate in tick_rates],
+        dots="".join(sorted(dots)),
+        outliers=sorted(outliers, key=lambda outlier: outlier.rate),
     )
 
 
-def render(nodes: dict[str, Record], shared: list[Record], now: datetime) -> str:
-    images: dict[tuple[str, str], Record] = {}
+def _plots(nodes: dict[str, ReportEntry], images: list[ImageUse]) -> list[Plot]:
+    """Plot each group of peers. Those with slow devices come first."""
+    names = {use.image["digest"]: text.image_text(use.image) for use in images}
+    plots = [_plot(key, members, names.get(key.image_digest)) for key, members in verdicts.peer_groups(nodes).items()]
+    return sorted(plots, key=lambda plot: not plot.outliers)
+
+
+def _images_in_use(nodes: dict[str, ReportEntry]) -> list[ImageUse]:
+    uses: dict[tuple[str, str], ImageUse] = {}
     for node in nodes.values():
-        if node["image"] and node["image"]["digest"]:
-            image = images.setdefault((node["image"]["name"], node["image"]["digest"]), {**node["image"], "nodes": 0, "torch": None})
-            image.update(nodes=image["nodes"] + 1, torch=node["torch_version"] or image["torch"])
-    names = {image["digest"]: text.image_text(image) for image in images.values()}
-    plots = [_plot(key, members, names.get(key[2])) for key, members in verdicts.peer_groups(nodes).items()]
+        image = node["image"]
+        if image and image["digest"]:
+            use = uses.setdefault((image["name"], image["digest"]), ImageUse(image))
+            use.nodes += 1
+            use.torch = node["torch_version"] or use.torch
+    return list(uses.values())
+
+
+def headline(nodes: dict[str, ReportEntry], shared: list[Problem]) -> tuple[str, str]:
+    """Return the worst status of the run, and a title that says how many nodes have it."""
+    statuses = [node["status"] for node in nodes.values()]
+    worst = min(statuses, key=entries.STATUSES.index, default="untested")
+    total = "1 node" if len(nodes) == 1 else f"{len(nodes)} nodes"
+    if worst in entries.FAILED:
+        return worst, f"{sum(status in entries.FAILED for status in statuses)} of {total} failed"
+    if errors(shared):
+        return "fail", "The run failed"
+    if worst == "warn":
+        return worst, f"Warnings on {statuses.count(worst)} of {total}"
+    if worst == "untested":
+        return worst, f"{statuses.count(worst)} of {total} not tested"
+    return worst, "Every device computed correctly"
+
+
+def render(nodes: dict[str, ReportEntry], shared: list[Problem], now: datetime) -> str:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
         autoescape=True,
@@ -89,16 +146,17 @@ def render(nodes: dict[str, Record], shared: list[Record], now: datetime) -> str
     )
     environment.filters.update(age=lambda stamp: age(stamp, now), rates=text.rates, image_text=text.image_text)
     status, title = headline(nodes, shared)
+    images = _images_in_use(nodes)
     return environment.get_template("report.html.j2").render(
         status=status,
         title=title,
-        tally=entries.tally(nodes),
-        device_tally=entries.tally(dict(enumerate(device for node in nodes.values() for device in node["devices"]))),
+        tally=entries.tally(node["status"] for node in nodes.values()),
+        device_tally=entries.tally(device["status"] for node in nodes.values() for device in node["devices"]),
         now=now.strftime("%Y-%m-%d %H:%M UTC"),
         causes=entries.causes(nodes, shared),
-        plots=sorted(plots, key=lambda plot: not plot["outliers"]),
-        images=images.values(),
+        plots=_plots(nodes, images),
+        images=images,
         nodes=sorted(nodes.items(), key=lambda pair: entries.STATUSES.index(pair[1]["status"])),
         statuses=entries.STATUSES,
-        most_named=MOST_NAMED,
+        most_named=text.MOST_NAMES,
     )

@@ -5,36 +5,57 @@ from __future__ import annotations
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ...module_utils._problems import errors
-from ...module_utils._system.numbers import Record
+from ...module_utils._system.diagnosis import printable
 from ...module_utils._system.probing import label
-from .text import printable
+from ...module_utils._types import DeviceResult, Problem
+from .._state.records import ReportEntry
 
+# Status -> the element that marks a case which did not pass.
 OUTCOMES = {"fail": "failure", "unreachable": "error", "untested": "skipped"}
+# Attribute of a suite -> the element that it counts.
 COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
 
-def _case(suite: Element, name: str, status: str, problems: list[Record], output: str = "") -> None:
+def _add_case(suite: Element, name: str, status: str, problems: list[Problem], output: str = "") -> None:
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=printable(name))
-    details = "\n".join(printable(f"{each['severity']} {each['code']}: {each['message']}. {each['remedy']}") for each in problems)
+    details = [
+        printable(f"{each['severity']} {each['code']}: {each['message']}. {each['remedy']}") for each in problems
+    ]
     if status in OUTCOMES:
-        first = next(iter(errors(problems) or problems), {"code": status, "message": status})
-        SubElement(case, OUTCOMES[status], type=first["code"], message=printable(first["message"])).text = details
-    elif details or output:
-        SubElement(case, "system-out").text = "\n".join(filter(None, (output, details)))
+        code, message = status, status
+        if problems:
+            worst = (errors(problems) or problems)[0]
+            code, message = worst["code"], worst["message"]
+        SubElement(case, OUTCOMES[status], type=code, message=printable(message)).text = "\n".join(details)
+        return
+    lines = [output, *details] if output else details
+    if lines:
+        SubElement(case, "system-out").text = "\n".join(lines)
 
 
-def render(nodes: dict[str, Record], shared: list[Record]) -> str:
+def _add_device(suite: Element, device: DeviceResult, node_problems: list[Problem]) -> None:
+    """Add a device's case, with the problems that name it. A failed device that none names gets the node's errors."""
+    name = label(device) if device["device"] else str(device["pci_address"])
+    problems = [each for each in node_problems if name in each["message"]]
+    if not problems and device["status"] == "fail":
+        problems = errors(node_problems)
+    rates = ", ".join(f"{number_format} {rate:g} TFLOP/s" for number_format, rate in device["matmul_tflops"].items())
+    _add_case(suite, name, device["status"], problems, rates)
+
+
+def render(nodes: dict[str, ReportEntry], shared: list[Problem]) -> str:
     root = Element("testsuites", name="torchyard")
     if shared:
-        _case(SubElement(root, "testsuite", name="(cluster)"), "run", "fail" if errors(shared) else "warn", shared)
+        suite = SubElement(root, "testsuite", name="(cluster)")
+        _add_case(suite, "run", "fail" if errors(shared) else "warn", shared)
     for host, node in nodes.items():
         suite = SubElement(root, "testsuite", name=printable(host), timestamp=node["checked_at"].rstrip("Z"))
-        _case(suite, "node", node["status"], node["problems"])
+        _add_case(suite, "node", node["status"], node["problems"])
         for device in node["devices"]:
-            name = label(device) if device["device"] else device["pci_address"]
-            own = [each for each in node["problems"] if name in each["message"]] or errors(node["problems"]) * (device["status"] == "fail")
-            _case(suite, name, device["status"], own, ", ".join(f"{key} {rate:g} TFLOP/s" for key, rate in device["matmul_tflops"].items()))
+            _add_device(suite, device, node["problems"])
+
     for element in (root, *root):
-        element.attrib.update({key: str(sum(1 for _found in element.iter(tag))) for key, tag in COUNTS.items()})
+        for attribute, tag in COUNTS.items():
+            element.set(attribute, str(len(list(element.iter(tag)))))
     indent(root)
     return tostring(root, encoding="unicode", xml_declaration=False) + "\n"

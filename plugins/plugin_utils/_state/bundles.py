@@ -1,87 +1,150 @@
-"""A bundle: an OCI image layout, with the lock file, a table of contents and checksums. docs/formats.md describes it."""
+"""A bundle: an OCI image layout, with the lock file, a table of contents and checksums.
+
+docs/formats.md describes it.
+"""
 
 from __future__ import annotations
 
 import re
 from pathlib import Path
+from typing import TypedDict
 
 from ...module_utils._problems import Failure
 from ...module_utils._registry.layout import blob_name, media_type
 from ...module_utils._system import fileio
-from ...module_utils._system.numbers import Record
 from ...module_utils._system.reference import DIGEST, REPOSITORY, TAG, parse_reference
+from ...module_utils._types import Donor, MirrorImage
 from . import lock_file
+from .records import BundleContents
 
 FORMAT = 1
-CONTENTS, SUMS = "bundle.json", "SHA256SUMS"
+CONTENTS = "bundle.json"
+SUMS = "SHA256SUMS"
 DOCUMENTS = (CONTENTS, "index.json", "lock.json", "oci-layout")
 
 
-def contents(images: list[Record], registry_image: Record | None, donors: list[Record]) -> Record:
-    """donors are images that the site has. Their layers are left out, so each image lists those that it depends on."""
+class IndexEntry(TypedDict):
+    """A manifest in the layout's index.json."""
 
-    def listed(image: Record, lenders: list[Record]) -> Record:
-        lacking, needed = {layer["digest"] for layer in image["layers"]}, []
-        path = parse_reference(image["name"]).mirror_path
-        for donor in sorted(lenders, key=lambda each: each["path"] != path):
-            if shared := lacking & set(donor["layers"]):
-                needed.append({**donor, "layers": sorted(shared)})
-                lacking -= shared
-        return {**{key: image[key] for key in ("name", "platform", "digest", "config", "layers")}, "donors": needed}
+    mediaType: str
+    digest: str
+    size: int
+    platform: dict[str, str]
+    annotations: dict[str, str]
 
+
+def _with_donors(image: MirrorImage, donors: list[Donor]) -> MirrorImage:
+    """Return the image with the donors that it depends on, each with only the layers that it gives."""
+    lacking = {layer["digest"] for layer in image["layers"]}
+    path = parse_reference(image["name"]).mirror_path
+    needed: list[Donor] = []
+    for donor in sorted(donors, key=lambda each: each["path"] != path):  # The image's own repository comes first.
+        shared = lacking & set(donor["layers"])
+        if shared:
+            needed.append({**donor, "layers": sorted(shared)})
+            lacking -= shared
     return {
-        "format": FORMAT,
-        "images": [listed(image, donors) for image in images],
-        "registry_image": registry_image and listed(registry_image, []),
+        "name": image["name"],
+        "platform": image["platform"],
+        "digest": image["digest"],
+        "config": image["config"],
+        "layers": image["layers"],
+        "donors": needed,
     }
 
 
-def all_images(table: Record) -> list[Record]:
-    return [*table["images"], *filter(None, [table["registry_image"]])]
+def contents(images: list[MirrorImage], registry_image: MirrorImage | None, donors: list[Donor]) -> BundleContents:
+    """Return the table of contents. donors are images that the site has, whose layers the bundle leaves out."""
+    return {
+        "format": FORMAT,
+        "images": [_with_donors(image, donors) for image in images],
+        "registry_image": _with_donors(registry_image, []) if registry_image else None,
+    }
 
 
-def carried(image: Record) -> list[str]:
-    """The digests of the image's blobs that are in the bundle."""
+def all_images(table: BundleContents) -> list[MirrorImage]:
+    """Return the bundle's images, with the registry's own last if it is there."""
+    images = list(table["images"])
+    if table["registry_image"]:
+        images.append(table["registry_image"])
+    return images
+
+
+def _blob_digests(image: MirrorImage) -> list[str]:
+    """Return the digests of the image's manifest, config and layers."""
+    return [image["digest"], image["config"]["digest"], *(layer["digest"] for layer in image["layers"])]
+
+
+def carried(image: MirrorImage) -> list[str]:
+    """Return the digests of the image's blobs that are in the bundle, each once."""
     left_out = {digest for donor in image["donors"] for digest in donor["layers"]}
-    return list(dict.fromkeys(blob["digest"] for blob in (image, image["config"], *image["layers"]) if blob["digest"] not in left_out))
+    return list(dict.fromkeys(digest for digest in _blob_digests(image) if digest not in left_out))
 
 
-def seal(folder: Path, table: Record, entries: Record) -> None:
-    """Complete a layout whose blobs are in place. The checksums come last."""
-    manifests = []
-    for image in all_images(table):
-        path, (system, architecture) = folder / blob_name(image["digest"]), image["platform"].split("/")
-        manifests.append({
-            "mediaType": media_type(path), "digest": image["digest"], "size": path.stat().st_size,
-            "platform": {"os": system, "architecture": architecture}, "annotations": {"org.opencontainers.image.ref.name": image["name"]},
-        })  # fmt: skip
+def _all_carried(table: BundleContents) -> list[str]:
+    return list(dict.fromkeys(digest for image in all_images(table) for digest in carried(image)))
+
+
+def _index_entry(folder: Path, image: MirrorImage) -> IndexEntry:
+    manifest = folder / blob_name(image["digest"])
+    system, architecture = image["platform"].split("/")
+    return {
+        "mediaType": media_type(manifest),
+        "digest": image["digest"],
+        "size": manifest.stat().st_size,
+        "platform": {"os": system, "architecture": architecture},
+        "annotations": {"org.opencontainers.image.ref.name": image["name"]},
+    }
+
+
+def seal(folder: Path, table: BundleContents, entries: lock_file.Entries) -> None:
+    """Complete a layout whose blobs are in place. The checksums come last, so a bundle that has them is whole."""
+    manifests = [_index_entry(folder, image) for image in all_images(table)]
     fileio.make_folder(folder / "blobs/sha256")
     fileio.write(folder / "oci-layout", fileio.json_text({"imageLayoutVersion": "1.0.0"}))
     fileio.write(folder / "index.json", fileio.json_text({"schemaVersion": 2, "manifests": manifests}))
     fileio.write(folder / "lock.json", lock_file.text(entries))
     fileio.write(folder / CONTENTS, fileio.json_text(table))
-    sums = {blob_name(digest): digest for image in all_images(table) for digest in carried(image)}
+
+    sums = {blob_name(digest): digest for digest in _all_carried(table)}
     sums.update({name: fileio.digest_of_file(folder / name) for name in DOCUMENTS})
-    fileio.write(folder / SUMS, "".join(f"{digest[7:]}  {name}\n" for name, digest in sums.items()))
+    lines = [f"{digest.removeprefix('sha256:')}  {name}\n" for name, digest in sums.items()]
+    fileio.write(folder / SUMS, "".join(lines))
 
 
 def _damaged(path: Path, why: str) -> Failure:
     return Failure("bad_bundle", f"{path} {why}")
 
 
+def _read_contents(path: Path) -> BundleContents | None:
+    """Read the table of contents, of which only the format is checked here."""
+    try:
+        table: BundleContents | None = fileio.read_versioned(path, FORMAT)
+    except Failure as failure:
+        if failure.problem["code"] == "newer_format":
+            raise
+        raise Failure("bad_bundle", str(failure)) from failure
+    return table
+
+
 def _read_sums(path: Path) -> dict[str, str]:
+    """Read SHA256SUMS: file name -> digest. It may list only our documents, and blobs under their own digests."""
     if not path.is_file():
         raise _damaged(path, "is missing, so this is not a complete bundle")
+    text = fileio.read_limited(path, fileio.MAX_JSON_BYTES).decode("utf-8-sig", "replace")
     sums = {}
-    for number, line in enumerate(fileio.read_limited(path, fileio.MAX_JSON_BYTES).decode("utf-8-sig", "replace").splitlines(), 1):
-        found = re.fullmatch(r"([0-9a-f]{64})  (blobs/sha256/\1|[a-z.-]+)", line.strip())
-        if line.strip() and not (found and (found[2] in DOCUMENTS or "/" in found[2])):
+    for number, line in enumerate(text.splitlines(), 1):
+        if not line.strip():
+            continue
+        checksum, _spaces, name = line.strip().partition("  ")
+        digest = f"sha256:{checksum}"
+        if not re.fullmatch(DIGEST, digest) or name not in (*DOCUMENTS, blob_name(digest)):
             raise _damaged(path, f"is damaged at line {number}")
-        sums.update({found[2]: f"sha256:{found[1]}"} if found else {})
+        sums[name] = digest
     return sums
 
 
-def _require(folder: Path, name: str, sums: dict[str, str]) -> None:
+def _verify_file(folder: Path, name: str, sums: dict[str, str]) -> None:
     if name not in sums:
         raise _damaged(folder / SUMS, f"does not list {name}: it is truncated or altered")
     if not (folder / name).is_file():
@@ -90,34 +153,36 @@ def _require(folder: Path, name: str, sums: dict[str, str]) -> None:
         raise _damaged(folder / name, f"does not match its checksum in {SUMS}: it is truncated or altered")
 
 
-def _require_names(image: Record) -> None:
-    """These become paths and arguments."""
+def _check_names(image: MirrorImage) -> None:
+    """Refuse a malformed name, digest, tag or platform, since these become paths and arguments."""
     parse_reference(image["name"])
-    texts = [(DIGEST, blob["digest"]) for blob in (image, image["config"], *image["layers"], *image["donors"])]
-    texts += [pair for donor in image["donors"] for pair in ((REPOSITORY, donor["path"].replace(":", "_")), (TAG, donor["tag"]))]
-    if not all(re.fullmatch(pattern, text) for pattern, text in texts) or not re.fullmatch(r"linux/\w+", image["platform"]):
+    expected = [(DIGEST, digest) for digest in _blob_digests(image)]
+    for donor in image["donors"]:
+        expected += [(DIGEST, donor["digest"]), (REPOSITORY, donor["path"].replace(":", "_")), (TAG, donor["tag"])]
+    expected.append((r"linux/\w+", image["platform"]))
+    if not all(re.fullmatch(pattern, text) for pattern, text in expected):
         raise ValueError("a digest or name is malformed")
 
 
-def open_verified(folder: Path) -> tuple[Record, Record]:
-    """The table of contents and the lock entries, once every byte has been checked."""
+def open_verified(folder: Path) -> tuple[BundleContents, lock_file.Entries]:
+    """Check every byte of a bundle, and return its table of contents and its lock entries."""
     if not folder.is_dir():
-        raise Failure(
-            "bad_bundle", f"{folder} is not a folder on the controller", "Set pytorch_bundle to the folder that bundle_export.yml wrote."
-        )
-    try:  # The format first: a later release may keep its checksums in another way.
-        table = fileio.read_versioned(folder / CONTENTS, FORMAT) or {}
-    except Failure as failure:
-        raise (failure if failure.problem["code"] == "newer_format" else Failure("bad_bundle", str(failure))) from failure
+        remedy = "Set pytorch_bundle to the folder that bundle_export.yml wrote."
+        raise Failure("bad_bundle", f"{folder} is not a folder on the controller", remedy)
+    # The format comes first, because a later release may keep its checksums in another way.
+    table = _read_contents(folder / CONTENTS)
     sums = _read_sums(folder / SUMS)
     for name in DOCUMENTS:
-        _require(folder, name, sums)
+        _verify_file(folder, name, sums)
+    if table is None:
+        raise _damaged(folder / CONTENTS, "is missing")
+
     try:
         for image in all_images(table):
-            _require_names(image)
-        digests = dict.fromkeys(digest for image in all_images(table) for digest in carried(image))
+            _check_names(image)
+        digests = _all_carried(table)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise _damaged(folder / CONTENTS, f"is not a bundle's table of contents ({error})") from error
     for digest in digests:
-        _require(folder, blob_name(digest), sums)
+        _verify_file(folder, blob_name(digest), sums)
     return table, lock_file.load(folder / "lock.json") or {}

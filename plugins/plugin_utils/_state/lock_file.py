@@ -3,98 +3,140 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
-from ...module_utils._system.numbers import Record
-from ...module_utils._system.reference import DIGEST, mirror_tag, parse_reference
+from ...module_utils._system.reference import DIGEST, parse_reference, stored_as
+from ...module_utils._types import Blob, LockEntry, MirrorImage, PlatformImage
 
 FORMAT = 1
 
-
-def _has_digest(value: Any) -> bool:
-    return isinstance(value, dict) and isinstance(value.get("digest"), str) and bool(re.fullmatch(DIGEST, value["digest"]))
+Entries = dict[str, LockEntry]  # by the image's full name
 
 
-def _is_blob(value: Any) -> bool:
-    return _has_digest(value) and isinstance(value.get("size"), int)
+# People edit and merge this file, so the functions up to checked() take no type on trust.
 
 
-def _flaw(entry: Any) -> str | None:
+def _has_digest(value: Blob | LockEntry | PlatformImage | None) -> bool:
+    if not isinstance(value, dict):
+        return False
+    digest = value.get("digest")
+    return isinstance(digest, str) and bool(re.fullmatch(DIGEST, digest))
+
+
+def _is_blob(blob: Blob | None) -> bool:
+    return blob is not None and _has_digest(blob) and isinstance(blob.get("size"), int)
+
+
+def _has_sound_description(image: PlatformImage) -> bool:
+    layers, env = image.get("layers"), image.get("env")
+    if not isinstance(layers, list) or not isinstance(env, dict):
+        return False
+    has_blobs = all(_is_blob(blob) for blob in (image.get("config"), *layers))
+    return has_blobs and all(isinstance(value, str) for value in env.values())
+
+
+def _flaw(entry: LockEntry) -> str | None:
+    """Say what is wrong with an entry, if anything is."""
     if not _has_digest(entry) or not isinstance(entry.get("platforms"), dict):
         return "needs a sha256 digest and platforms"
     for platform, image in entry["platforms"].items():
         if not _has_digest(image):
             return f"needs a sha256 digest for {platform}"
-        if "layers" in image and not (
-            isinstance(image["layers"], list)
-            and all(map(_is_blob, [image.get("config"), *image["layers"]]))
-            and isinstance(image.get("env"), dict)
-            and all(isinstance(value, str) for value in image["env"].values())
-        ):
+        if "layers" in image and not _has_sound_description(image):
             return f"has damaged config, layers or env for {platform}"
-    return _flaw(entry["previous"]) if entry.get("previous") else None
+    previous = entry.get("previous")
+    return _flaw(previous) if previous else None
 
 
-def checked(images: Any, path: Path) -> Record:
-    """The entries under their full names, or a failure that points at the first bad one."""
-    if not isinstance(images, dict):
+def _bad_entry(path: Path, name: str, flaw: str) -> Failure:
+    return Failure("bad_file", f"{path}, line {fileio.line_of(path, name)}: the entry {name!r} {flaw}")
+
+
+def checked(unchecked: Entries | None, path: Path) -> Entries:
+    """Return the entries that were read from path under their full names, or fail with the line of a bad one."""
+    if not isinstance(unchecked, dict):
         raise Failure("bad_file", f'{path}, line 1: "images" is missing')
     entries = {}
-    for name, entry in images.items():
+    for name, entry in unchecked.items():
         try:
-            entries[str(parse_reference(name))], flaw = entry, _flaw(entry)
-        except Failure:
-            flaw = "is not an image reference"
+            full_name = str(parse_reference(name))
+        except Failure as failure:
+            raise _bad_entry(path, name, "is not an image reference") from failure
+        flaw = _flaw(entry)
         if flaw:
-            raise Failure("bad_file", f"{path}, line {fileio.line_of(path, name)}: the entry {name!r} {flaw}")
+            raise _bad_entry(path, name, flaw)
+        entries[full_name] = entry
     return entries
 
 
-def load(path: Path) -> Record | None:
-    """Name -> entry. None if there is no lock file."""
+def load(path: Path) -> Entries | None:
+    """Read and check a lock file. Returns None if there is none."""
     document = fileio.read_versioned(path, FORMAT)
     return None if document is None else checked(document.get("images"), path)
 
 
-def text(entries: Record) -> str:
+def text(entries: Entries) -> str:
     return fileio.json_text({"format": FORMAT, "images": entries})
 
 
-def save(path: Path, entries: Record, check: bool) -> bool:
-    """A file that says the same in another layout is left as it is."""
-    return entries != (load(path) or {}) and fileio.write(path, text(entries), check=check)
+def save(path: Path, entries: Entries, check: bool) -> bool:
+    """Write the lock file, and return whether it changed. One that says the same in another layout is left as it is."""
+    if entries == (load(path) or {}):
+        return False
+    return fileio.write(path, text(entries), check=check)
 
 
-def merged(old: Record | None, new: Record) -> Record:
-    """The entry after a resolution: more platforms of the same image, or a new image that remembers the old."""
+def merged(old: LockEntry | None, new: LockEntry) -> LockEntry:
+    """Return the entry after a resolution: more platforms of the same image, or a new image that remembers the old."""
     if not old:
         return new
     if old["digest"] != new["digest"]:
-        return {**new, "previous": {key: value for key, value in old.items() if key != "previous"}}
+        previous = old.copy()
+        previous.pop("previous", None)
+        return {**new, "previous": previous}
     described = {platform: image for platform, image in new["platforms"].items() if "layers" in image}
     return {**old, "platforms": {**old["platforms"], **described}}
 
 
-def moved(locked: Record, entries: Record) -> list[str]:
-    """The names for which entries have another digest than the lock file."""
+def moved(locked: Entries, entries: Entries) -> list[str]:
+    """Return the names for which entries have another digest than the lock file."""
     return [name for name, entry in entries.items() if name in locked and locked[name]["digest"] != entry["digest"]]
 
 
-def images(entries: Record) -> list[Record]:
-    """Every platform of the entries, current and previous, as the registry would hold it."""
+def _platforms(entries: Entries) -> Iterator[tuple[str, str, PlatformImage]]:
+    """Yield the name, platform and image of every platform of the entries, current and previous."""
+    for name, current in entries.items():
+        for entry in (current, current.get("previous")):
+            if entry:
+                yield from ((name, platform, image) for platform, image in entry["platforms"].items())
+
+
+def images(entries: Entries) -> list[MirrorImage]:
+    """Return the platforms whose layers are known, current and previous. Only these can have been mirrored."""
     return [
-        {**image, "path": parse_reference(name).mirror_path, "tag": mirror_tag(name, platform, image["digest"])}
-        for name, entry in entries.items()
-        for side in filter(None, (entry, entry.get("previous")))
-        for platform, image in side["platforms"].items()
+        {
+            "name": name,
+            "platform": platform,
+            "digest": image["digest"],
+            "config": image["config"],
+            "layers": image["layers"],
+            "donors": [],
+        }
+        for name, platform, image in _platforms(entries)
+        if "layers" in image
     ]
 
 
-def summary(entries: Record) -> str:
-    """For --diff: the digests, without the layers."""
+def stored_names(entries: Entries) -> set[str]:
+    """Return every platform, current and previous, as the registry would know it: path@digest."""
+    return {stored_as(name, image["digest"]) for name, _platform, image in _platforms(entries)}
+
+
+def summary(entries: Entries) -> str:
+    """Return the text that --diff compares: the digests, without the layers."""
     return "".join(
         f"{name} {platform} {image['digest']}\n"
         for name, entry in sorted(entries.items())
