@@ -7,62 +7,101 @@ from pathlib import Path
 
 from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
-from ...module_utils._system.numbers import Record
+from ...module_utils._system.reference import mirror_tag, parse_reference
+from ...module_utils._types import Card, Donor, MirrorImage
 from ...module_utils._vendors.known import VENDORS
 from .._state import lock_file
-from . import choice
+from .._state.records import BundleRequest, KindCard, NodeKind, WantedImage
+from .choice import Target
 
 FORMAT = 1
-CARD_KEYS = ("vendor", "model", "arch", "brand", "cuda_version")
 
 
-def kind(node: Record, vendor: str) -> Record:
-    facts, wishes = node["facts"], node["wishes"]
-    cards = {json.dumps({key: card.get(key) for key in CARD_KEYS}) for card in choice.usable_cards(facts, vendor)}
+def _kind_card(card: Card) -> KindCard:
     return {
-        "vendor": vendor,
-        "platform": facts["platform"],
-        "driver_version": facts["accelerator"]["driver_version"] if vendor != "cpu" else None,
-        "cards": [json.loads(card) for card in sorted(cards)],
-        "catalog": wishes["catalog"],
-        "images": wishes["images"].get(vendor),
-        "ignore_checks": wishes["ignore_checks"],
+        "vendor": card["vendor"],
+        "model": card["model"],
+        "arch": card["arch"],
+        "brand": card.get("brand"),
+        "cuda_version": card.get("cuda_version"),
     }
 
 
-def document(kinds: list[Record], locked: Record, present: list[Record], registry_image: Record | None) -> Record:
-    distinct = sorted({json.dumps(each, sort_keys=True) for each in kinds})
+def kind_of(target: Target) -> NodeKind:
+    """Return as much of a node as the choice of its image depends on."""
+    cards = {json.dumps(card): card for card in map(_kind_card, target.cards)}
+    return {
+        "vendor": target.vendor,
+        "platform": target.platform,
+        "driver_version": target.driver_version if target.vendor != "cpu" else None,
+        "cards": [cards[text] for text in sorted(cards)],
+        "catalog": target.catalog,
+        "images": target.images.get(target.vendor),
+        "ignore_checks": target.ignore_checks,
+    }
+
+
+def _stand_in(card: KindCard) -> Card:
+    """Return a usable card of this kind, at no particular address."""
+    return {
+        "vendor": card["vendor"], "model": card["model"], "arch": card["arch"], "brand": card["brand"],
+        "cuda_version": card["cuda_version"], "usable": True, "virtual": False, "partitions": [],
+        "pci_address": "", "pci_id": "", "pci_class": "", "driver": None, "uuid": None, "memory_mib": None,
+    }  # fmt: skip
+
+
+def target_of(kind: NodeKind, own_images: dict[str, list[str]]) -> Target:
+    """Turn a kind back into something to choose for. Images that the exporter names win over the site's."""
+    vendor = VENDORS[kind["vendor"]].name
+    listed = own_images.get(vendor) or kind["images"]
+    return Target(
+        vendor=vendor,
+        platform=kind["platform"],
+        driver_version=kind["driver_version"],
+        cards=[_stand_in(card) for card in kind["cards"]],
+        catalog=kind["catalog"],
+        images={vendor: listed} if listed else {},
+        ignore_checks=kind["ignore_checks"],
+    )
+
+
+def _as_donor(image: MirrorImage) -> Donor:
+    return {
+        "path": parse_reference(image["name"]).mirror_path,
+        "digest": image["digest"],
+        "tag": mirror_tag(image["name"], image["platform"], image["digest"]),
+        "layers": [layer["digest"] for layer in image["layers"]],
+    }
+
+
+def document(
+    kinds: list[NodeKind], locked: lock_file.Entries, present: list[MirrorImage], registry_image: WantedImage | None
+) -> BundleRequest:
+    distinct = {json.dumps(kind, sort_keys=True): kind for kind in kinds}
     return {
         "format": FORMAT,
-        "kinds": [json.loads(each) for each in distinct],
+        "kinds": [distinct[text] for text in sorted(distinct)],
         "pinned": {name: entry["digest"] for name, entry in locked.items()},
-        "present": [
-            {**{key: image[key] for key in ("path", "digest", "tag")}, "layers": [layer["digest"] for layer in image["layers"]]}
-            for image in present
-        ],
+        "present": [_as_donor(image) for image in present],
         "registry_image": registry_image,
     }
 
 
-def load(path: Path) -> Record:
-    request = fileio.read_versioned(path, FORMAT)
+def load(path: Path) -> BundleRequest:
+    """Read a request, touching every key that the export needs, so that a damaged one is refused here."""
+    request: BundleRequest | None = fileio.read_versioned(path, FORMAT)
     if request is None:
         raise Failure("bad_setting", f"pytorch_bundle_request names {path}, which does not exist")
     try:
-        for each in request["kinds"]:
-            as_node(each, {})
+        for kind in request["kinds"]:
+            target_of(kind, {})
         lock_file.checked({name: {"digest": digest, "platforms": {}} for name, digest in request["pinned"].items()}, path)
-        request["present"] = [{key: image[key] for key in ("path", "digest", "tag", "layers")} for image in request["present"]]
-        request["registry_image"] = request["registry_image"] and {key: request["registry_image"][key] for key in ("name", "platform")}
+        request["present"] = [
+            {"path": each["path"], "digest": each["digest"], "tag": each["tag"], "layers": each["layers"]} for each in request["present"]
+        ]
+        wanted = request["registry_image"]
+        request["registry_image"] = {"name": wanted["name"], "platform": wanted["platform"]} if wanted else None
     except (KeyError, TypeError, AttributeError) as error:
-        raise Failure("bad_file", f"{path} is not a request that survey.yml wrote: it lacks {error}", "Run survey.yml again.") from error
+        message = f"{path} is not a request that survey.yml wrote: it lacks {error}"
+        raise Failure("bad_file", message, "Run survey.yml again.") from error
     return request
-
-
-def as_node(each: Record, own_images: Record) -> tuple[Record, Record, str]:
-    """The facts, wishes and vendor that the planner needs. Images that the exporter names win over the site's."""
-    vendor = VENDORS[each["vendor"]].name
-    cards = [{**{key: card[key] for key in CARD_KEYS}, "usable": True} for card in each["cards"]]
-    facts = {"platform": each["platform"], "accelerator": {"driver_version": each["driver_version"], "devices": cards}}
-    listed = own_images.get(vendor) or each["images"]
-    return facts, {"catalog": each["catalog"], "ignore_checks": each["ignore_checks"], "images": {vendor: listed} if listed else {}}, vendor

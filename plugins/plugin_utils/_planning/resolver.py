@@ -3,109 +3,115 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import TypeVar
+from dataclasses import dataclass, field
+from typing import Optional, TypeVar
 
 from ...module_utils._problems import Failure
-from ...module_utils._system.numbers import Record
 from ...module_utils._system.reference import parse_reference
-from .._context import Context
-from .._settings import endpoints, inventory
+from ...module_utils._types import LockEntry, Problem
 from .._state import lock_file
+from .._state.lock_file import Entries
+from .._state.run import Pins
 
 T = TypeVar("T")
 CUT_OFF = ("registry_unreachable", "timed_out")
 
+# (name, tag or digest, platforms) -> what a registry says of it; None if check mode cannot ask. It may raise Failure.
+Fetch = Callable[[str, str, list[str]], Optional[LockEntry]]
 
+
+@dataclass
+class Question:
+    """What to ask a registry about one name."""
+
+    version: str  # a tag or a digest
+    platforms: list[str] = field(default_factory=list)
+
+    @property
+    def is_for_tag(self) -> bool:
+        return ":" not in self.version
+
+
+@dataclass
 class Resolver:
-    """update are the vendors whose tags are read again. deployed are the names that nodes run. pinned is name -> digest to ask for."""
+    fetch: Fetch
+    locked: Entries = field(default_factory=dict)
+    imported: Entries = field(default_factory=dict)  # what bundles have offered
+    update: Collection[str] = ()  # the vendors whose tags are read again
+    deployed: Collection[str] = ()  # the names that nodes run
+    digests: dict[str, str] = field(default_factory=dict)  # name -> the digest to ask for in place of its tag
+    lock_name: str = "the lock file"
 
-    def __init__(
-        self,
-        context: Context,
-        locked: Record,
-        update: list[str],
-        deployed: Collection[str] = (),
-        imported: Record | None = None,
-        pinned: Record | None = None,
-    ) -> None:
-        self.context = context
-        self.entries = dict(locked)
-        self.changed = False
-        self.heard: set[str] = set()  # the names whose tags a registry has answered for
-        self._locked, self._update, self._deployed = locked, update, deployed
-        self._imported, self._pinned = imported or {}, pinned or {}
+    def __post_init__(self) -> None:
+        self.entries = dict(self.locked)
+        self._from_upstream: set[str] = set()
         self._refreshed: set[str] = set()
-        self._failed: Record = {}
-        self._wanted: Record = {}
+        self._failed: dict[str, Problem] = {}
+        self._questions: dict[str, Question] = {}
         self._asked: set[tuple[str, str]] = set()
 
     @property
-    def outcome(self) -> Record:
-        """What the pin stage needs."""
-        pins = {name: entry for name, entry in self.entries.items() if entry != self._locked.get(name)}
-        return {"pins": pins, "moved": lock_file.moved(self._locked, pins), "heard": sorted(self.heard)}
+    def pins(self) -> Pins:
+        """What has been learnt beyond the lock file."""
+        entries = {name: entry for name, entry in self.entries.items() if entry != self.locked.get(name)}
+        return Pins(entries, set(lock_file.moved(self.locked, entries)), self._from_upstream)
 
-    def _take(self, name: str, entry: Record) -> None:
+    def _take(self, name: str, entry: LockEntry) -> None:
         self.entries[name] = lock_file.merged(self.entries.get(name), entry)
         self._refreshed.add(name)
 
-    def _is_stale(self, name: str, vendor: str) -> bool:
-        entry, offered = self.entries.get(name), self._imported.get(name)
-        if name in self._refreshed or (entry and vendor not in self._update):
+    def _must_read_tag(self, name: str, vendor: str) -> bool:
+        """Say whether the name's tag has to be read. A newer image from a bundle is taken in its place."""
+        entry, offered = self.entries.get(name), self.imported.get(name)
+        if name in self._refreshed or (entry and vendor not in self.update):
             return False
-        if not entry and name in self._deployed and vendor not in self._update:
-            raise Failure("lock_missing", f"Nodes run {name}, but {self.context.lock_path} {'lacks it' if self._locked else 'is missing'}")
-        if offered and offered["digest"] != (entry or {}).get("digest"):
+        if not entry and name in self.deployed and vendor not in self.update:
+            raise Failure("lock_missing", f"Nodes run {name}, but {self.lock_name} {'lacks it' if self.locked else 'is missing'}")
+        if offered and (not entry or offered["digest"] != entry["digest"]):
             self._take(name, offered)
-        return name not in self._refreshed
+            return False
+        return True
 
-    def lookup(self, name: str, platform: str, vendor: str) -> Record | None:
+    def lookup(self, name: str, platform: str, vendor: str) -> LockEntry | None:
+        """Return the name's entry if enough of it is known. Otherwise note the question for settle(), and return None."""
         if name in self._failed:
             raise Failure.of(self._failed[name])
-        stale = self._is_stale(name, vendor)
-        entry: Record = self.entries.get(name, {})
-        if not stale and "layers" in entry["platforms"].get(platform, {"layers": None}):
-            return entry
+        if self._must_read_tag(name, vendor):
+            version = self.digests.get(name) or parse_reference(name).version
+        else:
+            entry = self.entries[name]
+            if platform not in entry["platforms"] or "layers" in entry["platforms"][platform]:
+                return entry
+            version = entry["digest"]
         if (name, platform) not in self._asked:
-            wanted = self._wanted.setdefault(name, {"name": name, "platforms": [], "version": entry.get("digest")})
-            if stale:
-                wanted["version"] = self._pinned.get(name) or parse_reference(name).version
-            if platform not in wanted["platforms"]:
-                wanted["platforms"].append(platform)
+            self._asked.add((name, platform))
+            question = self._questions.setdefault(name, Question(version))
+            question.platforms.append(platform)
+            if not question.is_for_tag and ":" not in version:  # Another vendor that uses this name is being updated.
+                question.version = version
         return None
 
-    def _fetch(self) -> None:
-        wanted, self._wanted = self._wanted, {}
-        self._asked.update((name, platform) for name, image in wanted.items() for platform in image["platforms"])
+    def _ask(self, name: str, question: Question) -> None:
         try:
-            images = [{**image, "sources": endpoints.sources(self.context, parse_reference(name))} for name, image in wanted.items()]
-            answer = self.context.execute("_resolve", images=images, retries=self.context.settings["retries"])
+            entry = self.fetch(name, question.version, question.platforms)
         except Failure as failure:
-            self._failed.update(dict.fromkeys(wanted, on_mirror_host(self.context, failure.problem)))
-            return
-        self.changed |= answer["changed"]
-        for name, entry in answer["images"].items():
-            self._take(name, entry)
-            if ":" not in wanted[name]["version"]:
-                self.heard.add(name)
-        for name, entry in answer["problems"].items():
-            # Inside an air gap, the last bundle is the newest that there is.
-            if name in self._imported and name not in self._refreshed and ":" not in wanted[name]["version"] and entry["code"] in CUT_OFF:
-                self._take(name, self._imported[name])
+            has_offer = name in self.imported and name not in self._refreshed
+            if has_offer and question.is_for_tag and failure.problem["code"] in CUT_OFF:
+                self._take(name, self.imported[name])  # Inside an air gap, the last bundle is the newest that there is.
             else:
-                self._failed[name] = entry
+                self._failed[name] = failure.problem
+            return
+        if entry:
+            self._take(name, entry)
+        if entry and question.is_for_tag:
+            self._from_upstream.add(name)
 
     def settle(self, plan: Callable[[], T]) -> T:
         """Plan, fetch what the plan lacked, and plan again. A later candidate is looked up only once an earlier one has lost."""
         result = plan()
-        while self._wanted:
-            self._fetch()
+        while self._questions:
+            questions, self._questions = self._questions, {}
+            for name, question in questions.items():
+                self._ask(name, question)
             result = plan()
         return result
-
-
-def on_mirror_host(context: Context, entry: Record) -> Record:
-    """A problem of the mirror host, worded so that nobody takes it for the node's own."""
-    host = inventory.mirror_host(context.groups, context.settings["registry"])
-    code = "registry_unreachable" if entry["code"] == "unreachable" else entry["code"]
-    return {**entry, "code": code, "message": f"On the mirror host {host}: {entry['message']}"}

@@ -1,94 +1,87 @@
-"""Who tries a new image first, who may follow, and what a rollback returns to. All pure."""
+"""Decides who tries a new image first, who may follow, and which pins move. All pure."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 
-from ...module_utils._node.state import build_of, has_no_base
+from ...module_utils._node.launch import usable_cards
+from ...module_utils._node.state import build_of
 from ...module_utils._problems import errors, problem
-from ...module_utils._system.numbers import Record
-from .choice import usable_cards
+from ...module_utils._types import Problem
+from .._state.lock_file import Entries
+from .._state.node import Node
+from .._state.run import Pins
+
+FAILED, UNTESTED = "failed", "could not be tested"
 
 
-def kind(node: Record) -> str:
-    """Nodes of one kind get the same image on the same hardware and driver, so one can speak for all."""
-    facts, plan = node["facts"], node["plan"]
-    models = sorted({card["model"] for card in usable_cards(facts, plan["vendor"])}) or [facts["cpu"]]
-    return repr((build_of(plan["image"]), models, facts["accelerator"]["driver_version"], facts["engine"]["name"]))
+def kind(node: Node) -> str:
+    """Name the node's kind. Nodes of one kind get the same image on the same hardware and driver, so one can speak for all."""
+    accelerator = node.facts["accelerator"]
+    models = sorted({card["model"] for card in usable_cards(accelerator, node.plan.vendor or "")}) or [node.facts["cpu"]]
+    return repr((node.image.build, models, accelerator["driver_version"], node.engine["name"]))
 
 
-def changes_image(node: Record) -> bool:
-    return bool(node["ready"] and node["active"] and build_of(node["active"]["image"]) != build_of(node["plan"]["image"]))
+def changes_image(node: Node) -> bool:
+    return node.ready and node.active is not None and build_of(node.active["image"]) != node.image.build
 
 
-def choose_canaries(nodes: list[Record]) -> list[Record]:
-    """For each kind, the admin's choice, or else the first node that is idle and sound."""
+def _reluctance(node: Node) -> tuple[bool, int, bool, bool]:
+    return not node.settings.canary, len(node.facts["busy"]), bool(errors(node.plan.problems)), bool(node.last_errors)
+
+
+def choose_canaries(nodes: list[Node]) -> list[Node]:
+    """Return one node of each kind that changes: the admin's choice, or else the first that is idle and sound."""
     kinds = defaultdict(list)
     for node in nodes:
-        if changes_image(node) and node["wishes"]["verify_level"] != "none":
+        if changes_image(node) and node.settings.verify_level != "none":
             kinds[kind(node)].append(node)
-
-    def reluctance(node: Record) -> tuple[bool, int, bool, bool]:
-        return not node["wishes"]["canary"], len(node["facts"]["busy"]), bool(errors(node["plan"]["problems"])), node["failed_before"]
-
-    return [min(members, key=reluctance) for members in kinds.values()]
+    return [min(members, key=_reluctance) for members in kinds.values()]
 
 
-def objection(canary: Record) -> str | None:
-    """Why this canary approves nothing. A card that fails in the old image as well is no fault of the new."""
-    result = canary["ready"] and canary["result"]
-    statuses = {device["status"] for device in result["devices"]} if result else {"fail"}
+def objection(canary: Node) -> str | None:
+    """Say why this canary approves nothing. A card that fails in the old image as well is no fault of the new."""
+    if not canary.ready or canary.result is None:
+        return FAILED
+    statuses = {device["status"] for device in canary.result["devices"]}
     if "pass" not in statuses:
-        return "failed" if "fail" in statuses else "could not be tested"
-    return "failed" if result.get("regressed") or ("allreduce" in result and not result["allreduce"]) else None
+        return FAILED if "fail" in statuses else UNTESTED
+    return FAILED if canary.result["regressed"] or canary.result["allreduce_failed"] else None
 
 
-def holds(nodes: list[Record], moved: set[str]) -> dict[str, Record]:
-    """Host -> why it must keep its image. moved are the names whose pin this run would change.
+def held_back(nodes: list[Node], moved: set[str]) -> dict[str, Problem]:
+    """Return host -> why it must keep its image. moved are the names whose pin this run would change.
 
     The lock file has one digest for a name, so a moved name waits for the canaries of all its kinds.
     """
     held = {}
-    for canary in (node for node in nodes if node.get("canary")):
-        why, name, its_kind = objection(canary), canary["plan"]["image"]["name"], kind(canary)
-        for node in nodes if why else []:
-            if node["ready"] and (kind(node) == its_kind or (name in moved and node["plan"]["image"]["name"] == name)):
-                held[node["name"]] = problem("rollout_held", f"Not switched to the new {name}, because the canary {canary['name']} {why}")
+    for canary in nodes:
+        why = objection(canary) if canary.canary else None
+        if not why:
+            continue
+        name, its_kind = canary.image.name, kind(canary)
+        for node in nodes:
+            if node.ready and (kind(node) == its_kind or (name in moved and node.image.name == name)):
+                held[node.name] = problem("rollout_held", f"Not switched to the new {name}, because the canary {canary.name} {why}")
     return held
 
 
-def pins_to_keep(pins: Record, moved: set[str], accepted: list[Record], any_held: bool) -> Record:
-    """accepted are the plans of the nodes that will switch or stay. A pin moves only with a node that stands behind it."""
-    used = {image["name"] for plan in accepted for image in (plan["image"], *plan["rejected"])}
-    return {name: entry for name, entry in pins.items() if name in used or not (name in moved or any_held)}
+def may_switch(node: Node) -> bool:
+    """Say whether the image has proved itself on this node. There is no result where the admin asked for no test."""
+    if node.result is None:
+        return True
+    # A slow device computes correctly, and would be as slow in the old image.
+    statuses = {"pass" if device.get("slow") else device["status"] for device in node.result["devices"]}
+    if "pass" in statuses:
+        return not node.result["regressed"]
+    if "fail" in statuses:
+        return False
+    # Nothing could be tested, so the node may only keep what it has, or get its first image.
+    return node.active is None or (build_of(node.active["image"]), node.active["spec"]) == (node.image.build, node.plan.spec)
 
 
-def rollback_target(state: Record, entry: Record | None, platform: str) -> tuple[Record | None, list[Record]]:
-    """The image that a node goes back to, or None if it stays. entry is the lock's for its active name."""
-    active, previous = state["active"], state["previous"]
-    if not active:
-        return None, []
-    now, before = ((side or {}).get("platforms", {}).get(platform, {}).get("digest") for side in (entry, (entry or {}).get("previous")))
-    digest = active["image"]["digest"]
-    if (
-        previous
-        and previous["image"]["name"] == active["image"]["name"]
-        and (previous["image"]["digest"] == digest or has_no_base(active["image"]))
-    ):
-        message = "pytorch_site_image still describes the image that was given up, so the next run would switch to it again"
-        return previous["image"], [problem("drift", message, "Put back the earlier definition or packages.")]
-    if digest == before:  # It missed the upgrade.
-        return None, []
-    if previous and previous["vendor"] == active["vendor"] and previous["image"]["name"] != active["image"]["name"]:
-        message = f"The settings still name {active['image']['name']}, so the next pytorch.yml would switch to it again"
-        return previous["image"], [problem("drift", message, "Put the old name back in pytorch_images or pytorch_catalog.")]
-    wanted = before if digest == now else now  # In the second case, the lock file has been rolled back already.
-    if previous and previous["image"]["digest"] == wanted:
-        return previous["image"], []
-    remedy = "Run pytorch.yml, which brings the node to the lock file's digest."
-    return None, [problem("no_previous", "It does not have the image that the lock file returns to", remedy)] if wanted else []
-
-
-def is_locked(active: Record | None, locked: Record, platform: str) -> bool:
-    pinned = active and locked.get(active["image"]["name"], {}).get("platforms", {}).get(platform)
-    return bool(active and pinned and pinned["digest"] == active["image"]["digest"])
+def pins_to_keep(pins: Pins, approved: list[Node], canary_objected: bool) -> Entries:
+    """Drop the pins that no node stands behind. approved are the nodes that will switch or stay."""
+    used = {node.image.name for node in approved}
+    used.update(rejection["name"] for node in approved for rejection in node.plan.rejected)
+    return {name: entry for name, entry in pins.entries.items() if name in used or not (name in pins.moved or canary_objected)}

@@ -1,49 +1,56 @@
-"""A node's record at the end of a run -> its entry in report.json."""
+"""Turns what a run knows of a node into its entry in report.json, and groups the entries' problems by cause."""
 
 from __future__ import annotations
 
+import time
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._problems import errors
-from ...module_utils._system.numbers import Record
+from ...module_utils._types import Accelerator, Card, DeviceResult, Problem, Unit
+from .._state.node import Node, PlannedImage
+from .._state.records import ReportEntry, ReportImage
+from .._state.run import Run
 
 FORMAT = 1
 STATUSES = ("fail", "unreachable", "warn", "untested", "pass")  # worst first
 FAILED = STATUSES[:2]
 
 
-def _devices(node: Record) -> list[Record]:
-    """Every device is listed: those that were tested, those that were not, and those that cannot be."""
-    spec = (node["plan"] or {}).get("spec") or {"units": []}
-    accelerator = node["facts"]["accelerator"] if node["facts"] else {"devices": [], "state": None}
-    keys = ("device", "pci_address", "uuid", "model")
-    blank: Record = {"status": "untested", "matmul_tflops": {}}
-    devices = (node["result"] or {}).get("devices") or [{**{key: unit[key] for key in keys}, **blank} for unit in spec["units"]]
-    listed = {device["pci_address"] for device in devices}
-    rest = [card for card in accelerator["devices"] if card["pci_address"] not in listed]
-    bad = accelerator["state"] in ("degraded", "broken")
-    return devices + [
-        {
-            **{key: card.get(key) for key in keys},
-            **blank,
-            **({"status": "fail"} if bad and not card["usable"] and card["vendor"] == accelerator["vendor"] else {}),
-        }
-        for card in rest
-    ]
+def _untested(name: str | None, source: Card | Unit, status: str = "untested") -> DeviceResult:
+    return {
+        "device": name,
+        "pci_address": source["pci_address"],
+        "uuid": source["uuid"],
+        "model": source["model"],
+        "status": status,
+        "matmul_tflops": {},
+    }
 
 
-def hardware(facts: Record | None) -> str:
-    if not facts:
-        return "-"
-    cards = [card for card in facts["accelerator"]["devices"] if card["vendor"] == facts["accelerator"]["vendor"]]
-    return ", ".join(f"{count} x {model}" for model, count in Counter(card["model"] for card in cards).items()) or "CPU"
+def _devices(node: Node) -> list[DeviceResult]:
+    """List every device: those that were tested, those that were not, and those that cannot be."""
+    if node.result and node.result["devices"]:
+        devices = list(node.result["devices"])
+    else:
+        devices = [_untested(unit["device"], unit) for unit in (node.plan.spec["units"] if node.plan.spec else [])]
+    accelerator, listed = node.facts["accelerator"], {device["pci_address"] for device in devices}
+    for card in accelerator["devices"]:
+        if card["pci_address"] not in listed:
+            is_bad = accelerator["state"] in ("degraded", "broken") and not card["usable"] and card["vendor"] == accelerator["vendor"]
+            devices.append(_untested(None, card, "fail" if is_bad else "untested"))
+    return devices
 
 
-def status(problems: list[Record], devices: list[Record]) -> str:
-    if any(entry["code"] == "unreachable" for entry in problems):
+def hardware(accelerator: Accelerator) -> str:
+    models = Counter(card["model"] for card in accelerator["devices"] if card["vendor"] == accelerator["vendor"])
+    return ", ".join(f"{count} x {model}" for model, count in models.items()) or "CPU"
+
+
+def status(problems: list[Problem], devices: list[DeviceResult]) -> str:
+    if any(each["code"] == "unreachable" for each in problems):
         return "unreachable"
     if errors(problems):
         return "fail"
@@ -52,52 +59,100 @@ def status(problems: list[Record], devices: list[Record]) -> str:
     return "warn" if problems else "pass"
 
 
-def _image(image: Record | None) -> Record | None:
-    return image and {key: image.get(key) for key in ("name", "digest", "local_reference", "created", "recipe")}
+def _image(image: PlannedImage) -> ReportImage:
+    return {
+        "name": image.name,
+        "digest": image.digest or None,
+        "local_reference": image.local_reference or None,
+        "created": image.created,
+        "recipe": image.recipe,
+    }
 
 
-def entry(node: Record, now: str) -> Record:
-    facts, plan, result = node["facts"], node["plan"] or {}, node["result"] or {}
-    accelerator, engine = (facts["accelerator"], facts["engine"]) if facts else ({}, None)
-    devices = _devices(node)
-    problems = node["problems"] + plan.get("problems", []) + result.get("problems", [])
-    if result and all(device["status"] in ("pass", "warn") for device in result["devices"]):
-        problems = [each for each in problems if each["code"] != "compatibility_unknown"]  # It is known now.
+def _problems(node: Node) -> list[Problem]:
+    problems = node.problems + node.plan.problems
+    if node.result is None:
+        return problems
+    problems += node.result["problems"]
+    if all(device["status"] in ("pass", "warn") for device in node.result["devices"]):
+        return [each for each in problems if each["code"] != "compatibility_unknown"]  # It is known now.
+    return problems
+
+
+def unsurveyed_entry(problem: Problem, now: str) -> ReportEntry:
+    return {
+        "status": status([problem], []), "checked_at": now, "vendor": None, "accelerator": "-", "cpu": None,
+        "driver_version": None, "engine": None, "namespace": None, "image": None, "active_digest": None,
+        "active_recipe": None, "rejected_images": [], "run_flags": [], "verify_level": None, "torch_version": None,
+        "torch_file": None, "devices": [], "allreduce": None, "network_allreduce": None, "problems": [problem],
+    }  # fmt: skip
+
+
+def entry(node: Node, now: str) -> ReportEntry:
+    accelerator, engine, result = node.facts["accelerator"], node.facts["engine"], node.result
+    devices, problems = _devices(node), _problems(node)
+    torch = result["torch"] if result else None
     return {
         "status": status(problems, devices),
         "checked_at": now,
-        "vendor": accelerator.get("vendor"),
-        "accelerator": hardware(facts),
-        "cpu": facts and facts["cpu"],
-        "driver_version": accelerator.get("driver_version"),
-        "engine": engine and engine["name"],
-        "namespace": engine and engine.get("namespace"),
-        "image": _image(plan.get("image")),
-        "active_digest": node["active"]["image"]["digest"] if node.get("active") else None,
-        "active_recipe": node["active"]["image"].get("recipe") if node.get("active") else None,
-        "rejected_images": plan.get("rejected", []),
-        "run_flags": engine_of(engine).spec_flags(plan["spec"]) if engine and plan.get("spec") else [],
-        "verify_level": result.get("level"),
-        "torch_version": (result.get("torch") or {}).get("version"),
-        "torch_file": (result.get("torch") or {}).get("file"),
+        "vendor": accelerator["vendor"],
+        "accelerator": hardware(accelerator),
+        "cpu": node.facts["cpu"],
+        "driver_version": accelerator["driver_version"],
+        "engine": engine["name"] if engine else None,
+        "namespace": engine.get("namespace") if engine else None,
+        "image": _image(node.plan.image) if node.plan.image else None,
+        "active_digest": node.active["image"]["digest"] if node.active else None,
+        "active_recipe": node.active["image"].get("recipe") if node.active else None,
+        "rejected_images": node.plan.rejected,
+        "run_flags": engine_of(engine).spec_flags(node.plan.spec) if engine and node.plan.spec else [],
+        "verify_level": result["level"] if result else None,
+        "torch_version": torch["version"] if torch else None,
+        "torch_file": torch["file"] if torch else None,
         "devices": devices,
-        "allreduce": result.get("allreduce") or None,
-        "network_allreduce": result.get("network"),
+        "allreduce": result["allreduce"] if result else None,
+        "network_allreduce": node.network,
         "problems": problems,
     }
 
 
-def causes(nodes: dict[str, Record], shared: list[Record]) -> list[Record]:
-    """Problems grouped by cause, errors first: {code, severity, remedy, messages: {message: [node]}}."""
-    groups: dict[tuple[str, str, str], dict[str, list[str]]] = {}
-    pairs = [(None, each) for each in shared] + [(name, each) for name, node in nodes.items() for each in node["problems"]]
-    for name, each in pairs:
-        hosts = groups.setdefault((each["severity"], each["code"], each["remedy"]), {}).setdefault(each["message"], [])
-        if name is not None:
-            hosts.append(name)
-    return [{"severity": key[0], "code": key[1], "remedy": key[2], "messages": groups[key]} for key in sorted(groups)]
+def of_run(run: Run) -> dict[str, ReportEntry]:
+    """Return the entry of every node that took part, in the play's order."""
+    now, found = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), {}
+    for host in run.hosts:
+        if host in run.nodes:
+            found[host] = entry(run.nodes[host], now)
+        elif host in run.unsurveyed:
+            found[host] = unsurveyed_entry(run.unsurveyed[host], now)
+    return found
 
 
-def tally(nodes: Mapping[Any, Record]) -> str:
-    counts = Counter(node["status"] for node in nodes.values())
+@dataclass
+class Cause:
+    """The problems that share a code and a remedy."""
+
+    severity: str
+    code: str
+    remedy: str
+    messages: dict[str, list[str]] = field(default_factory=dict)  # message -> the nodes that have it
+
+
+def causes(nodes: dict[str, ReportEntry], shared: list[Problem]) -> list[Cause]:
+    """Group the problems of the run and of its nodes, errors first."""
+    found: dict[tuple[str, str, str], Cause] = {}
+
+    def hosts_with(problem: Problem) -> list[str]:
+        key = problem["severity"], problem["code"], problem["remedy"]
+        return found.setdefault(key, Cause(*key)).messages.setdefault(problem["message"], [])
+
+    for problem in shared:
+        hosts_with(problem)
+    for host, node in nodes.items():
+        for problem in node["problems"]:
+            hosts_with(problem).append(host)
+    return [found[key] for key in sorted(found)]
+
+
+def tally(statuses: Iterable[str]) -> str:
+    counts = Counter(statuses)
     return ", ".join(f"{counts[name]} {name}" for name in STATUSES if counts[name])

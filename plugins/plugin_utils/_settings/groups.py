@@ -26,7 +26,7 @@ class OmniaInput:
 
     images: dict[str, list[str]]  # vendor -> names
     vendors: list[str]  # those that Omnia is set to mirror
-    registries: list[Endpoint]  # to look in before any upstream
+    registries: list[Upstream]  # to look in before any upstream
 
 
 @dataclass(frozen=True)
@@ -71,6 +71,8 @@ class NodeSettings:
     verify_level: str
     verify_network: bool
     network_address: str
+    network_port: int
+    network_timeout: int
     slow_peer_shortfall: float
     slow_peer_deviations: float
     slow_history_shortfall: float
@@ -84,7 +86,6 @@ class NodeSettings:
     torch_index: str
     pip_index: str
     wheel_dir: str
-    fail_on_error: bool
 
     @property
     def pip_variables(self) -> dict[str, str]:
@@ -112,8 +113,7 @@ class SourceSettings:
     """Where images come from and go to. These hold secrets, so they are never registered or saved."""
 
     registry: SiteRegistry | None
-    upstreams: list[Upstream]
-    omnia_input: OmniaInput
+    upstreams: list[Upstream]  # Omnia's user registries come first
     proxy: str
     no_proxy: list[str]
     update: list[str]  # the vendors whose tags are resolved again
@@ -153,14 +153,6 @@ class BundleSettings:
 class TransferSettings:
     transfer_timeout: int
     progress_interval: int
-
-
-@dataclass(frozen=True)
-class NetworkSettings:
-    """The all-reduce across nodes."""
-
-    network_port: int
-    network_timeout: int
 
 
 @dataclass(frozen=True)

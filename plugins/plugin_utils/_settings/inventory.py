@@ -1,4 +1,4 @@
-"""Which hosts play which part."""
+"""Which hosts play which part. This is the only code that knows the names of groups."""
 
 from __future__ import annotations
 
@@ -9,8 +9,10 @@ OMNIA_GROUPS = ("kube_control_plane", "kube_node", "slurm_node")
 
 
 def node_groups(groups: Groups) -> list[str]:
-    """A group that exists but is empty means no nodes, never all hosts."""
-    return ["pytorch_nodes"] if "pytorch_nodes" in groups else [name for name in OMNIA_GROUPS if name in groups] or ["all"]
+    """Return the groups that hold the nodes. A group that exists but is empty means no nodes, never all hosts."""
+    if "pytorch_nodes" in groups:
+        return ["pytorch_nodes"]
+    return [name for name in OMNIA_GROUPS if name in groups] or ["all"]
 
 
 def nodes(groups: Groups) -> list[str]:
@@ -21,12 +23,24 @@ def node_pattern(groups: Groups) -> str:
     return ":".join(node_groups(groups))
 
 
-def builder(groups: Groups, named: str, working: Sequence[str]) -> str:
-    """Where the hub is written: the named host, or Omnia's login node, or a node that works."""
-    return named or next(iter([*groups.get("login", []), *working]))
-
-
-def mirror_host(groups: Groups, site_registry: object = None) -> str:
-    """Where skopeo runs: our registry's host, or the controller."""
+def fallback_warning(groups: Groups) -> str | None:
+    """Say that every host is taken for a node, if the inventory has groups and so may have meant only some."""
+    if node_groups(groups) != ["all"] or set(groups) <= {"all", "ungrouped"}:
+        return None
     servers = groups.get("pytorch_registry_server")
-    return servers[0] if servers and not site_registry else "localhost"
+    included = f", the registry host {servers[0]} too" if servers else ""
+    return (
+        f"The inventory has no group pytorch_nodes and none of Omnia's, so all of its {len(groups['all'])} hosts are "
+        f"nodes{included}. To choose the nodes, list your groups under [pytorch_nodes:children]."
+    )
+
+
+def builder(groups: Groups, named: str, working: Sequence[str]) -> str:
+    """Return the host that writes the hub: the named one, or Omnia's login node, or a node that works."""
+    return named or [*groups.get("login", []), *working][0]
+
+
+def mirror_host(groups: Groups, has_site_registry: bool = False) -> str:
+    """Return the host where skopeo runs: our registry's, or the controller."""
+    servers = groups.get("pytorch_registry_server")
+    return servers[0] if servers and not has_site_registry else "localhost"

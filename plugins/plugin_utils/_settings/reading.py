@@ -1,211 +1,86 @@
-"""The pytorch_* variables, typed by the roles' argument specs and checked for what a spec cannot say."""
+"""The one reading of the pytorch_* variables. Tasks get it through the lookup _setting, and Python through Settings."""
 
 from __future__ import annotations
 
-import base64
-import functools
-import os
+import dataclasses
 import re
 from collections.abc import Callable
-from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
-from ansible.module_utils.common.yaml import yaml_load
+from ...module_utils._system.fileio import fingerprint
+from .checks import bad
+from .groups import OmniaInput
+from .refinements import REFINEMENTS
+from .specs import SPECS, typed
 
-from ...module_utils._problems import CODES, Failure
-from ...module_utils._system.host import pci_address
-from ...module_utils._system.numbers import Record
-from ...module_utils._system.reference import HOST, canonical_host, parse_address, parse_reference
-from ...module_utils._vendors.known import VENDORS
-from . import hub_checks as hub_settings
-from . import omnia
-from .checks import bad, between, known_keys, like
+Group = TypeVar("Group")
 
-ROOT = Path(__file__).resolve().parents[3]
-UNSET = object()
-REGISTRY_KEYS = ("address", "ca_file", "username", "password")
-
-
-@functools.cache
-def specs() -> dict[str, Record]:
-    """Setting, without its prefix -> its argument spec."""
-    options: Record = {}
-    for path in sorted(ROOT.glob("roles/*/meta/argument_specs.yml")):
-        for entry_point in yaml_load(path.read_text(encoding="utf-8"))["argument_specs"].values():
-            options.update(entry_point.get("options", {}))
-    return {name.removeprefix("pytorch_"): spec for name, spec in options.items()}
-
-
-def _images(name: str, value: Record) -> dict[str, list[str]]:
-    known_keys(name, value, VENDORS, "vendor")
-    images = {}
-    for vendor, listed in value.items():
-        images[vendor] = listed if isinstance(listed, list) else [listed]
-        if not images[vendor]:
-            raise bad(f"{name}.{vendor}", "is an empty list")
-        for reference in images[vendor]:
-            try:
-                parse_reference(
-                    re.sub(r"\{(version|os|torch)\}", "0", reference) if vendor == "gaudi" and isinstance(reference, str) else reference
-                )
-            except Failure as failure:
-                raise Failure("bad_setting", f"pytorch_{name}.{vendor}: {failure}", failure.problem["remedy"]) from failure
-    return images
-
-
-def _boolean(name: str, value: Any) -> bool:
-    return bool(_typed(name, {"type": "bool"}, value))
-
-
-def _endpoint(name: str, value: Any, keys: tuple[str, ...], address: str | None = None) -> Record:
-    """A registry as the modules take it, with its CA read from the controller."""
-    if not isinstance(value, dict):
-        raise bad(name, f"must be a dictionary with the keys {', '.join(keys)}")
-    known_keys(name, value, keys)
-    address = value.get("address") or address
-    parse_address(address, f"pytorch_{name}.address")
-    if bool(value.get("username")) != bool(value.get("password")):
-        raise bad(name, "needs both a username and a password, or neither")
-    login = f"{value['username']}:{value['password']}" if value.get("username") else None
-    return {
-        "address": str(address).strip(),
-        "ca": _authority(name, value.get("ca_file")),
-        "auth": login and base64.b64encode(login.encode()).decode(),
-    }
-
-
-def _authority(name: str, file: Any) -> str | None:
-    if not file:
-        return None
-    try:
-        with open(os.path.expanduser(str(file)), encoding="ascii", errors="ignore") as stream:
-            # Only the certificates: a file that also holds a private key must not carry it to the nodes.
-            found = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", stream.read(2_000_000))
-    except OSError as error:
-        raise bad(f"{name}.ca_file", f"cannot be read on the controller: {file}: {error.strerror}") from error
-    if not found:
-        raise bad(f"{name}.ca_file", f"holds no PEM certificate: {file}")
-    return "\n".join(found) + "\n"
-
-
-def _registry(name: str, value: Record) -> Record | None:
-    return (
-        {**_endpoint(name, value, (*REGISTRY_KEYS, "push")), "push": _boolean(f"{name}.push", value.get("push", True))} if value else None
-    )
-
-
-def _upstreams(name: str, value: Record) -> Record:
-    return {canonical_host(str(host)): _endpoint(f"{name}[{host!r}]", entry, REGISTRY_KEYS, str(host)) for host, entry in value.items()}
-
-
-def _omnia_input(name: str, value: str) -> Record:
-    if not value:
-        return {"images": {}, "vendors": [], "registries": []}
-    found = omnia.read(Path(value))
-    return {
-        **found,
-        "registries": [_endpoint(f"{name}: user_registry {each['address']}", each, REGISTRY_KEYS) for each in found["registries"]],
-    }
-
-
-def _proxy(name: str, value: str) -> str:
-    if value and not re.fullmatch(rf"(https?|socks5)://([^\s@/]+@)?{HOST}/?", value):
-        raise bad(name, "must be a URL such as http://proxy:3128")  # without the value, which may hold a password
-    return value
-
-
-def _update(name: str, value: Any) -> list[str]:
-    """The vendors whose tags are resolved again."""
-    if isinstance(value, str) and value.lower() not in ("true", "false", "yes", "no", "on", "off", "1", "0"):
-        value = [word.strip() for word in value.split(",")]
-    if not isinstance(value, list):
-        return list(VENDORS) if _boolean(name, value) else []
-    known_keys(name, map(str, value), VENDORS, "vendor")
-    return value
-
-
-def _addresses(name: str, value: list[str]) -> list[str]:
-    found = [pci_address(text) or pci_address(f"0000:{text}") for text in value]
-    if None in found:
-        raise bad(name, f"holds {value[found.index(None)]!r}, which is not a PCI address such as 0000:19:00.0")
-    return [address for address in found if address]
-
-
-def _binds(name: str, value: list[str]) -> list[Record]:
-    binds = []
-    for text in value:
-        found = re.fullmatch(r"(/[^:]+?)/*(?::(/[^:]+?)/*)?(?::(ro|rw))?", text)
-        if not found:
-            raise bad(name, f"holds {text!r}, but must be /source[:/target][:ro]")
-        binds.append({"source": found[1], "target": found[2] or found[1], "read_only": found[3] == "ro"})
-    return binds
-
-
-def _checks(name: str, value: list[str]) -> list[str]:
-    if unknown := [code for code in value if code not in CODES]:
-        raise bad(name, f"holds {unknown[0]!r}, which is not a problem code; docs/troubleshooting.md lists them")
-    return value
-
-
-REFINE: dict[str, Callable[[str, Any], Any]] = {
-    **hub_settings.REFINE,
-    "images": _images,
-    "registry": _registry,
-    "upstreams": _upstreams,
-    "update": _update,
-    "omnia_input": _omnia_input,
-    "proxy": _proxy,
-    "ignore_devices": _addresses,
-    "ignore_checks": _checks,
-    "binds": _binds,
-    "shm_size": like(r"[0-9]+[bkmgBKMG]?", "a size such as 8g"),
-    "mirror_platforms": like(r"linux/[a-z0-9]+", "a platform such as linux/amd64"),
-    "mirror_gaudi_versions": like(r"[0-9]+\.[0-9]+\.[0-9]+(-\w+)?", "a release such as 1.19.0"),
-    "registry_address": like(rf"(?!.*:[0-9]+$){HOST}|", "a host name or address, without a port"),
-    "registry_storage": like(r"/[^\x00-\x1f]+", "an absolute path"),
-    "registry_image": lambda _name, value: str(parse_reference(value)),
-    **dict.fromkeys(("registry_port", "registry_push_port"), between(1024, 65535)),
-    **dict.fromkeys(
-        ("detect_timeout", "verify_timeout", "transfer_timeout", "network_timeout", "progress_interval", "slurm_wait"), between(1)
-    ),
-    "network_port": between(1024, 65534),
-    **dict.fromkeys(("slow_peer_shortfall", "slow_history_shortfall", "slow_datasheet_fraction"), between(0, 1)),
-    **dict.fromkeys(("retries", "pull_concurrency", "verify_concurrency", "slow_peer_deviations"), between(0)),
-}
-
-
-def _typed(name: str, spec: Record, value: Any) -> Any:
-    shape = {key: spec[key] for key in ("type", "elements", "choices") if key in spec}
-    result = ArgumentSpecValidator({name: shape}).validate({name: value})
-    if result.error_messages:
-        raise bad(name, f"is not valid: {result.error_messages[0]}")
-    return result.validated_parameters[name]
+# A run takes these from its first host, so a node cannot have its own. Each step checks those that it uses.
+FOLDERS = ("state_dir", "report_dir")
+SOURCES = ("registry", "upstreams", "proxy", "no_proxy", "update")
+HUB = (
+    "hub", "builder", "build_tmp", "apptainer_build_args", "conda_program", "conda_channels", "module_default", "schedulers", "job",
+)  # fmt: skip
+# They are the inputs of one use of a step role, and may hold templates that only that use can evaluate.
+STEP_INPUTS = ("mirror_images", "pull_image", "pull_digest", "pull_registry", "verify_image")
 
 
 class Settings:
-    """settings["engine"] is pytorch_engine. Each is read when first used; lookup gives UNSET for one that is not set."""
+    """Reads each setting when it is first used. get_variable gives a variable's value, or None if it is not set."""
 
-    def __init__(self, lookup: Callable[[str], Any]) -> None:
-        self._lookup = lookup
-        self._values: Record = {}
+    def __init__(self, get_variable: Callable[[str], Any]) -> None:
+        self._get_variable = get_variable
+        self._values: dict[str, Any] = {}
+        self._customised: set[str] = set()
 
-    def __getitem__(self, name: str) -> Any:
+    def value(self, name: str) -> Any:
+        """Return pytorch_<name>, checked and in its final form, or raise bad_setting."""
         if name not in self._values:
-            spec, value = specs()[name], self._lookup(f"pytorch_{name}")
-            value = _typed(name, spec, spec["default"] if value is UNSET or value is None else value)
-            value = REFINE[name](name, value) if name in REFINE else value
-            if name == "images":
-                value = {**self["omnia_input"]["images"], **value}
-            if name == "mirror_vendors" and value == spec["default"]:
-                value = self["omnia_input"]["vendors"] or value
-            self._values[name] = value
+            spec, given = SPECS[name], self._get_variable(f"pytorch_{name}")
+            value = typed(name, spec, spec["default"] if given is None else given)
+            if value != spec["default"]:
+                self._customised.add(name)
+            self._values[name] = REFINEMENTS[name](name, value) if name in REFINEMENTS else value
+            self._add_omnia_input(name)
         return self._values[name]
 
-    def pick(self, *names: str) -> Record:
-        return {name: self[name] for name in names}
+    def _add_omnia_input(self, name: str) -> None:
+        if name not in ("images", "upstreams", "mirror_vendors"):
+            return
+        own = self._values.pop(name)  # so that it stays unread if Omnia's files are bad
+        omnia: OmniaInput = self.value("omnia_input")
+        if name == "images":
+            self._values[name] = {**omnia.images, **own}
+        elif name == "upstreams":
+            self._values[name] = [*omnia.registries, *own]
+        else:
+            self._values[name] = own if name in self._customised else omnia.vendors or own
+
+    def read(self, group: type[Group]) -> Group:
+        """Fill one of the dataclasses in groups.py."""
+        return group(**{name: self.value(name) for name in group.__annotations__})
 
     def check_all(self) -> None:
-        self.pick(*specs())
-        if self["registry_port"] == self["registry_push_port"]:
+        """Raise bad_setting for the first value that cannot be used."""
+        for name in SPECS:
+            if name not in STEP_INPUTS:
+                self.value(name)
+        if self.value("registry_port") == self.value("registry_push_port"):
             raise bad("registry_port", "and pytorch_registry_push_port must differ")
+
+    def run_wide_fingerprints(self) -> dict[str, str]:
+        """Return a fingerprint of each run-wide setting that is not at its default, by which hosts can be compared.
+
+        Credentials are left out, since a fingerprint is printed with -v and a password could be guessed from it.
+        """
+        fingerprints = {}
+        for name in (*FOLDERS, *SOURCES, *HUB):
+            text = re.sub(r"'auth': '[^']*'|://[^@/]*@", "", repr(self.value(name)))
+            if name in self._customised:
+                fingerprints[name] = fingerprint(text)[:12]
+        return fingerprints
+
+
+def as_data(value: Any) -> Any:
+    """Return a setting, or a group of them, as the plain data that a task can pass on."""
+    return dataclasses.asdict(value) if dataclasses.is_dataclass(value) and not isinstance(value, type) else value

@@ -1,58 +1,76 @@
-"""Folders of one JSON file for each node: a run's scratch records, and the history that outlasts it."""
+"""The state folder on the controller, and in it what is known of each node from earlier runs."""
 
 from __future__ import annotations
 
+import contextlib
 import json
+from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
+from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
-from ...module_utils._system.numbers import Record
+from .records import NodeHistory, ReportEntry
 
-HISTORY_FORMAT = 1
+FORMAT = 1
 
 
-def _file_name(host: str) -> str:
+def file_name(host: str) -> str:
     return f"{quote(host, safe='')}.json"
 
 
-class Scratch:
-    """Carries records from stage to stage. Registered variables would hand every node a copy of the whole plan."""
+@dataclass(frozen=True)
+class StateFolder:
+    """docs/formats.md describes its files."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path: Path
 
-    def has(self, key: str) -> bool:
-        return (self.folder / _file_name(key)).exists()
+    @property
+    def lock_file(self) -> Path:
+        return self.path / "lock.json"
 
-    def get(self, key: str) -> Record:
-        path = self.folder / _file_name(key)
-        return dict(json.loads(path.read_bytes())) if path.exists() else {}
+    @property
+    def imported_file(self) -> Path:
+        """What bundles have offered, in the lock file's format. Inside an air gap it stands for the upstream."""
+        return self.path / "imported.json"
 
-    def put(self, key: str, record: Record) -> None:
-        (self.folder / _file_name(key)).write_text(json.dumps(record))
+    @property
+    def hub_file(self) -> Path:
+        """Says where the hub is and who built it, for clean-ups."""
+        return self.path / "hub.json"
 
-    def is_first(self, key: str) -> bool:
-        """True for only one of the processes that ask."""
-        try:
-            (self.folder / _file_name(key)).touch(exist_ok=False)
-        except FileExistsError:
-            return False
-        return True
+    def _history_file(self, host: str) -> Path:
+        return self.path / "nodes" / file_name(host)
 
+    def knows(self, host: str) -> bool:
+        return self._history_file(host).exists()
 
-class History:
-    """What is known of each node from earlier runs. docs/formats.md describes it."""
+    def history(self, host: str) -> NodeHistory:
+        """Return the node's history, which is empty if it has none. Raises if the file is damaged."""
+        stored = fileio.read_versioned(self._history_file(host), FORMAT) or {}
+        return {
+            "report": stored.get("report"),
+            "vendor": stored.get("vendor"),
+            "holds": stored.get("holds"),
+            "rates": stored.get("rates", {}),
+        }
 
-    def __init__(self, state_dir: Path) -> None:
-        self.folder = state_dir / "nodes"
+    def last_reports(self, hosts: Iterable[str]) -> dict[str, ReportEntry]:
+        """Return the last report of those hosts that have a readable one."""
+        reports = {}
+        for host in hosts:
+            with contextlib.suppress(Failure):
+                report = self.history(host)["report"]
+                if report:
+                    reports[host] = report
+        return reports
 
-    def get(self, host: str) -> Record:
-        return fileio.read_versioned(self.folder / _file_name(host), HISTORY_FORMAT) or {}
+    def remember(self, host: str, history: NodeHistory) -> None:
+        stored = {**history, "format": FORMAT}
+        if history["holds"] is None:  # Format 1 says this by leaving the key out.
+            del stored["holds"]
+        fileio.write(self._history_file(host), json.dumps(stored, sort_keys=True) + "\n")
 
     def forget(self, host: str) -> None:
-        (self.folder / _file_name(host)).unlink(missing_ok=True)
-
-    def put(self, host: str, record: Record) -> None:
-        fileio.write(self.folder / _file_name(host), json.dumps({**record, "format": HISTORY_FORMAT}, sort_keys=True) + "\n")
+        self._history_file(host).unlink(missing_ok=True)

@@ -1,0 +1,112 @@
+"""Makes a node's plan: its image and launch spec, or the problems that stand in their way. All pure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ...module_utils._node import launch
+from ...module_utils._node.state import has_no_base
+from ...module_utils._problems import ERROR, errors, problem
+from ...module_utils._types import DeployedImage, Deployment, LaunchSpec, PlatformImage, Problem
+from .._settings import site_image
+from .._state.lock_file import Entries
+from .._state.node import Node, Plan, PlannedImage
+from .choice import Choice, Lookup, Target, choose_image
+
+
+def assess(node: Node) -> tuple[str | None, list[Problem]]:
+    """Return the vendor whose image the node gets, or None, and the problems of its hardware."""
+    settings = node.settings
+    return launch.assess(node.facts["accelerator"], settings.vendor, settings.require_accelerator, node.worked_before)
+
+
+def target_of(node: Node, vendor: str) -> Target:
+    accelerator, settings = node.facts["accelerator"], node.settings
+    return Target(
+        vendor=vendor,
+        platform=node.facts["platform"],
+        driver_version=accelerator["driver_version"],
+        cards=launch.usable_cards(accelerator, vendor),
+        catalog=settings.catalog,
+        images=settings.images,
+        ignore_checks=settings.ignore_checks,
+        facts=node.facts,
+    )
+
+
+def _launch_spec(node: Node, vendor: str) -> tuple[LaunchSpec, list[Problem]]:
+    settings = node.settings
+    options = launch.LaunchOptions(
+        settings.launch_flags, settings.shm_size, settings.engine_args, settings.apptainer_args, settings.ignore_checks
+    )
+    return launch.launch_spec(node.facts, node.engine, vendor, options)
+
+
+def plan_with(node: Node, choose: Callable[[str], Choice]) -> Plan:
+    """Plan a deployment of whatever choose(vendor) gives."""
+    vendor, hardware_problems = assess(node)
+    store = node.facts["store"]
+    if vendor is None or store is None:
+        return Plan(vendor, problems=hardware_problems)
+    spec, obstacles = _launch_spec(node, vendor)
+    if store["in_ram"] and not node.uses_hub:
+        in_ram = problem("store_in_ram", f"{store['path']} is in RAM, where an image would take memory from jobs")
+        obstacles += launch.overridden([in_ram], node.settings.ignore_checks)
+    choice = choose(vendor)
+    problems = hardware_problems + obstacles + choice.problems
+    return Plan(vendor, choice.image, spec, choice.rejected, problems, ready=bool(choice.image) and not errors(obstacles))
+
+
+def plan_image(node: Node, lookup: Lookup) -> Plan:
+    """Plan a deployment of the container image, or the site's own image, that fits the node."""
+
+    def choose(vendor: str) -> Choice:
+        own = site_image.own_name(node.settings.site_image)
+        if own is None:
+            return choose_image(target_of(node, vendor), lookup)
+        name, digest = own
+        return Choice(PlannedImage(name, digest, node.facts["platform"], recipe=digest))
+
+    return plan_with(node, choose)
+
+
+def pinned_image(locked: Entries, name: str, platform: str) -> PlatformImage | None:
+    return locked[name]["platforms"].get(platform) if name in locked else None
+
+
+def _lock_drift(image: DeployedImage, pinned: PlatformImage | None) -> list[Problem]:
+    if has_no_base(image) or (pinned and pinned["digest"] == image["digest"]):
+        return []
+    in_lock_file = pinned["digest"][:19] if pinned else "no such image"
+    return [problem("drift", f"It runs {image['name']} at {image['digest'][:19]}; the lock file has {in_lock_file}")]
+
+
+def plan_existing(node: Node, deployment: Deployment | None, locked: Entries, named: bool) -> Plan:
+    """Plan a test of an image that the node has, and say how that has drifted.
+
+    named is whether the image's usual name points at it.
+    """
+    vendor, problems = assess(node)
+    if vendor is None or node.facts["engine"] is None:
+        return Plan(vendor, problems=problems)
+    if deployment is None:
+        return Plan(vendor, problems=[*problems, problem("not_deployed", "This node has no active image")])
+    image = deployment["image"]
+    if not node.has_image(image["local_reference"]):
+        gone = problem("not_deployed", f"The active image {image['name']} is gone from {node.engine['name']}")
+        return Plan(vendor, problems=[*problems, gone])
+
+    planned, pinned = PlannedImage.from_node(image), pinned_image(locked, image["name"], node.facts["platform"])
+    if pinned and pinned["digest"] == image["digest"]:
+        planned.created = pinned.get("created")
+    if vendor != deployment["vendor"]:
+        message = f"It runs the {deployment['vendor']} image, but needs the {vendor} one"
+        return Plan(vendor, planned, problems=[*problems, problem("drift", message, severity=ERROR)])
+
+    spec, obstacles = _launch_spec(node, vendor)
+    problems += obstacles + _lock_drift(image, pinned)
+    if not named:
+        problems.append(problem("drift", f"The name {image['name']} no longer points at the active image"))
+    if {**spec, "hints": None} != {**deployment["spec"], "hints": None}:
+        problems.append(problem("drift", "Its devices or flags are no longer those that pytorch-run uses"))
+    return Plan(vendor, planned, spec, problems=problems, ready=not errors(obstacles))

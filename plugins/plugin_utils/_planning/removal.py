@@ -1,0 +1,77 @@
+"""Decides what a prune keeps in the registry, and when an uninstall may remove what nodes share."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Sequence
+
+from ...module_utils._node.state import held_images
+from ...module_utils._problems import Failure, errors
+from ...module_utils._system.reference import stored_as
+from ...module_utils._vendors.known import VENDORS
+from .._state import lock_file
+from .._state.node import Node
+from .._state.run import Run
+from .catalog import candidates
+
+
+def held_by(node: Node) -> list[str]:
+    """Return the node's active and previous image, as the registry knows them."""
+    return [stored_as(image["name"], image["digest"]) for image in held_images(node.facts["deployments"])]
+
+
+def _retired_names(nodes: Collection[Node]) -> set[str]:
+    """Return the names that nodes ran and have left behind, and that the settings no longer call for.
+
+    An image that was mirrored and never pulled is not among them.
+    """
+    pulled: set[str] = set()
+    in_use: set[str] = set()
+    for node in nodes:
+        held = {image["digest"] for image in held_images(node.facts["deployments"])}
+        for image in node.facts["images"]:
+            pulled.add(image["name"])
+            if image["digest"] in held:
+                in_use.add(image["name"])
+        driver_version = node.facts["accelerator"]["driver_version"]
+        for vendor in VENDORS:
+            with contextlib.suppress(Failure):  # Gaudi's name, on a node without that driver
+                in_use.update(candidates(vendor, driver_version, node.settings.images, node.settings.catalog))
+    return pulled - in_use
+
+
+def nodes_of_unknown_use(run: Run, all_nodes: Sequence[str]) -> list[str]:
+    """Return the nodes of which neither this run nor their history says what they hold."""
+    return [host for host in all_nodes if host not in run.nodes and run.state.history(host)["holds"] is None]
+
+
+def images_to_keep(run: Run, all_nodes: Sequence[str], locked: lock_file.Entries) -> list[str]:
+    """Return what any node holds, and what the lock file and bundles name, as path@digest."""
+    keep: set[str] = set()
+    for host in dict.fromkeys([*all_nodes, *run.nodes]):
+        keep.update(held_by(run.nodes[host]) if host in run.nodes else run.state.history(host)["holds"] or [])
+    retired = _retired_names(run.nodes.values())
+    for entries in (locked, lock_file.load(run.state.imported_file) or {}):
+        for name, entry in entries.items():
+            stored = lock_file.stored_names({name: entry})
+            if name not in retired or stored & keep:
+                keep |= stored
+    return sorted(keep)
+
+
+def uninstalled(run: Run) -> list[str]:
+    """Return the nodes that this run has cleared."""
+    return [host for host, node in run.nodes.items() if run.cleanups.get(host) and not errors(node.problems)]
+
+
+def remaining_users(run: Run, all_nodes: Sequence[str], all_hosts: Sequence[str]) -> list[str]:
+    """Return the hosts that may still use the registry and the hub after an uninstall.
+
+    A node has a history from its first run until it is uninstalled, so batches and separate runs add up. That holds only
+    if the state folder is the cluster's own. If it does not know a node that we have just found deployed, every node
+    outside this run counts.
+    """
+    cleared = set(uninstalled(run))
+    is_other_folder = any(node.active and not run.state.knows(host) for host, node in run.nodes.items())
+    suspects = set(run.hosts) | set(all_nodes if is_other_folder else [])
+    return [host for host in dict.fromkeys([*all_hosts, *run.hosts]) if host not in cleared and (host in suspects or run.state.knows(host))]

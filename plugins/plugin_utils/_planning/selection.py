@@ -1,0 +1,61 @@
+"""Selects the images to mirror or export when there is no hardware to judge by. All pure."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from ...module_utils._problems import WARNING, Failure, errors, problem
+from ...module_utils._types import Problem
+from .._settings.groups import MirrorSettings
+from .._state.node import PlannedImage
+from .catalog import candidates
+from .choice import Lookup, describe
+
+
+def distinct(images: Iterable[PlannedImage]) -> list[PlannedImage]:
+    return list({(image.name, image.digest): image for image in images}.values())
+
+
+def _wanted_drivers(settings: MirrorSettings) -> list[tuple[str, str | None]]:
+    """Return pairs of vendor and driver version. Only Gaudi's images depend on the version."""
+    wanted: list[tuple[str, str | None]] = [(vendor, None) for vendor in settings.mirror_vendors if vendor != "gaudi"]
+    if settings.mirror_gaudi_versions:
+        wanted += [("gaudi", version) for version in settings.mirror_gaudi_versions]
+    elif "gaudi" in settings.mirror_vendors:
+        wanted.append(("gaudi", None))
+    return wanted
+
+
+def _built_for(names: list[str], platform: str, vendor: str, lookup: Lookup) -> list[PlannedImage]:
+    images = []
+    for name in names:
+        entry = lookup(name, platform, vendor)
+        if entry is None:
+            images.append(PlannedImage(name))
+        elif platform in entry["platforms"]:
+            images.append(describe(name, entry, platform))
+    return images
+
+
+def from_settings(settings: MirrorSettings, lookup: Lookup) -> tuple[list[PlannedImage], list[Problem]]:
+    """Return every candidate image of the wanted vendors and platforms."""
+    images: list[PlannedImage] = []
+    problems: list[Problem] = []
+    for vendor, driver_version in _wanted_drivers(settings):
+        try:
+            names = candidates(vendor, driver_version, settings.images, settings.catalog, fall_through=False)
+            for platform in settings.mirror_platforms:
+                found = _built_for(names, platform, vendor, lookup)
+                images += found
+                if not found:
+                    message = f"No {vendor} image is built for {platform}: {', '.join(names)}"
+                    problems.append(problem("wrong_platform", message, severity=WARNING))
+        except Failure as failure:
+            if vendor == "gaudi" and not driver_version:
+                problems.append({**failure.problem, "remedy": "Set pytorch_mirror_gaudi_versions."})
+            else:
+                problems.append(failure.problem)
+    if not images and not errors(problems):
+        remedy = "Check pytorch_mirror_vendors and pytorch_mirror_platforms."
+        problems.append(problem("no_image", "The settings select no image to mirror", remedy))
+    return distinct(images), problems

@@ -1,0 +1,139 @@
+"""The tables that end a run."""
+
+from __future__ import annotations
+
+from ...module_utils._node.state import build_of
+from ...module_utils._system.numbers import size_text
+from ...module_utils._types import Deployment
+from .._state.node import Node
+from .._state.records import ReportEntry
+from .._state.run import Run
+from . import entries, text
+
+
+def _title(name: str, recipe: str | None) -> str:
+    return text.image_text({"name": name, "recipe": recipe, "digest": None, "local_reference": None, "created": None}) or name
+
+
+def _describe(deployment: Deployment) -> str:
+    """Name a deployment's image, with as much of its digest as the table shows."""
+    image = deployment["image"]
+    return f"{_title(image['name'], image.get('recipe'))} {build_of(image)[7:19]}"
+
+
+def _is_planned(node: Node, deployment: Deployment) -> bool:
+    return (deployment["image"]["name"], build_of(deployment["image"])) == (node.image.name, node.image.build)
+
+
+def change(node: Node) -> str | None:
+    """Say what the run did to the image that the node's users get. None if that is the planned one, as it was before."""
+    before, after = node.started_with, node.active
+    if node.plan.image is None:
+        return None
+    if after is None:
+        return "staged; not active yet" if node.to_switch and node.ready else None
+    if not _is_planned(node, after):
+        return f"{'staged; users keep' if node.to_switch and node.ready else 'users keep'} {_describe(after)}"
+    if before is None:
+        return "first image"
+    if not _is_planned(node, before):
+        return f"switched from {_describe(before)}"
+    return "same image, new settings" if before != after else None
+
+
+def intention(node: Node | None, entry: ReportEntry) -> str:
+    """Say what a run would do to the node, in check mode."""
+    if node is None or entry["status"] in entries.FAILED:
+        return "would fail"
+    before = node.started_with
+    if before is None:
+        return "stage" if node.to_switch else "deploy"
+    if not _is_planned(node, before):
+        return f"{'stage; users keep' if node.to_switch else 'change from'} {_describe(before)}"
+    return "keep" if node.active == before else "keep, with new settings"
+
+
+def _verdict(entry: ReportEntry) -> str:
+    worst_first = sorted(entry["problems"], key=lambda each: each["severity"])
+    codes = [each["code"] for each in worst_first if each["code"] != entry["status"]]
+    return f"{entry['status']} ({codes[0]})" if codes else entry["status"]
+
+
+def _details(run: Run) -> list[str]:
+    return text.network_lines(run.entries) + text.rejection_lines(run.entries) + text.problem_lines(run.entries, run.problems)
+
+
+def results(run: Run) -> list[str]:
+    """The table of a deployment or a test. It has the column CHANGE only if there is one to tell of."""
+    changes = {host: change(node) for host, node in run.nodes.items()}
+    header = ["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "TORCH", "FP32 TFLOP/S", "VERDICT"]
+    rows: list[list[str | None]] = []
+    for host, entry in run.entries.items():
+        image = entry["image"]
+        digest = (image["recipe"] or image["digest"] or "")[7:19] if image else None
+        figures = entry["torch_version"], text.rates(entry)
+        rows.append([host, entry["accelerator"], text.image_text(image), digest or None, *figures, _verdict(entry)])
+    if any(changes.values()):
+        header.append("CHANGE")
+        rows = [[*row, changes.get(host)] for host, row in zip(run.entries, rows)]
+    return text.table(header, rows) + _details(run)
+
+
+def plan(run: Run) -> list[str]:
+    """The table of check mode."""
+    rows: list[list[str | None]] = []
+    for host, entry in run.entries.items():
+        image = entry["image"]
+        name, digest = (image["name"], image["digest"] or "(not resolved yet)") if image else (None, None)
+        rows.append([host, entry["accelerator"], name, digest, intention(run.nodes.get(host), entry)])
+    return text.table(["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "PLAN"], rows) + _details(run)
+
+
+def _survey_row(node: Node, entry: ReportEntry) -> list[str | None]:
+    engine, store = node.facts["engine"], node.facts["store"]
+    return [
+        node.name,
+        node.facts["platform"],
+        entry["accelerator"],
+        entry["driver_version"],
+        f"{engine['name']} {engine['version']}" if engine else None,
+        size_text(store["free_bytes"]) if store else None,
+        _title(node.active["image"]["name"], node.active["image"].get("recipe")) if node.active else None,
+        node.facts["accelerator"]["state"],
+    ]
+
+
+def survey(run: Run) -> list[str]:
+    header = ["NODE", "PLATFORM", "ACCELERATOR", "DRIVER", "ENGINE", "FREE", "ACTIVE IMAGE", "STATE"]
+    rows = [
+        _survey_row(run.nodes[host], entry) if host in run.nodes else [host, None, None, None, None, None, None, entry["status"]]
+        for host, entry in run.entries.items()
+    ]
+    return text.table(header, rows) + _details(run)
+
+
+def mirrored(run: Run) -> list[str]:
+    """The table of what the registry holds."""
+    rows: list[list[str | None]] = []
+    for image in run.images:
+        if image.digest:
+            size = size_text(sum(layer["size"] for layer in image.layers))
+            rows.append([image.name, image.platform, size, image.in_registry])
+        else:
+            rows.append([image.name, None, None, "(not resolved yet)"])
+    return text.table(["IMAGE", "PLATFORM", "SIZE", "IN THE REGISTRY AS"], rows) + _details(run)
+
+
+def cleanup(run: Run) -> list[str]:
+    """The table of a prune or an uninstall."""
+    rows: list[list[str | None]] = [
+        [place, str(len(done["removed"])), size_text(done["freed"])] if done else [place, None, None]
+        for place, done in run.cleanups.items()
+    ]
+    total = size_text(sum(done["freed"] for done in run.cleanups.values() if done))
+    if run.check_mode:
+        header = ["WHERE", "WOULD REMOVE", "WOULD FREE AT LEAST"]
+        closing = f"Check mode: nothing was removed; at least {total} would be freed."
+    else:
+        header, closing = ["WHERE", "REMOVED", "FREED"], f"{total} freed."
+    return [*text.table(header, rows), *_details(run), "", closing]

@@ -1,0 +1,92 @@
+"""Checks the settings that say how to reach registries, and gives them the form that the modules take."""
+
+from __future__ import annotations
+
+import base64
+import os
+import re
+from pathlib import Path
+from typing import TypedDict
+
+from ...module_utils._system.reference import HOST, canonical_host, parse_address
+from ...module_utils._types import Endpoint, Upstream
+from . import omnia
+from .checks import bad, known_keys
+from .groups import OmniaInput, SiteRegistry
+from .specs import typed
+
+REGISTRY_KEYS = ("address", "ca_file", "username", "password")
+
+
+class GivenRegistry(TypedDict, total=False):
+    """A registry as the admin writes it."""
+
+    address: str
+    ca_file: str | None
+    username: str
+    password: str
+    push: bool
+
+
+def _read_certificates(name: str, file: str) -> str:
+    """Return only the certificates: a file that also holds a private key must not carry it to the nodes."""
+    try:
+        with open(os.path.expanduser(file), encoding="ascii", errors="ignore") as stream:
+            found = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", stream.read(2_000_000))
+    except OSError as error:
+        raise bad(f"{name}.ca_file", f"cannot be read on the controller: {file}: {error.strerror}") from error
+    if not found:
+        raise bad(f"{name}.ca_file", f"holds no PEM certificate: {file}")
+    return "\n".join(found) + "\n"
+
+
+def _endpoint(name: str, given: GivenRegistry, keys: tuple[str, ...], default_address: str | None = None) -> Endpoint:
+    """Read the registry's CA on the controller, and join its credentials.
+
+    They travel in base64 because Ansible blanks a secret wherever it occurs in a result, which a short password such as
+    "pytorch" would ruin.
+    """
+    if not isinstance(given, dict):
+        raise bad(name, f"must be a dictionary with the keys {', '.join(keys)}")
+    known_keys(name, given, keys)
+    address = given.get("address") or default_address
+    parse_address(address, f"pytorch_{name}.address")
+    if bool(given.get("username")) != bool(given.get("password")):
+        raise bad(name, "needs both a username and a password, or neither")
+    endpoint: Endpoint = {"address": str(address).strip(), "ca_cert": None, "auth": None}
+    if given.get("ca_file"):
+        endpoint["ca_cert"] = _read_certificates(name, str(given["ca_file"]))
+    if given.get("username"):
+        endpoint["auth"] = base64.b64encode(f"{given['username']}:{given['password']}".encode()).decode()
+    return endpoint
+
+
+def site_registry(name: str, given: GivenRegistry) -> SiteRegistry | None:
+    if not given:
+        return None
+    push = typed(f"{name}.push", {"type": "bool"}, given.get("push", True))
+    return SiteRegistry(_endpoint(name, given, (*REGISTRY_KEYS, "push")), push)
+
+
+def upstreams(name: str, given: dict[str, GivenRegistry]) -> list[Upstream]:
+    return [
+        {**_endpoint(f"{name}[{host!r}]", registry, REGISTRY_KEYS, str(host)), "host": canonical_host(str(host))}
+        for host, registry in given.items()
+    ]
+
+
+def omnia_input(name: str, folder: str) -> OmniaInput:
+    if not folder:
+        return OmniaInput({}, [], [])
+    found = omnia.read(Path(folder))
+    registries: list[Upstream] = []
+    for each in found.registries:
+        given: GivenRegistry = {"address": each["address"], "ca_file": each["ca_file"]}
+        registries.append({**_endpoint(f"{name}: user_registry {each['address']}", given, REGISTRY_KEYS), "host": None})
+    return OmniaInput(found.images, found.vendors, registries)
+
+
+def proxy(name: str, url: str) -> str:
+    if url and not re.fullmatch(rf"(https?|socks5)://([^\s@/]+@)?{HOST}/?", url):
+        raise bad(name, "must be a URL such as http://proxy:3128")  # without the value, which may hold a password
+    return url

@@ -1,0 +1,184 @@
+"""What the controller knows of one node during a run, and what it has planned for it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from ...module_utils._engines.known import engine_of
+from ...module_utils._hub.records import EnvironmentRecipe
+from ...module_utils._types import (
+    Blob,
+    DeployedImage,
+    Deployment,
+    EngineFacts,
+    LaunchSpec,
+    MirrorImage,
+    NodeFacts,
+    ProbeResult,
+    Problem,
+    RankPlace,
+)
+from .._settings.groups import NodeSettings
+from .records import NetworkAllreduce, Rejection
+
+
+@dataclass
+class PlannedImage:
+    """The image that a node is to get. The steps fill it in as they resolve, mirror and build it."""
+
+    name: str
+    digest: str = ""  # empty in check mode, while the name cannot be resolved
+    platform: str = ""
+    config: Blob | None = None
+    layers: list[Blob] = field(default_factory=list)
+    env: dict[str, str] = field(default_factory=dict)
+    created: str | None = None
+    in_registry: str | None = None  # its reference in the local registry
+    local_reference: str = ""  # on the node: that reference, or a path in the hub
+    recipe: str | None = None  # of a site image
+    torch: str | None = None  # known of what was built in the hub
+    environment: EnvironmentRecipe | None = None  # set if it is a conda environment or a venv
+    programs: list[str] = field(default_factory=list)  # of that environment
+    on_node: DeployedImage | None = None  # set if the plan is to use an image that the node has recorded
+
+    @classmethod
+    def from_node(cls, image: DeployedImage) -> PlannedImage:
+        return cls(
+            image["name"], image["digest"], local_reference=image["local_reference"], recipe=image.get("recipe"), on_node=image
+        )
+
+    @property
+    def build(self) -> str:
+        """What tells one image from another. A site image has its base's digest, and a recipe of its own."""
+        return self.recipe or self.digest
+
+    @property
+    def has_no_base(self) -> bool:
+        """Whether it is built from a definition alone, and so is in no registry or lock file."""
+        return self.recipe == self.digest
+
+    def for_mirror(self) -> MirrorImage:
+        if self.config is None:
+            raise ValueError(f"{self.name} has not been resolved")
+        return {
+            "name": self.name,
+            "platform": self.platform,
+            "digest": self.digest,
+            "config": self.config,
+            "layers": self.layers,
+            "donors": [],
+        }
+
+    def for_deployment(self, in_hub: bool) -> DeployedImage:
+        if self.on_node:
+            return self.on_node
+        image: DeployedImage = {"name": self.name, "digest": self.digest, "local_reference": self.local_reference}
+        if in_hub:
+            image.update({"torch": self.torch, "platform": self.platform, "env": self.env})
+        if self.environment:
+            image.update({"programs": self.programs, "vendor": self.environment["vendor"]})
+        elif in_hub:
+            image["recipe"] = self.recipe
+        return image
+
+
+@dataclass
+class Plan:
+    """A node with some bad cards has errors, and is ready all the same."""
+
+    vendor: str | None = None
+    image: PlannedImage | None = None
+    spec: LaunchSpec | None = None
+    rejected: list[Rejection] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
+    ready: bool = False
+
+
+@dataclass
+class Rank:
+    """A node's part in an all-reduce across nodes."""
+
+    job: str  # the same for all of the group
+    place: RankPlace
+    timeout: int
+
+
+@dataclass
+class Node:
+    """A node that could be surveyed."""
+
+    name: str
+    settings: NodeSettings
+    facts: NodeFacts
+    run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of its run-wide settings
+    pipelining: bool = True
+
+    # From earlier runs
+    started_with: Deployment | None = None
+    worked_before: str | None = None  # the vendor of the image that it last ran
+    last_errors: set[str] = field(default_factory=set)
+
+    # What this run has found and done
+    ready: bool = True  # False once it takes no further part
+    problems: list[Problem] = field(default_factory=list)
+    plan: Plan = field(default_factory=Plan)
+    canary: bool = False
+    result: ProbeResult | None = None
+    network: NetworkAllreduce | None = None
+    active: Deployment | None = None
+
+    # What its next tasks are to do. Each is cleared once the task's result has been taken.
+    to_pull: bool = False
+    to_probe: bool = False
+    to_probe_again: list[str] = field(default_factory=list)  # devices
+    rank: Rank | None = None
+    to_switch: bool = False
+    profile: str | None = None  # the login script to write
+    to_clean: bool = False
+
+    def add_problems(self, *problems: Problem) -> None:
+        self.problems += [each for each in problems if each not in self.problems]
+
+    def stop(self, *problems: Problem) -> None:
+        """Take the node out of the run. It stays in the report."""
+        self.ready = False
+        self.add_problems(*problems)
+
+    def follow(self, plan: Plan) -> None:
+        self.plan = plan
+        self.ready = self.ready and plan.ready
+
+    @property
+    def engine(self) -> EngineFacts:
+        """The engine of a node that is known to have one, as a ready node does."""
+        if self.facts["engine"] is None:
+            raise ValueError(f"{self.name} has no engine")
+        return self.facts["engine"]
+
+    @property
+    def uses_hub(self) -> bool:
+        return self.facts["engine"] is not None and engine_of(self.engine).uses_hub
+
+    @property
+    def image(self) -> PlannedImage:
+        """The planned image of a node that is known to have one, as a ready node does once it has a plan."""
+        if self.plan.image is None:
+            raise ValueError(f"{self.name} has no planned image")
+        return self.plan.image
+
+    @property
+    def deployment(self) -> Deployment:
+        """The plan, as the node will keep it once it has switched."""
+        if self.plan.vendor is None or self.plan.spec is None:
+            raise ValueError(f"{self.name} has no launch spec")
+        return {
+            "image": self.image.for_deployment(self.uses_hub),
+            "pip": self.settings.pip_variables,
+            "vendor": self.plan.vendor,
+            "engine": self.engine,
+            "spec": self.plan.spec,
+            "binds": self.settings.binds,
+        }
+
+    def has_image(self, local_reference: str) -> bool:
+        return local_reference in self.facts["present"]

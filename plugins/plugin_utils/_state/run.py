@@ -1,0 +1,86 @@
+"""What the controller knows of one use of the role. Each fleet step loads it, changes it and saves it.
+
+It lives in a temporary folder of its own, which the last step removes. In a registered variable, every host would get a
+copy of the whole fleet, and Ansible would template that for each. It holds no secret.
+"""
+
+from __future__ import annotations
+
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ...module_utils._problems import Failure
+from ...module_utils._types import Cleanup, Endpoint, Problem
+from . import run_lock
+from .history import StateFolder
+from .lock_file import Entries
+from .node import Node, PlannedImage
+from .records import ReportEntry
+
+
+@dataclass
+class Pins:
+    """What a run would write to the lock file."""
+
+    entries: Entries = field(default_factory=dict)
+    moved: set[str] = field(default_factory=set)  # the names that the lock file has with another digest
+    from_upstream: set[str] = field(default_factory=set)  # the names whose tags a registry has just answered for
+
+
+@dataclass
+class Run:
+    folder: Path
+    check_mode: bool
+    state: StateFolder
+    report_dir: Path
+    mirror_host: str
+    run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of the first host's run-wide settings
+
+    hosts: list[str] = field(default_factory=list)  # all that take part, in the play's order
+    nodes: dict[str, Node] = field(default_factory=dict)  # those that were surveyed
+    unsurveyed: dict[str, Problem] = field(default_factory=dict)  # those that could not be, and why
+
+    problems: list[Problem] = field(default_factory=list)  # of the run as a whole
+    refusal: Problem | None = None  # what ended the run early; no report is written then
+    has_lock: bool = False
+
+    images: list[PlannedImage] = field(default_factory=list)  # what the registry must hold
+    pins: Pins = field(default_factory=Pins)
+    offered: Entries = field(default_factory=dict)  # by the bundle that is being imported
+    registry: Endpoint = field(default_factory=lambda: {"address": ""})  # as nodes reach it, without credentials
+    has_site_registry: bool = False
+    registry_answers: bool = True
+    canary_objected: bool = False
+
+    builder: str | None = None
+    hub: str | None = None  # its path on the builder
+    cleanups: dict[str, Cleanup | None] = field(default_factory=dict)  # by host, "(registry)" and "(hub)"
+
+    notes: list[str] = field(default_factory=list)  # lines for below the table
+    summary: list[str] = field(default_factory=list)  # the table and all that follows it
+    entries: dict[str, ReportEntry] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)  # host -> the message with which it fails
+
+    def ready_nodes(self) -> list[Node]:
+        return [node for node in self.nodes.values() if node.ready]
+
+    def take_lock(self) -> None:
+        """Keep other runs from changing the cluster until this one ends."""
+        if not self.check_mode:
+            run_lock.take(self.state.path)
+            self.has_lock = True
+
+    def refuse(self, failure: Failure) -> None:
+        self.refusal = failure.problem
+        for node in self.nodes.values():
+            node.stop(failure.problem)
+
+    def save(self) -> None:
+        (self.folder / "run.pickle").write_bytes(pickle.dumps(self))
+
+    @staticmethod
+    def load(folder: Path) -> Run:
+        """Only this run can write to the folder, so its pickle is safe to read."""
+        run: Run = pickle.loads((folder / "run.pickle").read_bytes())
+        return run
