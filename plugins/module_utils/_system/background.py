@@ -1,4 +1,4 @@
-"""Long work goes on in a detached process, so that the controller can come back for its progress.
+"""Runs long work in a detached process, so that the controller can come back for its progress.
 
 Ansible shows nothing while a module runs, and its async carries no progress and costs a poll even for quick work.
 """
@@ -16,33 +16,61 @@ import time
 import traceback
 from collections.abc import Callable
 from pathlib import Path
+from typing import TypedDict, TypeVar
 
 from .._problems import Failure, problem
+from .._types import Blob, Problem
 from .host import Host
-from .numbers import Record, number_in, size_text
+from .numbers import number_in, size_text
 
-_describe: Callable[[], str] = "Waiting for other work on this host".format
+Result = TypeVar("Result")
+
+
+class Progress(TypedDict):
+    """The answer while the work is still running."""
+
+    progress: str
+
+
+class Crash(TypedDict):
+    """The answer if the work raised an exception."""
+
+    failed: bool
+    problem: Problem
+
+
+def _not_started() -> str:
+    return "Waiting for other work on this host"
+
+
+_describe: Callable[[], str] = _not_started
 
 
 def doing(describe: Callable[[], str]) -> None:
-    """Say what the work is at. describe is called about once a second."""
+    """Set the function that gives the work's progress as text. It is called about once a second."""
     global _describe
     _describe = describe
 
 
-def _bytes_read_by_children() -> int:
-    host, pid = Host(), os.getpid()
-    children = [each for each in host.names("/proc", "[0-9]+") if host.process_fields(each)[1:2] == [str(pid)]]
-    return sum(number_in(host.read(f"/proc/{child}/io")) or 0 for child in children)
+def bytes_read_by_children() -> int:
+    """Return how much this process's running children have read so far (rchar in /proc/PID/io)."""
+    host = Host()
+    own_pid = str(os.getpid())
+    total = 0
+    for pid in host.names("/proc", "[0-9]+"):
+        fields = host.process_fields(pid)
+        if len(fields) > 1 and fields[1] == own_pid:
+            total += number_in(host.read(f"/proc/{pid}/io")) or 0
+    return total
 
 
-def copying(title: str, layers: list[Record]) -> None:
-    """Say that a child of this process is copying these layers, and how far it has come."""
+def copying(title: str, layers: list[Blob]) -> None:
+    """Report, as progress, how much of these layers a child of this process has copied."""
     total = sum(layer["size"] for layer in layers)
-    doing(lambda: f"{title}: {size_text(min(_bytes_read_by_children(), total))} of {size_text(total)}")
+    doing(lambda: f"{title}: {size_text(min(bytes_read_by_children(), total))} of {size_text(total)}")
 
 
-def _narrate(folder: Path) -> None:
+def _keep_writing_progress(folder: Path) -> None:
     while True:
         time.sleep(1)
         with contextlib.suppress(OSError):
@@ -50,8 +78,15 @@ def _narrate(folder: Path) -> None:
             (folder / "next").replace(folder / "progress")
 
 
-def _detach(folder: Path, work: Callable[[], Record]) -> None:
-    """The child holds the lock on the result's file until it has written that, or died."""
+def _result_or_crash(work: Callable[[], Result]) -> Result | Crash:
+    try:
+        return work()
+    except Exception:
+        return Crash(failed=True, problem=problem("step_failed", traceback.format_exc(limit=-3)))
+
+
+def _start_detached(folder: Path, work: Callable[[], Result]) -> None:
+    """Fork a child that does the work. It keeps the result's file locked until it has written that, or died."""
     with open(folder / "result", "w", encoding="utf-8") as stream:
         fcntl.flock(stream, fcntl.LOCK_EX)
         if os.fork():
@@ -60,19 +95,15 @@ def _detach(folder: Path, work: Callable[[], Record]) -> None:
             os.setsid()
             for descriptor in (0, 1, 2):
                 os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
-            threading.Thread(target=_narrate, args=[folder], daemon=True).start()
-            try:
-                result = work()
-            except Exception:
-                result = {"failed": True, "problem": problem("step_failed", traceback.format_exc(limit=-3))}
-            json.dump(result, stream)
+            threading.Thread(target=_keep_writing_progress, args=[folder], daemon=True).start()
+            json.dump(_result_or_crash(work), stream)
             stream.flush()
         finally:
             os._exit(0)
 
 
 def _ends_within(folder: Path, seconds: float) -> bool:
-    """flock has no timeout, so a thread waits for it."""
+    """Wait for the work to end, and return whether it did. flock has no timeout, so a thread does the waiting."""
 
     def wait() -> None:
         with open(folder / "result", "rb") as stream:
@@ -84,17 +115,24 @@ def _ends_within(folder: Path, seconds: float) -> bool:
     return not waiter.is_alive()
 
 
-def attend(token: str, patience: float, work: Callable[[], Record]) -> Record:
-    """Start work, unless this token has. Returns its result, or {"progress": text} if it has not ended within patience seconds."""
-    folder = Path("/run" if os.geteuid() == 0 else tempfile.gettempdir(), f"torchyard-work-{token}")
+def attend(token: str, wait_seconds: float, work: Callable[[], Result]) -> Result | Progress | Crash:
+    """Start the work, unless an earlier call with this token did, and wait for it.
+
+    Returns its result, which must survive a trip through JSON, or its progress if it has not ended in time.
+    """
+    parent = "/run" if os.geteuid() == 0 else tempfile.gettempdir()
+    folder = Path(parent, f"torchyard-work-{token}")
     if not folder.exists():
         folder.mkdir(mode=0o700)
-        _detach(folder, work)
-    if not _ends_within(folder, patience):
-        return {"progress": Host().read(f"{folder}/progress")}
+        _start_detached(folder, work)
+    if not _ends_within(folder, wait_seconds):
+        return Progress(progress=Host().read(f"{folder}/progress"))
+
     text = (folder / "result").read_text(encoding="utf-8")
     shutil.rmtree(folder, ignore_errors=True)
     try:
-        return dict(json.loads(text))
+        result: Result | Crash = json.loads(text)
     except ValueError as error:
-        raise Failure("step_failed", "The process that did the work was killed", "Look in dmesg, and run again.") from error
+        remedy = "Look in dmesg, and run again."
+        raise Failure("step_failed", "The process that did the work was killed", remedy) from error
+    return result

@@ -13,13 +13,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from .._problems import Failure
-from .numbers import Record
+from .._types import LaunchSpec
 
 # Mounting one of these in its own place would hide part of the image.
 IMAGE_FOLDERS = re.compile(
     r"/|/(opt|var|run)|/(usr|etc|bin|sbin|lib\w*|proc|sys|dev(?!/shm))(/.*)?|/opt/(conda|venv|rocm[^/]*|nvidia|hpcx|habanalabs|pytorch)(/.*)?",
     re.DOTALL,
 )
+# The variables that describe the caller's job or terminal, and so go into the container.
 PASSED_ON = re.compile(
     r"SLURM_(?!JWT)\w+|SGE_TASK_ID|JOB_ID|NSLOTS|(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)|OMP_NUM_THREADS|(NCCL|GLOO)_\w+|TERM"
 )
@@ -27,6 +28,8 @@ PASSED_ON = re.compile(
 
 @dataclass(frozen=True)
 class Caller:
+    """The user for whom a container runs."""
+
     uid: int
     gid: int
     groups: tuple[int, ...]
@@ -43,7 +46,7 @@ class Caller:
 
     @classmethod
     def current(cls, environ: Mapping[str, str]) -> Caller:
-        """Under sudo it is the user who called sudo, so that results are not left owned by root."""
+        """Return this process's user, or under sudo the one who called it, so that root does not own the results."""
         if os.geteuid() == 0 and environ.get("SUDO_UID", "0") != "0":
             return replace(cls.named(environ["SUDO_USER"]), gid=int(environ["SUDO_GID"]))
         try:
@@ -52,24 +55,29 @@ class Caller:
             name = str(os.getuid())
         return cls(os.getuid(), os.getgid(), tuple(os.getgroups()), name, os.path.expanduser("~"))
 
-    def adapt(self, spec: Record) -> Record:
-        return {**spec, "groups": sorted({*spec["groups"], *self.groups} - {self.gid})} if self.uid else spec
+    def adapt(self, spec: LaunchSpec) -> LaunchSpec:
+        """Return the spec with this user's supplementary groups added. Root needs none."""
+        if self.uid == 0:
+            return spec
+        return {**spec, "groups": sorted({*spec["groups"], *self.groups} - {self.gid})}
 
     @property
     def user(self) -> str | None:
+        """The value for an engine's --user, or None for root."""
         return f"{self.uid}:{self.gid}" if self.uid else None
 
     @property
     def env(self) -> dict[str, str]:
-        """The image does not know this user, and torch asks for a name and a home to keep caches in."""
+        """A name and a home for use in an image, which does not know this user. torch needs both for its caches."""
         return {"USER": self.name, "HOME": "/tmp"} if self.uid else {}
 
     @property
     def login_env(self) -> dict[str, str]:
+        """The variables that a login would set, for a process that runs on the host itself."""
         return {"USER": self.name, "LOGNAME": self.name, "HOME": self.home}
 
     def become(self) -> None:
-        """Give up what sudo gave, for good."""
+        """Switch this process to the user, giving up for good what sudo gave."""
         if os.geteuid() != self.uid:
             os.setgroups(self.groups)
             os.setgid(self.gid)
@@ -78,21 +86,30 @@ class Caller:
 
 
 def has_input(descriptor: int = 0) -> bool:
-    """False if it is at its end already, as in a batch job. nerdctl misses an end that comes before the container, which then waits."""
+    """Return whether input may still come. False if it is at its end already, as in a batch job.
+
+    nerdctl misses an end that comes before the container has started, and the container then waits for ever.
+    """
     try:
         status = os.fstat(descriptor)
         if stat.S_ISCHR(status.st_mode):
             return status.st_rdev != os.stat(os.devnull).st_rdev
         if stat.S_ISREG(status.st_mode):
             return bool(os.pread(descriptor, 1, os.lseek(descriptor, 0, os.SEEK_CUR)))
-        return not select.select([descriptor], [], [], 0)[0] or any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
+        # A pipe or a socket is at its end if it is readable and yet has no bytes waiting.
+        readable = select.select([descriptor], [], [], 0)[0]
+        if not readable:
+            return True
+        return any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
     except OSError:  # closed, or open only for writing, as nohup leaves it
         return False
 
 
 def place_of(folder: str) -> str:
+    """Return where a working directory is mounted: in its own place, unless that would hide part of the image."""
     return "/workspace" if IMAGE_FOLDERS.fullmatch(folder) else folder
 
 
 def job_variables(environ: Mapping[str, str]) -> list[str]:
+    """Return the names of the caller's variables that go into the container."""
     return sorted(name for name in environ if PASSED_ON.fullmatch(name))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from .._problems import ERROR, problem
-from .numbers import Record
+from .._types import Problem
 
 # (pattern, code, remedy if not the code's usual one). The first match wins, so causes precede their symptoms.
 SIGNATURES: tuple[tuple[str, str, str | None], ...] = (
@@ -47,22 +47,51 @@ SIGNATURES: tuple[tuple[str, str, str | None], ...] = (
 )  # fmt: skip
 
 
+def printable(text: str) -> str:
+    """Replace control characters by spaces, so that a node's output can neither steer a terminal nor break XML."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", " ", text)
+
+
 def last_words(output: str, limit: int = 600, most_lines: int = 6) -> str:
-    """The end of a tool's output on one line, without colours, progress bars or logrus's wrapping."""
-    output = re.sub(r"(https?://[^\s\"?]+)\?[^\s\"\\]+", r"\1", output)  # A URL's query is long, and may be a signed grant.
-    lines = [line.strip() for line in re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output).splitlines() if line.strip()]
-    fatal = [found[1].replace('\\"', '"') for found in (re.search(r'level=fatal msg="(.*)"', line) for line in lines) if found]
-    text = " ".join(" ".join(fatal or lines[-most_lines:]).split())
-    return text if len(text) <= limit else f"{text[: limit // 3]} ... {text[-2 * limit // 3 :]}"
+    """Return the end of a tool's output on one line, without colours, progress bars or logrus's wrapping."""
+    # A URL's query is long, and may be a signed grant.
+    output = re.sub(r"(https?://[^\s\"?]+)\?[^\s\"\\]+", r"\1", output)
+    output = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output)
+    lines = [line.strip() for line in output.splitlines() if line.strip()]
+
+    fatal_messages = []
+    for line in lines:
+        found = re.search(r'level=fatal msg="(.*)"', line)
+        if found:
+            fatal_messages.append(found[1].replace('\\"', '"'))
+
+    text = " ".join(fatal_messages or lines[-most_lines:])
+    text = " ".join(text.split())
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 3]} ... {text[-2 * limit // 3 :]}"
 
 
-def diagnose(doing: str, output: str, fallback: str) -> Record:
-    """The problem for a step that failed with this output. The tool's own words always stay in the message."""
+def _first_signature(lines: list[str]) -> tuple[str, str, str | None] | None:
+    """Return the line, the code and the remedy of the first signature that any of these lines matches."""
+    for pattern, code, remedy in SIGNATURES:
+        for line in lines:
+            if re.search(pattern, line, re.IGNORECASE):
+                return line, code, remedy
+    return None
+
+
+def diagnose(doing: str, output: str, fallback: str) -> Problem:
+    """Return the problem of a step that failed with this output. fallback is its code if no signature matches.
+
+    The tool's own words always stay in the message.
+    """
     words = last_words(output) or "it printed nothing"
     # The last words decide first: earlier lines may be warnings about something that then worked.
-    for lines in ([words], output.splitlines()):
-        for pattern, code, remedy in SIGNATURES:
-            line = next((line for line in lines if re.search(pattern, line, re.IGNORECASE)), None)
-            if line is not None:
-                return problem(code, f"{doing}: {words if line == words else last_words(line) + ' ... ' + words}", remedy, ERROR)
-    return problem(fallback, f"{doing}: {words}", severity=ERROR)
+    match = _first_signature([words]) or _first_signature(output.splitlines())
+    if not match:
+        return problem(fallback, f"{doing}: {words}", severity=ERROR)
+    line, code, remedy = match
+    if line != words:
+        words = f"{last_words(line)} ... {words}"
+    return problem(code, f"{doing}: {words}", remedy, ERROR)

@@ -4,34 +4,50 @@ from __future__ import annotations
 
 import os
 import re
+from typing import NamedTuple
 
+from .._types import Disk
 from .host import Host
-from .numbers import Record
 
-RAM = ("tmpfs", "ramfs", "rootfs")
+RAM_FILE_SYSTEMS = ("tmpfs", "ramfs", "rootfs")
+
+
+class _Mount(NamedTuple):
+    """The first fields of a line of /proc/mounts."""
+
+    source: str
+    point: str
+    file_system: str
+    options: str
 
 
 def _unescape(text: str) -> str:
+    """Undo the octal escapes by which /proc/mounts writes spaces and the like."""
     return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), text)
 
 
+def _mount_of(path: str, mounts: list[_Mount]) -> _Mount | None:
+    """Return the deepest mount above path. Of two at one place, the later hides the earlier."""
+    above = [mount for mount in reversed(mounts) if f"{path}/".startswith(_unescape(mount.point).rstrip("/") + "/")]
+    return max(above, key=lambda mount: len(mount.point), default=None)
+
+
 def in_ram(mounts: str, path: str) -> bool:
-    """mounts is the text of /proc/mounts. Diskless nodes often have an overlay whose upper layer is in RAM."""
-    table = [fields for fields in (line.split(" ") for line in mounts.splitlines()) if len(fields) >= 4]
+    """Return whether files under path use memory. mounts is the text of /proc/mounts."""
+    rows = [line.split(" ") for line in mounts.splitlines()]
+    table = [_Mount(*fields[:4]) for fields in rows if len(fields) >= 4]
+    mount = _mount_of(path, table)
+    if mount and mount.file_system == "overlay":  # Diskless nodes often have one whose upper layer is in RAM.
+        upper = re.search(r"upperdir=([^,]+)", mount.options)
+        if upper:
+            mount = _mount_of(_unescape(upper[1]), table)
+    if not mount:
+        return False
+    return mount.file_system in RAM_FILE_SYSTEMS or bool(re.match(r"/dev/z?ram[0-9]", mount.source))
 
-    def holder(target: str) -> list[str]:
-        above = [fields for fields in reversed(table) if f"{target}/".startswith(_unescape(fields[1]).rstrip("/") + "/")]
-        return max(above, key=lambda fields: len(fields[1]), default=["", "", "", ""])
 
-    source, _point, kind, options = holder(path)[:4]
-    upper = re.search(r"upperdir=([^,]+)", options)
-    if kind == "overlay" and upper:
-        source, _point, kind, options = holder(_unescape(upper[1]))[:4]
-    return kind in RAM or bool(re.match(r"/dev/z?ram[0-9]", source))
-
-
-def describe(host: Host, path: str) -> Record:
-    """The file system that holds path, or that will once path exists."""
+def describe(host: Host, path: str) -> Disk:
+    """Describe the file system that holds path, or that will once path exists."""
     existing = os.path.realpath(path)
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
@@ -40,7 +56,7 @@ def describe(host: Host, path: str) -> Record:
         "path": path,
         "total_bytes": numbers.f_blocks * numbers.f_frsize,
         "free_bytes": numbers.f_bavail * numbers.f_frsize,
-        "total_inodes": numbers.f_files,  # 0 where the file system makes them as needed
+        "total_inodes": numbers.f_files,
         "free_inodes": numbers.f_favail,
         "in_ram": in_ram(host.read("/proc/mounts"), existing),
     }

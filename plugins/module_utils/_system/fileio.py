@@ -11,11 +11,14 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any, TypeVar
 
 from .._problems import Failure
-from .numbers import Record
 
 MAX_JSON_BYTES = 16_000_000
+HOST_LOCK = "/run/torchyard.lock"
+
+Value = TypeVar("Value")
 
 
 def make_folder(path: Path, mode: int = 0o755) -> None:
@@ -48,27 +51,35 @@ def write(path: Path, text: str, mode: int = 0o644, check: bool = False, group: 
     except OSError as error:
         if scratch:
             Path(scratch).unlink(missing_ok=True)
-        raise Failure("bad_file", f"Cannot write {path}: {error.strerror}", "Check the folder's owner and free space.") from error
+        remedy = "Check the folder's owner and free space."
+        raise Failure("bad_file", f"Cannot write {path}: {error.strerror}", remedy) from error
     return True
 
 
 @contextlib.contextmanager
 def exclusive() -> Iterator[None]:
-    """Work on one host takes turns: with another controller's, and with what a killed run left running."""
-    descriptor = os.open("/run/torchyard.lock" if os.geteuid() == 0 else os.devnull, os.O_WRONLY | os.O_CREAT, 0o600)
+    """Hold this host's lock, waiting for another controller's work or for what a killed run left running.
+
+    Only root can take it. Other users go ahead without.
+    """
+    if os.geteuid() != 0:
+        yield
+        return
+    descriptor = os.open(HOST_LOCK, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
-        if os.geteuid() == 0:
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
 
 
 def fingerprint(text: str) -> str:
+    """Return the SHA-256 of text, in hex."""
     return hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()
 
 
 def digest_of_file(path: Path) -> str:
+    """Return a file's digest as registries write it: sha256:HEX."""
     digest = hashlib.sha256()
     with open(path, "rb") as stream:
         while chunk := stream.read(1 << 20):
@@ -77,16 +88,19 @@ def digest_of_file(path: Path) -> str:
 
 
 def remove_empty_parents(path: Path, levels: int) -> None:
+    """Remove up to this many of the folders above path, stopping at the first that is not empty."""
     with contextlib.suppress(OSError):
         for parent in list(path.parents)[:levels]:
             parent.rmdir()
 
 
-def json_text(document: Record) -> str:
+def json_text(document: Any) -> str:
+    """Write any JSON document as all our files have it: indented, with sorted keys."""
     return json.dumps(document, indent=2, sort_keys=True) + "\n"
 
 
 def read_limited(path: Path, limit: int) -> bytes:
+    """Read a file, and refuse one of more than limit bytes."""
     try:
         with open(path, "rb") as stream:
             data = stream.read(limit + 1)
@@ -98,24 +112,26 @@ def read_limited(path: Path, limit: int) -> bytes:
 
 
 def line_of(path: Path, text: str, last: bool = False) -> int:
-    """Where text stands in a file, for messages. 1 if it does not."""
+    """Return the number of the first or last line that has text, for messages. 1 if none has."""
     data = path.read_bytes()
     whole = data.decode(json.detect_encoding(data), "replace")
-    return whole.count("\n", 0, max(0, whole.rfind(text) if last else whole.find(text))) + 1
+    position = whole.rfind(text) if last else whole.find(text)
+    return whole.count("\n", 0, max(0, position)) + 1
 
 
-def read_json(path: Path, limit: int = MAX_JSON_BYTES) -> Record:
-    """Read a JSON object, in UTF-8, 16 or 32, with or without a byte order mark."""
+def read_json(path: Path, limit: int = MAX_JSON_BYTES) -> Any:
+    """Read a JSON object, in UTF-8, 16 or 32, with or without a byte order mark. The caller names its type."""
 
-    def unique(pairs: list[tuple[str, object]]) -> Record:
+    def refuse_duplicates(pairs: list[tuple[str, Value]]) -> dict[str, Value]:
         found = {key.strip(): value for key, value in pairs}
         if len(found) < len(pairs):  # as a careless merge leaves it
             twice = Counter(key.strip() for key, _value in pairs).most_common(1)[0][0]
-            raise Failure("bad_file", f"{path}, line {line_of(path, twice, last=True)}: the key {twice!r} is given twice")
+            line = line_of(path, twice, last=True)
+            raise Failure("bad_file", f"{path}, line {line}: the key {twice!r} is given twice")
         return found
 
     try:
-        document = json.loads(read_limited(path, limit), object_pairs_hook=unique)
+        document = json.loads(read_limited(path, limit), object_pairs_hook=refuse_duplicates)
     except json.JSONDecodeError as error:
         raise Failure("bad_file", f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
     except UnicodeDecodeError as error:
@@ -128,8 +144,8 @@ def read_json(path: Path, limit: int = MAX_JSON_BYTES) -> Record:
     return document
 
 
-def read_versioned(path: Path, newest: int) -> Record | None:
-    """Read a file of ours. None if there is none."""
+def read_versioned(path: Path, newest: int) -> Any:
+    """Read a JSON file of ours, whose format must be at most newest. Returns None if there is no such file."""
     if not os.path.lexists(path):
         return None
     document = read_json(path)

@@ -6,6 +6,7 @@ import os
 import platform
 import re
 import socket
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from . import process
 
 @dataclass(frozen=True)
 class PciFunction:
+    """An entry of /sys/bus/pci/devices. The ids are four lower-case hex digits."""
+
     address: str
     vendor_id: str
     device_id: str
@@ -22,24 +25,40 @@ class PciFunction:
 
 
 def platform_name() -> str:
-    """As OCI images name it."""
-    return "linux/" + {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine())
+    """Return this machine's platform as OCI images name it, such as linux/amd64."""
+    machine = platform.machine()
+    return "linux/" + {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine)
 
 
 def short_name() -> str:
+    """Return this host's name without its domain."""
     return socket.gethostname().partition(".")[0]
 
 
+def launcher_python() -> str:
+    """Return the Python for pytorch-run: the system's if it is 3.9 or later, and else the one that runs this.
+
+    The system's comes first because Ansible's may be in a virtual environment that other users cannot read.
+    """
+    system = "/usr/bin/python3"
+    if os.path.realpath(system) == os.path.realpath(sys.executable):
+        return system
+    new_enough = process.run([system, "-c", "import sys; sys.exit(sys.version_info < (3, 9))"], 30).ok
+    return system if new_enough else sys.executable
+
+
 def pci_address(text: str | None) -> str | None:
-    """An address as sysfs spells it. nvidia-smi uses capitals and an eight-digit domain."""
+    """Return the PCI address in text as sysfs spells it. nvidia-smi uses capitals and an eight-digit domain."""
     found = re.search(r"([0-9a-f]{4,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])", (text or "").lower())
     return f"{int(found[1], 16):04x}:{found[2]}" if found else None
 
 
 @dataclass(frozen=True)
 class Host:
+    """Reads a machine without changing it. Tests point sysroot at a simulated one."""
+
     sysroot: str = "/"
-    timeout: float = 30
+    timeout: float = 30  # for a vendor's tool
 
     def path(self, path: str) -> Path:
         return Path(self.sysroot, path.lstrip("/"))
@@ -48,14 +67,14 @@ class Host:
         return os.path.exists(self.path(path))
 
     def read(self, path: str) -> str:
-        """Empty where the file is absent or refuses: sysfs does both."""
+        """Return a file's stripped text. Empty if it is absent or refuses to be read: sysfs does both."""
         try:
             return self.path(path).read_text(errors="replace").strip()
         except OSError:
             return ""
 
     def names(self, folder: str, pattern: str = ".*") -> list[str]:
-        """A folder's entries, with 2 before 10."""
+        """Return a folder's entries that match pattern, with 2 before 10. Empty if there is no such folder."""
         try:
             found = [name for name in os.listdir(self.path(folder)) if re.fullmatch(pattern, name)]
         except OSError:
@@ -63,30 +82,48 @@ class Host:
         return sorted(found, key=lambda name: (len(name), name))
 
     def link(self, path: str) -> str:
+        """Return a symbolic link's target. Empty if path is no link."""
         try:
             return os.readlink(self.path(path))
         except OSError:
             return ""
 
     def process_fields(self, pid: int | str) -> list[str]:
-        """Those of /proc/PID/stat after the program's name, which may hold anything: state, parent and so on. Empty if it is gone."""
+        """Return the fields of /proc/PID/stat from the state on: state, parent and so on. Empty if it is gone.
+
+        The program's name comes before them, and may hold anything.
+        """
         return self.read(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
     def groups(self, paths: list[str]) -> dict[str, int]:
-        """The owning group of each device file that exists."""
+        """Return device file -> its owning group, for those that exist."""
         return {path: self.path(path).stat().st_gid for path in paths if self.exists(path)}
 
     def tool(self, name: str, *arguments: str) -> process.Outcome | None:
-        """None if the tool is not installed."""
+        """Run a vendor's tool. Returns None if it is not installed."""
         path = process.which(name)
         return process.run([path, *arguments], self.timeout) if path else None
 
     def pci_functions(self) -> list[PciFunction]:
-        """Without the SR-IOV functions that this host derives from its own cards. A guest's are cards to it."""
+        """List the PCI functions, but for the SR-IOV ones that this host derives from its own cards.
+
+        A guest's virtual functions stay, since to the guest they are cards.
+        """
         functions = []
         for address in sorted(self.names("/sys/bus/pci/devices")):
             folder = f"/sys/bus/pci/devices/{address}"
-            if not self.link(f"{folder}/physfn"):
-                vendor, device, kind = (self.read(f"{folder}/{name}").lower()[2:6] for name in ("vendor", "device", "class"))
-                functions.append(PciFunction(address, vendor, device, kind, os.path.basename(self.link(f"{folder}/driver")) or None))
+            if self.link(f"{folder}/physfn"):
+                continue
+            function = PciFunction(
+                address=address,
+                vendor_id=self._pci_id(f"{folder}/vendor"),
+                device_id=self._pci_id(f"{folder}/device"),
+                class_id=self._pci_id(f"{folder}/class"),
+                driver=os.path.basename(self.link(f"{folder}/driver")) or None,
+            )
+            functions.append(function)
         return functions
+
+    def _pci_id(self, path: str) -> str:
+        """Return the four hex digits after 0x. That drops a class's last two, its programming interface."""
+        return self.read(path).lower()[2:6]

@@ -1,20 +1,18 @@
-"""The plain data that crosses the stages. Private, like everything in module_utils."""
+"""Reads and prints versions, numbers and sizes."""
 
 from __future__ import annotations
 
 import re
-from typing import Any
-
-Record = dict[str, Any]
 
 
 def version_of(text: str | None) -> tuple[int, ...]:
-    """The first dotted number in text. Empty when there is none: unknown is not zero."""
+    """Return the first dotted number in text. Empty when there is none: unknown is not zero."""
     found = re.search(r"[0-9]+(?:\.[0-9]+)*", text or "")
     return tuple(int(part) for part in found[0].split(".")) if found else ()
 
 
 def number_in(text: str | None) -> int | None:
+    """Return the first whole number in text, if there is one."""
     version = version_of(text)
     return version[0] if version else None
 
@@ -24,6 +22,7 @@ def dotted(version: tuple[int, ...]) -> str:
 
 
 def size_text(count: float) -> str:
+    """Write a number of bytes for people, such as "326.9 MB"."""
     for unit, scale in (("TB", 1e12), ("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
         if count >= scale:
             return f"{count / scale:.1f} {unit}"

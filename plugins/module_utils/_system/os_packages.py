@@ -14,6 +14,7 @@ from .process import Outcome, run, which
 
 
 def manager() -> str | None:
+    """Return this host's package manager: apt-get, dnf or None."""
     return next((name for name in ("apt-get", "dnf") if which(name)), None)
 
 
@@ -26,14 +27,17 @@ def _call(*arguments: str) -> Outcome:
 
 
 def available(package: str, refresh: bool) -> bool:
+    """Return whether the host's repositories offer a package. refresh allows downloading their lists first."""
     if manager() != "apt-get":
-        return _call("info", *([] if refresh else ["--cacheonly"]), package).ok
+        options = [] if refresh else ["--cacheonly"]
+        return _call("info", *options, package).ok
     if refresh:
         _call("update")
     return bool(re.search(r"Candidate: [0-9]", run(["apt-cache", "policy", package], 120).stdout))
 
 
 def install(package: str) -> None:
+    """Install a package. apt's lists are updated only if the first attempt fails."""
     outcome = _call("install", package)
     if not outcome.ok and manager() == "apt-get":
         _call("update")

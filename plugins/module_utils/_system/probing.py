@@ -3,78 +3,160 @@
 from __future__ import annotations
 
 import json
+from dataclasses import dataclass
+from typing import Any, TypedDict
 
 from .._problems import problem
+from .._types import DeviceResult, LaunchSpec, Problem, RanOn, TorchBuild, Unit
 from .diagnosis import diagnose
-from .numbers import Record
 from .process import Outcome
 
+# Starts each line of JSON that our scripts print in a container.
 MARK = "TORCHYARD-RESULT "
+# Where those scripts are mounted.
 MOUNT = "/.torchyard"
-# Room for the container to start and stop, beyond the probe's own timeout.
+# Seconds for the container to start and stop, beyond the probe's own timeout.
 GRACE = 60
+# The errors that the probe is sure of. For any other, its output may show a deeper cause.
+CERTAIN_CODES = ("wrong_result", "wrong_build", "device_hung")
 
 
-def request(spec: Record, units: list[Record], **options: object) -> str:
-    """The probe's argument, for these of the spec's units."""
-    devices = [{"device": unit["device"], "selector": unit["selector"] or str(spec["units"].index(unit))} for unit in units]
+class ProbeOutput(TypedDict):
+    """What one run of the probe found."""
+
+    devices: list[DeviceResult]
+    problems: list[Problem]
+    torch: TorchBuild | None
+
+
+class ScriptError(TypedDict):
+    """Why probe.py or allreduce.py gave up."""
+
+    code: str
+    message: str
+
+
+class _Measurements(TypedDict, total=False):
+    """The keys that the probe adds to a DeviceResult, as far as it came."""
+
+    ran_on: RanOn
+    matrix_size: int
+    matmul_tflops: dict[str, float]
+    matmul_spread: dict[str, float]
+    memory_gbps: float
+    memory_spread: float
+    host_to_device_gbps: float
+    host_to_device_spread: float
+    training_loss: list[float]
+    checkpoint: bool
+    seconds: float
+
+
+@dataclass(frozen=True)
+class _Report:
+    """The line that the probe printed for one device."""
+
+    error: ScriptError | None
+    output: str  # the end of what the device's process printed, if it failed
+    torch: TorchBuild | None
+    measurements: _Measurements
+
+
+def request(spec: LaunchSpec, units: list[Unit], **options: str | float) -> str:
+    """Return the argument that makes a script test these of the spec's units. Its docstring lists the options."""
+    devices = []
+    for unit in units:
+        selector = unit["selector"] or str(spec["units"].index(unit))
+        devices.append({"device": unit["device"], "selector": selector})
     return json.dumps({"backend": spec["backend"], "variable": spec["selector_variable"], "devices": devices, **options})
 
 
-def parse(output: str) -> list[Record]:
-    """The marked lines. Entry points and libraries print banners around them, even on the same line."""
-    records = []
+def parse(output: str) -> list[Any]:
+    """Return the JSON objects on the marked lines. The caller knows which script ran, and so names their type.
+
+    Entry points and libraries print banners around them, even on the same line.
+    """
+    documents = []
     for line in output.split("\n"):
         try:
-            record = json.JSONDecoder().raw_decode(line.partition(MARK)[2])[0]
+            document, _end = json.JSONDecoder().raw_decode(line.partition(MARK)[2])
         except (ValueError, RecursionError):
             continue
-        if isinstance(record, dict):
-            records.append(record)
-    return records
+        if isinstance(document, dict):
+            documents.append(document)
+    return documents
 
 
-def identity(unit: Record) -> Record:
-    return {**{key: unit[key] for key in ("device", "pci_address", "pci_id", "uuid", "model", "partition")}, "matmul_tflops": {}}
+def identity(unit: Unit) -> DeviceResult:
+    """Return a unit's entry as it is before any test."""
+    return {
+        "device": unit["device"],
+        "pci_address": unit["pci_address"],
+        "pci_id": unit["pci_id"],
+        "uuid": unit["uuid"],
+        "model": unit["model"],
+        "partition": unit["partition"],
+        "matmul_tflops": {},
+        "status": "untested",
+    }
 
 
-def label(unit: Record) -> str:
-    return f"{unit['device']} ({unit['pci_address']})" if unit["pci_address"] else str(unit["device"])
+def label(unit: Unit) -> str:
+    """Return a unit's name for messages, such as "cuda:0 (0000:1a:00.0)"."""
+    return f"{unit['device']} ({unit['pci_address']})" if unit["pci_address"] else unit["device"]
 
 
-def explain(spec: Record, doing: str, text: str, fallback: str) -> Record:
+def explain(spec: LaunchSpec, doing: str, text: str, fallback: str) -> Problem:
+    """Diagnose a container's output, and add the spec's hint for that problem if it has one."""
     found = diagnose(doing, text, fallback)
-    if hint := spec["hints"].get(found["code"]):
+    hint = spec["hints"].get(found["code"])
+    if hint:
         found["message"] += f". {hint}"
     return found
 
 
-def _fault(spec: Record, unit: Record, record: Record) -> Record | None:
-    if error := record.get("error"):
-        if error["code"] in ("wrong_result", "wrong_build", "device_hung"):  # The probe is sure of these.
-            return problem(error["code"], f"{label(unit)}: {error['message']}")
-        return explain(spec, label(unit), f"{record.get('output', '')}\n{error['message']}", error["code"])
-    seen = record["ran_on"].get("pci_address")
+def _read_reports(output: str) -> dict[str | None, _Report]:
+    """Return device -> its report."""
+    reports = {}
+    for line in parse(output):
+        device = line.pop("device", None)
+        error = line.pop("error", None)
+        printed = line.pop("output", "")
+        torch = line.pop("torch", None)
+        reports[device] = _Report(error, printed, torch, measurements=line)
+    return reports
+
+
+def _reported_fault(spec: LaunchSpec, unit: Unit, report: _Report) -> Problem | None:
+    error = report.error
+    if error and error["code"] in CERTAIN_CODES:
+        return problem(error["code"], f"{label(unit)}: {error['message']}")
+    if error:
+        return explain(spec, label(unit), f"{report.output}\n{error['message']}", error["code"])
+    # torch gives an address without its function: 0000:1a:00 for 0000:1a:00.0.
+    seen = report.measurements["ran_on"].get("pci_address")
     if seen and unit["pci_address"] and seen != unit["pci_address"][:-2]:
         return problem("wrong_device", f"{label(unit)}: the probe ran on {seen} instead")
     return None
 
 
-def results(spec: Record, units: list[Record], outcome: Outcome) -> Record:
-    """A device passes only on its own report. Silence is a failure."""
-    records = {record.get("device"): record for record in parse(outcome.stdout)}
-    devices, problems = [], []
+def _why_no_report(spec: LaunchSpec, outcome: Outcome) -> Problem:
+    if outcome.rc is None:
+        return problem("device_hung", f"The probe's container gave no result within {outcome.timeout:g} s")
+    return explain(spec, f"The probe's container ended with status {outcome.rc}", outcome.output, "probe_failed")
+
+
+def results(spec: LaunchSpec, units: list[Unit], outcome: Outcome) -> ProbeOutput:
+    """Judge each unit by what the probe printed. A device passes only on its own report: silence is a failure."""
+    reports = _read_reports(outcome.stdout)
+    devices: list[DeviceResult] = []
+    problems: list[Problem] = []
     for unit in units:
-        record = records.get(unit["device"])
-        if record:
-            fault = _fault(spec, unit, record)
-        elif outcome.rc is None:
-            fault = problem("device_hung", f"The probe's container gave no result within {outcome.timeout:g} s")
-        else:
-            fault = explain(spec, f"The probe's container ended with status {outcome.rc}", outcome.output, "probe_failed")
-        measured = {key: value for key, value in (record or {}).items() if key not in ("error", "output", "torch")}
-        devices.append({**identity(unit), **measured, "status": "fail" if fault else "pass"})
+        report = reports.get(unit["device"])
+        fault = _reported_fault(spec, unit, report) if report else _why_no_report(spec, outcome)
+        measurements: _Measurements = report.measurements if report else {}
+        devices.append({**identity(unit), **measurements, "status": "fail" if fault else "pass"})
         if fault and fault not in problems:
             problems.append(fault)
-    torch = next((record["torch"] for record in records.values() if record.get("torch")), None)
+    torch = next((report.torch for report in reports.values() if report.torch), None)
     return {"devices": devices, "problems": problems, "torch": torch}

@@ -13,7 +13,7 @@ import signal
 import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
 
 from .._problems import Failure
 from .diagnosis import diagnose
@@ -23,6 +23,7 @@ EXTRA_PATH = ("/usr/local/bin", "/usr/local/sbin", "/usr/sbin", "/sbin")
 
 
 def search_path(*more: str) -> str:
+    """Return our PATH, followed by the usual system folders and by these."""
     return os.pathsep.join([os.environ.get("PATH", os.defpath), *EXTRA_PATH, *more])
 
 
@@ -32,6 +33,8 @@ def which(name: str) -> str | None:
 
 @dataclass(frozen=True)
 class Outcome:
+    """How a command ended."""
+
     rc: int | None  # None: it ran out of time
     stdout: str
     stderr: str
@@ -46,7 +49,7 @@ class Outcome:
         return f"{self.stdout}\n{self.stderr}".strip()
 
     def require(self, doing: str, fallback: str) -> str:
-        """Return stdout, or raise the diagnosed failure."""
+        """Return stdout, or raise the diagnosed failure. fallback is its code if the output shows no known cause."""
         if self.rc is None:
             raise Failure("timed_out", f"{doing}: no end after {self.timeout:g} s")
         if self.rc:
@@ -58,12 +61,33 @@ def _text(data: bytes | None) -> str:
     return (data or b"").decode("utf-8", "replace")
 
 
-def run(argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None, **options: Any) -> Outcome:
-    """options are Popen's, such as cwd and user."""
-    environment = {**os.environ, "LC_ALL": "C", "PATH": search_path(), **(env or {})}
-    options.update(stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True)
+def run(
+    argv: Sequence[str],
+    timeout: float,
+    env: Mapping[str, str] | None = None,
+    *,
+    cwd: str | Path | None = None,
+    user: int | None = None,
+    group: int | None = None,
+    extra_groups: Sequence[int] | None = None,
+) -> Outcome:
+    """Run a command without input, and kill its whole process group if it runs out of time.
+
+    env is added to our own environment. The keyword arguments are Popen's.
+    """
     try:
-        child = subprocess.Popen(argv, env=environment, **options)
+        child = subprocess.Popen(
+            argv,
+            env={**os.environ, "LC_ALL": "C", "PATH": search_path(), **(env or {})},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            cwd=cwd,
+            user=user,
+            group=group,
+            extra_groups=extra_groups,
+        )
     except OSError as error:
         return Outcome(127, "", f"{error.filename or argv[0]}: {error.strerror}")
     try:

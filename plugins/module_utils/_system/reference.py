@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 from .._problems import Failure
@@ -19,13 +18,20 @@ DIGEST = r"sha256:[0-9a-f]{64}"
 
 @dataclass(frozen=True)
 class Reference:
+    """An image's full name: host/repository[:tag][@digest]."""
+
     host: str
     repository: str
     tag: str | None
     digest: str | None
 
     def __str__(self) -> str:
-        return f"{self.host}/{self.repository}" + (f":{self.tag}" if self.tag else "") + (f"@{self.digest}" if self.digest else "")
+        text = f"{self.host}/{self.repository}"
+        if self.tag:
+            text += f":{self.tag}"
+        if self.digest:
+            text += f"@{self.digest}"
+        return text
 
     @property
     def usual_name(self) -> str | None:
@@ -34,6 +40,7 @@ class Reference:
 
     @property
     def version(self) -> str:
+        """What to ask a registry for: the digest if there is one, and else the tag."""
         return self.digest or self.tag or "latest"
 
     @property
@@ -42,21 +49,30 @@ class Reference:
         return f"{self.host.lower().replace(':', '_')}/{self.repository}"
 
 
-def stored_as(image: Mapping[str, str]) -> str:
-    """An image (name, digest) as the local registry knows it."""
-    return f"{parse_reference(image['name']).mirror_path}@{image['digest']}"
+def short_digest(digest: str) -> str:
+    """Return the first 12 hex digits of sha256:HEX, as our tags, files and folders carry them."""
+    return digest.removeprefix("sha256:")[:12]
+
+
+def stored_as(name: str, digest: str) -> str:
+    """Return path@digest, by which the local registry knows an image."""
+    return f"{parse_reference(name).mirror_path}@{digest}"
 
 
 def mirror_tag(name: str, platform: str, digest: str) -> str:
-    """Every manifest gets a tag of its own, because Distribution collects those that have none."""
-    return f"{(parse_reference(name).tag or 'pinned')[:96]}-{platform.partition('/')[2]}-{digest[7:19]}"
+    """Return a manifest's tag in the local registry. Each has its own, as Distribution collects those without."""
+    tag = parse_reference(name).tag or "pinned"
+    architecture = platform.partition("/")[2]
+    return f"{tag[:96]}-{architecture}-{short_digest(digest)}"
 
 
 def is_mirror_tag(tag: str, digest: str) -> bool:
-    return bool(re.fullmatch(rf".+-[a-z0-9]+-{digest[7:19]}", tag))
+    """Return whether mirror_tag made this tag for this digest."""
+    return bool(re.fullmatch(rf".+-[a-z0-9]+-{short_digest(digest)}", tag))
 
 
 def canonical_host(host: str) -> str:
+    """Return docker.io for any of Docker Hub's names, and other hosts as they are."""
     return "docker.io" if host in ("index.docker.io", "registry-1.docker.io") else host
 
 
@@ -64,9 +80,8 @@ def parse_reference(text: object) -> Reference:
     """Read a reference as Docker does: no host means docker.io, and no tag means latest."""
 
     def refuse(why: str) -> Failure:
-        return Failure(
-            "bad_setting", f"{text!r} is not an image reference: {why}", "Write it as [host[:port]/]repository[:tag][@sha256:digest]."
-        )
+        remedy = "Write it as [host[:port]/]repository[:tag][@sha256:digest]."
+        return Failure("bad_setting", f"{text!r} is not an image reference: {why}", remedy)
 
     if not isinstance(text, str) or not text.strip():
         raise refuse("expected text such as docker.io/pytorch/pytorch:latest")
@@ -88,27 +103,34 @@ def parse_reference(text: object) -> Reference:
     host = canonical_host(host)
     if host == "docker.io" and "/" not in repository:
         repository = f"library/{repository}"
-    return Reference(host, repository, tag or (None if digest else "latest"), digest or None)
+    if not tag and not digest:
+        tag = "latest"
+    return Reference(host, repository, tag or None, digest or None)
 
 
 @dataclass(frozen=True)
 class Address:
-    host: str
+    """Where a registry is."""
+
+    host: str  # with its port, if it has one
     prefix: str
     plain_http: bool
 
     def locate(self, path: str) -> str:
+        """Return the full name of a repository in this registry."""
         return "/".join(part for part in (self.host, self.prefix, path) if part)
 
 
 def parse_address(text: object, setting: str) -> Address:
-    """Read [http[s]://]host[:port][/prefix]."""
+    """Read [http[s]://]host[:port][/prefix]. setting names the value in the error."""
     if "@" in str(text):
         raise Failure("bad_setting", f"{setting} must not hold credentials; give them as username and password")
-    found = isinstance(text, str) and re.fullmatch(rf"(?:(https?)://)?({HOST})(?:/({REPOSITORY}))?/?", text.strip())
+    pattern = rf"(?:(https?)://)?({HOST})(?:/({REPOSITORY}))?/?"
+    found = re.fullmatch(pattern, text.strip()) if isinstance(text, str) else None
     if not found:
         raise Failure("bad_setting", f"{setting} is {text!r}, but must look like host[:port][/prefix]")
-    host = found[2]
+    scheme, host, prefix = found.groups()
+    plain_http = scheme == "http"
     if not re.search("[.:]", host):  # Without a dot or a port, engines would take the host for a Docker Hub user.
-        host += ":80" if found[1] == "http" else ":443"
-    return Address(host, found[3] or "", found[1] == "http")
+        host += ":80" if plain_http else ":443"
+    return Address(host, prefix or "", plain_http)

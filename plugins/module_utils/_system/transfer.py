@@ -13,29 +13,37 @@ from .._problems import Failure
 from . import fileio
 
 T = TypeVar("T")
-# Not rate_limited: a quota of six hours outlasts any back-off.
-PASSING = ("registry_unreachable", "registry_error", "token_expired")
+# The problems that may pass by themselves. Not rate_limited: a quota of six hours outlasts any back-off.
+TRANSIENT_CODES = ("registry_unreachable", "registry_error", "token_expired")
 
 
 def with_retries(attempt: Callable[[], T], retries: int) -> T:
+    """Call attempt, and after a transient failure up to retries more times, with growing pauses."""
     for number in range(retries):
         try:
             return attempt()
         except Failure as failure:
-            if failure.problem["code"] not in PASSING:
+            if failure.problem["code"] not in TRANSIENT_CODES:
                 raise
         time.sleep(min(2**number, 30))
     return attempt()
 
 
 def write_auth_file(folder: Path, host: str, auth: str) -> Path:
-    """Credentials in the form that skopeo and all engines read, which keeps them out of argv."""
+    """Write credentials in the form that skopeo and all engines read, which keeps them out of argv."""
     fileio.write(folder / "config.json", json.dumps({"auths": {host: {"auth": auth}}}), 0o600)
     return folder / "config.json"
 
 
 def proxy_env(local_host: str, proxy: str | None = None, no_proxy: str | None = None) -> dict[str, str]:
-    """The host's own proxy settings, or ours, with the cluster's registry kept off either."""
-    listed = [os.environ.get("NO_PROXY") or os.environ.get("no_proxy"), no_proxy, local_host.rsplit(":", 1)[0]]
-    env = dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, listed)))
-    return {**env, **dict.fromkeys(("http_proxy", "https_proxy", "HTTP_PROXY", "HTTPS_PROXY"), proxy)} if proxy else env
+    """Return the variables that keep local_host, the cluster's registry, off any proxy.
+
+    Without a proxy of ours, the host's own stays in force.
+    """
+    inherited = os.environ.get("NO_PROXY") or os.environ.get("no_proxy")
+    without_port = local_host.rsplit(":", 1)[0]
+    exceptions = ",".join(part for part in (inherited, no_proxy, without_port) if part)
+    env = {"no_proxy": exceptions, "NO_PROXY": exceptions}
+    if proxy:
+        env.update(http_proxy=proxy, https_proxy=proxy, HTTP_PROXY=proxy, HTTPS_PROXY=proxy)
+    return env
