@@ -3,13 +3,17 @@
 from __future__ import annotations
 
 import re
+from dataclasses import dataclass
 
 from .._problems import problem
 from .._system.host import Host, PciFunction
-from .._system.numbers import Record, dotted, number_in, version_of
-from .base import Findings, Vendor, new_spec, new_unit
+from .._system.numbers import dotted, number_in, version_of
+from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Partition, Problem, Support, Unit
+from .base import Findings, Product, Toolkit, Vendor, missing_device_files, new_spec, new_unit
 
 KFD = "/dev/kfd"
+# VGA, 3D and other display controllers, and processing accelerators.
+PCI_CLASSES = ("0300", "0302", "0380", "1200")
 TOPOLOGY = ("/sys/class/kfd/kfd/topology/nodes", "/sys/devices/virtual/kfd/kfd/topology/nodes")
 # PCI device id -> (model, gfx target). Sources: pci.ids; ROCm's system requirements.
 CARDS = {
@@ -31,33 +35,150 @@ FIRST_ROCM = {"gfx942": (6, 0), "gfx1200": (6, 4), "gfx1201": (6, 4), "gfx950": 
 WHEELS = ("7.2", "7.1", "7.0", "6.4", "6.3", "6.2.4", "6.1", "6.0")
 
 
+@dataclass(frozen=True)
+class KfdNode:
+    """A GPU in the KFD topology: a whole card, or one partition of it."""
+
+    index: int
+    gpu_id: str | None
+    arch: str | None
+    uuid: str | None
+    memory_mib: int | None
+    render_node: str
+
+
 def gfx_name(version: int) -> str | None:
-    return f"gfx{version // 10000}{version // 100 % 100:x}{version % 100:x}" if version else None
+    """Turn KFD's gfx_target_version into LLVM's name: 90010 is gfx90a."""
+    if not version:
+        return None
+    major, minor, stepping = version // 10000, version // 100 % 100, version % 100
+    return f"gfx{major}{minor:x}{stepping:x}"
 
 
 def parse_properties(text: str) -> dict[str, int]:
+    """Read one of KFD's properties files, which has a name and a number on each line."""
     return {key: int(value) for key, value in re.findall(r"^(\w+) ([0-9]{1,20})\s*$", text, re.MULTILINE)}
 
 
-def kfd_nodes(host: Host) -> dict[str, list[Record]]:
-    """PCI address without its function -> GPU nodes. Partitions of one card differ only in the function's bits."""
+def _memory_mib(host: Host, node_folder: str) -> int | None:
+    size = 0
+    for bank in host.names(f"{node_folder}/mem_banks"):
+        size += parse_properties(host.read(f"{node_folder}/mem_banks/{bank}/properties")).get("size_in_bytes", 0)
+    return size // 2**20 or None
+
+
+def _pci_slot(properties: dict[str, int]) -> str:
+    """Return domain:bus:slot. location_id has 8 bits for the bus, 5 for the slot and 3 for the function."""
+    location = properties.get("location_id", 0)
+    bus, slot = location >> 8, (location >> 3) & 31
+    return f"{properties.get('domain', 0):04x}:{bus:02x}:{slot:02x}"
+
+
+def kfd_nodes(host: Host) -> dict[str, list[KfdNode]]:
+    """Return PCI address without its function -> GPU nodes. Partitions of one card differ only in the function."""
     root = next((folder for folder in TOPOLOGY if host.exists(folder)), TOPOLOGY[0])
-    slots: dict[str, list[Record]] = {}
+    slots: dict[str, list[KfdNode]] = {}
     for number in host.names(root, "[0-9]+"):
-        values = parse_properties(host.read(f"{root}/{number}/properties"))
-        if values.get("simd_count") and values.get("drm_render_minor"):
-            banks = f"{root}/{number}/mem_banks"
-            size = sum(parse_properties(host.read(f"{banks}/{bank}/properties")).get("size_in_bytes", 0) for bank in host.names(banks))
-            location = values.get("location_id", 0)
-            slots.setdefault(f"{values.get('domain', 0):04x}:{location >> 8:02x}:{location >> 3 & 31:02x}", []).append({
-                "index": int(number),
-                "gpu_id": host.read(f"{root}/{number}/gpu_id") or None,
-                "arch": gfx_name(values.get("gfx_target_version", 0)),
-                "uuid": f"GPU-{values['unique_id']:016x}" if values.get("unique_id") else None,
-                "memory_mib": size >> 20 or None,
-                "render_node": f"/dev/dri/renderD{values['drm_render_minor']}",
-            })  # fmt: skip
+        folder = f"{root}/{number}"
+        properties = parse_properties(host.read(f"{folder}/properties"))
+        is_gpu = properties.get("simd_count") and properties.get("drm_render_minor")
+        if not is_gpu:
+            continue
+        node = KfdNode(
+            index=int(number),
+            gpu_id=host.read(f"{folder}/gpu_id") or None,
+            arch=gfx_name(properties.get("gfx_target_version", 0)),
+            uuid=f"GPU-{properties['unique_id']:016x}" if properties.get("unique_id") else None,
+            memory_mib=_memory_mib(host, folder),
+            render_node=f"/dev/dri/renderD{properties['drm_render_minor']}",
+        )
+        slots.setdefault(_pci_slot(properties), []).append(node)
     return slots
+
+
+def _partition(node: KfdNode, mode: str) -> Partition:
+    return {
+        "index": node.index,
+        "gpu_id": node.gpu_id,
+        "arch": node.arch,
+        "uuid": node.uuid,
+        "memory_mib": node.memory_mib,
+        "render_node": node.render_node,
+        "profile": mode,
+    }
+
+
+def _complete_card(host: Host, card: Card, nodes: list[KfdNode]) -> None:
+    """Add what sysfs and the card's KFD nodes say to its record."""
+    folder = f"/sys/bus/pci/devices/{card['pci_address']}"
+    first = nodes[0]
+    card["index"] = first.index
+    if first.gpu_id:
+        card["gpu_id"] = first.gpu_id
+    card["render_node"] = first.render_node
+    card["uuid"] = first.uuid
+    card["arch"] = first.arch or card["arch"]
+    card["model"] = card["model"] or host.read(f"{folder}/product_name")
+    vram_mib = (number_in(host.read(f"{folder}/mem_info_vram_total")) or 0) // 2**20
+    card["memory_mib"] = vram_mib or sum(node.memory_mib or 0 for node in nodes) or None
+    if INTEGRATED.fullmatch(card["arch"] or ""):
+        card["integrated"] = True
+    if len(nodes) > 1:
+        guessed_mode = "CPX" if len(nodes) > 4 else f"1/{len(nodes)}"
+        mode = host.read(f"{folder}/current_compute_partition") or guessed_mode
+        card["partitions"] = [_partition(node, mode) for node in nodes]
+
+
+def _image_rocm(image: ImageTraits) -> tuple[int, ...]:
+    """Return an image's major and minor ROCm version, from its environment or else its tag. Empty if unknown."""
+    in_tag = re.search(r":rocm([0-9.]+)", image["name"])
+    return version_of(image["env"].get("ROCM_VERSION") or (in_tag[1] if in_tag else None))[:2]
+
+
+def _judge_model(model: str, arch: str | None, image: ImageTraits) -> list[Problem]:
+    """Judge by the targets that the image lists, or else by its ROCm version."""
+    targets = re.findall(r"gfx[0-9a-f]+\b(?!-)", image["env"].get("PYTORCH_ROCM_ARCH", ""))
+    if targets and arch in targets:
+        return []
+    if targets and arch:
+        return [problem("arch_unsupported", f"{model} is {arch}, and the image is built for {', '.join(targets)}")]
+    rocm = _image_rocm(image)
+    needed = FIRST_ROCM.get(arch or "", ())
+    if rocm and rocm < needed:
+        return [problem("arch_unsupported", f"{model} ({arch}) needs ROCm {dotted(needed)}, not {dotted(rocm)}")]
+    return [problem("compatibility_unknown", f"Whether {image['name']} has code for {arch or model} is not stated")]
+
+
+def _unit(card: Card, partition: Partition | None, kfd_order: list[int]) -> Unit:
+    """Return the unit for a partition, or for a card that has none. It has no device name yet."""
+    node = partition or card
+    index = node["index"]
+    assert index is not None  # Only Gaudi's cards can lack one.
+    unit = new_unit("", card)
+    unit["number"] = kfd_order.index(index)
+    unit["partition"] = partition["profile"] if partition else None
+    unit["id"] = node.get("gpu_id")
+    unit["files"] = [node["render_node"]]
+    unit["gate"] = node["render_node"]
+    return unit
+
+
+def _units(cards: list[Card], support: Support) -> list[Unit]:
+    if not cards:
+        unit = new_unit("cuda:0")
+        unit["files"] = [path for path in support["groups"] if "renderD" in path]
+        return [unit]
+    units = []
+    for card in cards:
+        if card["partitions"]:
+            units += [_unit(card, partition, support["order"]) for partition in card["partitions"]]
+        else:
+            units.append(_unit(card, None, support["order"]))
+    # ROCm numbers the devices that it can open in KFD order.
+    units.sort(key=lambda unit: unit["number"])
+    for position, unit in enumerate(units):
+        unit["device"] = f"cuda:{position}"
+    return units
 
 
 class Amd(Vendor):
@@ -65,93 +186,68 @@ class Amd(Vendor):
     title = "AMD"
     pci_vendor = "1002"
     drivers = ("amdgpu",)
+    toolkit = Toolkit("ROCm", "ROCM_VERSION")
 
-    def card(self, function: PciFunction) -> Record | None:
-        if function.class_id not in ("0300", "0302", "0380", "1200") or function.device_id in NOT_ACCELERATORS:
+    def identify(self, function: PciFunction) -> Product | None:
+        if function.class_id not in PCI_CLASSES or function.device_id in NOT_ACCELERATORS:
             return None
         if function.driver == "radeon":  # only chips from before ROCm use this driver
             return None
-        model, arch = CARDS.get(function.device_id, (None, None))
-        return {"model": model and f"AMD Instinct {model}", "arch": arch, "virtual": bool(model and model.endswith("VF"))}
+        if function.device_id not in CARDS:
+            return Product()
+        model, arch = CARDS[function.device_id]
+        return Product(f"AMD Instinct {model}", arch, virtual=model.endswith("VF"))
 
-    def inspect(self, host: Host, cards: list[Record]) -> Findings:
+    def inspect(self, host: Host, cards: list[Card]) -> Findings:
         findings = Findings(host.read("/sys/module/amdgpu/version") or None)  # the kernel's own amdgpu has no version
         slots = kfd_nodes(host)
         for card in cards:
-            nodes = slots.get(card["pci_address"][:-2])
-            if not nodes:
+            nodes = slots.get(card["pci_address"].rpartition(".")[0])
+            if nodes:
+                _complete_card(host, card, nodes)
+            else:
                 findings.reject([card], "device_lost", "amdgpu holds it, but it is not in the KFD topology")
-                continue
-            folder = f"/sys/bus/pci/devices/{card['pci_address']}"
-            vram = (number_in(host.read(f"{folder}/mem_info_vram_total")) or 0) >> 20
-            card.update({key: value for key, value in nodes[0].items() if value is not None})
-            card["model"] = card["model"] or host.read(f"{folder}/product_name") or None
-            card["memory_mib"] = vram or sum(node["memory_mib"] or 0 for node in nodes) or None
-            if INTEGRATED.fullmatch(card["arch"] or ""):
-                card["integrated"] = True
-            if len(nodes) > 1:
-                mode = host.read(f"{folder}/current_compute_partition") or ("CPX" if len(nodes) > 4 else f"1/{len(nodes)}")
-                card["partitions"] = [{**node, "profile": mode} for node in nodes]
         return findings
 
-    def support(self, host: Host, cards: list[Record], engine: Record) -> Record:
-        files = [KFD, *(f"/dev/dri/{name}" for name in host.names("/dev/dri", "(card|renderD)[0-9]+"))]
-        return {"groups": host.groups(files), "order": sorted(node["index"] for nodes in kfd_nodes(host).values() for node in nodes)}
+    def support(self, host: Host, cards: list[Card], engine: EngineFacts) -> Support:
+        dri_files = [f"/dev/dri/{name}" for name in host.names("/dev/dri", "(card|renderD)[0-9]+")]
+        order = sorted(node.index for nodes in kfd_nodes(host).values() for node in nodes)
+        return {"groups": host.groups([KFD, *dri_files]), "order": order}
 
-    def busy(self, host: Host, units: list[Record]) -> dict[str, str]:
+    def busy(self, host: Host, units: list[Unit]) -> dict[str, str]:
+        """A unit is in use while a process has memory on it."""
         root = "/sys/class/kfd/kfd/proc"
-        return {
-            unit["device"]: f"process {pid}"
-            for pid in host.names(root, "[0-9]+")
-            for unit in units
-            if number_in(host.read(f"{root}/{pid}/vram_{unit['id']}"))
-        }
+        users = {}
+        for pid in host.names(root, "[0-9]+"):
+            for unit in units:
+                if number_in(host.read(f"{root}/{pid}/vram_{unit['id']}")):
+                    users[unit["device"]] = f"process {pid}"
+        return users
 
-    def judge(self, cards: list[Record], driver_version: str | None, image: Record) -> list[Record]:
-        built = re.findall(r"gfx[0-9a-f]+\b(?!-)", image["env"].get("PYTORCH_ROCM_ARCH", ""))
-        in_tag = re.search(r":rocm([0-9.]+)", image["name"])
-        rocm = version_of(image["env"].get("ROCM_VERSION") or (in_tag[1] if in_tag else None))[:2]
+    def judge(self, cards: list[Card], driver_version: str | None, image: ImageTraits) -> list[Problem]:
         problems = []
         for model, arch in dict.fromkeys((card["model"], card["arch"]) for card in cards):
-            if built and arch:
-                if arch not in built:
-                    problems.append(problem("arch_unsupported", f"{model} is {arch}, and the image is built for {', '.join(built)}"))
-            elif rocm and rocm < FIRST_ROCM.get(arch, ()):
-                problems.append(problem("arch_unsupported", f"{model} ({arch}) needs ROCm {dotted(FIRST_ROCM[arch])}, not {dotted(rocm)}"))
-            else:
-                problems.append(problem("compatibility_unknown", f"Whether {image['name']} has code for {arch or model} is not stated"))
+            problems += _judge_model(model, arch, image)
         return problems
 
-    def builds(self, cards: list[Record], driver_version: str | None, wheels: bool) -> list[str]:
-        return [f"rocm{each}" for each in WHEELS if wheels and self.fits(cards, driver_version, ROCM_VERSION=each)]
+    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
+        if not wheels:
+            return []
+        return [f"rocm{release}" for release in WHEELS if self.fits(cards, driver_version, ROCM_VERSION=release)]
 
-    def launch(self, cards: list[Record], facts: Record, omnia_flags: bool) -> tuple[Record, list[Record]]:
-        groups = facts["support"]["groups"]
-        # ROCm numbers the devices that it can open in KFD order.
-        parts = sorted(((part, card) for card in cards for part in card["partitions"] or [card]), key=lambda pair: pair[0]["index"])
-        units = [
-            new_unit(
-                f"cuda:{n}",
-                card,
-                number=facts["support"]["order"].index(part["index"]),
-                partition=part.get("profile"),
-                id=part.get("gpu_id"),
-                files=[part["render_node"]],
-                gate=part["render_node"],
-            )
-            for n, (part, card) in enumerate(parts)
-        ] or [new_unit("cuda:0", {}, files=[path for path in groups if "renderD" in path])]
-        shared = [KFD, *(path for path in groups if omnia_flags and "/card" in path)]
-        needed = [*shared, *(path for unit in units for path in unit["files"])]
-        spec = new_spec(
-            "rocm",
-            units=units,
-            devices=shared,
-            groups=sorted({groups[path] for path in needed if groups.get(path)}),
-            selector_variable="ROCR_VISIBLE_DEVICES",
-            grant_variables=["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"],
-        )
+    def launch(
+        self, cards: list[Card], support: Support, engine: EngineFacts, cpu_name: str, omnia_flags: bool
+    ) -> tuple[LaunchSpec, list[Problem]]:
+        groups = support["groups"]
+        spec = new_spec("rocm", _units(cards, support))
+        spec["devices"] = [KFD]
+        spec["selector_variable"] = "ROCR_VISIBLE_DEVICES"
+        spec["grant_variables"] = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
         if omnia_flags:
-            spec.update(capabilities=["SYS_PTRACE"], security_options=["seccomp=unconfined"], host_ipc=True)
-        absent = [path for path in needed if path not in groups]
-        return spec, [problem("device_node_missing", f"Absent on the node itself: {', '.join(absent)}")] if absent else []
+            spec["devices"] += [path for path in groups if "/card" in path]
+            spec["capabilities"] = ["SYS_PTRACE"]
+            spec["security_options"] = ["seccomp=unconfined"]
+            spec["host_ipc"] = True
+        needed = spec["devices"] + [path for unit in spec["units"] for path in unit["files"]]
+        spec["groups"] = sorted({groups[path] for path in needed if groups.get(path)})
+        return spec, missing_device_files(needed, support)

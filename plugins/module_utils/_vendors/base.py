@@ -1,4 +1,4 @@
-"""What a vendor provides, and the records that vendors share."""
+"""What a vendor provides, and the helpers that vendors share."""
 
 from __future__ import annotations
 
@@ -6,7 +6,24 @@ from dataclasses import dataclass, field
 
 from .._problems import errors, problem
 from .._system.host import Host, PciFunction
-from .._system.numbers import Record
+from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
+
+
+@dataclass(frozen=True)
+class Product:
+    """What PCI ids alone say of a card."""
+
+    model: str = ""  # empty if the id is not in the vendor's table
+    arch: str | None = None
+    virtual: bool = False
+
+
+@dataclass(frozen=True)
+class Toolkit:
+    """What a build of PyTorch for a vendor's cards is compiled with."""
+
+    title: str  # such as CUDA
+    variable: str  # states its version, in an image's environment and in what examine.py prints
 
 
 @dataclass
@@ -14,105 +31,128 @@ class Findings:
     """What the driver says beyond the cards themselves."""
 
     driver_version: str | None = None
-    problems: list[Record] = field(default_factory=list)
+    problems: list[Problem] = field(default_factory=list)
 
-    def reject(self, cards: list[Record], code: str, why: str) -> None:
-        """Mark cards unusable, naming them."""
+    def reject(self, cards: list[Card], code: str, why: str) -> None:
+        """Mark cards unusable, and add a problem that names them."""
         for card in cards:
             card["usable"] = False
         self.problems.append(problem(code, f"{addresses(cards)}: {why}"))
 
 
-def addresses(cards: list[Record]) -> str:
+def addresses(cards: list[Card]) -> str:
+    """List the cards' PCI addresses, for a message."""
     return ", ".join(card["pci_address"] for card in cards)
 
 
-def new_spec(backend: str, **values: object) -> Record:
-    """A launch spec: what a container needs, in terms that belong to no engine."""
+def missing_device_files(needed: list[str], support: Support) -> list[Problem]:
+    """Return a problem if the node lacks any of these device files."""
+    absent = [path for path in needed if path not in support["groups"]]
+    if not absent:
+        return []
+    return [problem("device_node_missing", f"Absent on the node itself: {', '.join(absent)}")]
+
+
+def new_spec(backend: str, units: list[Unit] | None = None) -> LaunchSpec:
+    """Return a launch spec that asks for nothing yet. LaunchSpec explains the fields."""
     return {
-        "backend": backend,  # cpu, cuda, rocm or hpu
-        "units": [],  # see new_unit
-        "devices": [],  # device files that all units share
-        "groups": [],  # numeric, because engines look names up in the image
+        "backend": backend,
+        "units": units or [],
+        "devices": [],
+        "groups": [],
         "env": {},
-        "env_without_devices": {},  # for a container that was granted none
-        "gpus": None,  # {method: hook | cdi, kind, all} where the engine injects the devices
-        "runtime": None,  # {name, path, variable} of an OCI runtime that injects those listed in variable
+        "env_without_devices": {},
+        "gpus": None,
+        "runtime": None,
         "capabilities": [],
         "security_options": [],
         "privileged": False,
         "host_ipc": False,
         "host_network": False,
-        "path": [],  # folders that the engine needs on its PATH
-        "selector_variable": None,  # confines one process in the container to the units that it lists
-        "grant_variables": [],  # where a scheduler lists the devices that it granted
-        "hints": {},  # problem code -> facts that explain it on this node
-        **values,
+        "path": [],
+        "selector_variable": None,
+        "grant_variables": [],
+        "hints": {},
     }
 
 
-def new_unit(device: str, card: Record, **values: object) -> Record:
-    """One thing to test and to grant: a card, or a partition of one."""
+def new_unit(device: str, card: Card | None = None) -> Unit:
+    """Return a unit with the card's identity, for the vendor to complete. Unit explains the fields."""
     return {
         "device": device,
-        "pci_address": card.get("pci_address"),
-        "pci_id": card.get("pci_id"),
-        "uuid": card.get("uuid"),
-        "card_uuid": card.get("uuid"),
-        "model": card.get("model"),
-        "number": 0,  # as the vendor's tools and schedulers count this node's devices
+        "pci_address": card["pci_address"] if card else None,
+        "pci_id": card["pci_id"] if card else None,
+        "uuid": card["uuid"] if card else None,
+        "card_uuid": card["uuid"] if card else None,
+        "model": card["model"] if card else None,
+        "number": 0,
         "partition": None,
-        "id": None,  # its name for the hook, CDI or runtime
-        "selector": None,  # its name in selector_variable; None for its place among the container's units
-        "files": [],  # device files to pass
-        "gate": None,  # a device file that only those who were granted the unit may open
-        **values,
+        "id": None,
+        "selector": None,
+        "files": [],
+        "gate": None,
     }
+
+
+def cpu_unit(cpu_name: str) -> Unit:
+    """Return the unit that stands for all of a node's CPUs."""
+    return {**new_unit("cpu"), "model": cpu_name}
 
 
 class Vendor:
-    """The defaults describe a node without accelerators."""
+    """A maker of accelerators. The defaults describe a node without any.
+
+    identify, inspect, support, prepare and busy look at the node. The others are pure, so the controller calls them too.
+    """
 
     name = "cpu"
     title = "CPU"
     pci_vendor = ""
-    drivers: tuple[str, ...] = ()
+    drivers: tuple[str, ...] = ()  # the kernel drivers under which a card is usable
+    toolkit: Toolkit | None = None
 
-    def card(self, function: PciFunction) -> Record | None:
-        """What the PCI ids alone say of a function (model, arch), or None if it is no accelerator."""
+    def identify(self, function: PciFunction) -> Product | None:
+        """Return what one of this vendor's PCI functions is, or None if it is no accelerator."""
         return None
 
-    def inspect(self, host: Host, cards: list[Record]) -> Findings:
-        """Ask the driver about the cards that it holds, and complete their records."""
+    def inspect(self, host: Host, cards: list[Card]) -> Findings:
+        """Ask the driver about the cards that are bound to it, and complete their records in place."""
         return Findings()
 
-    def support(self, host: Host, cards: list[Record], engine: Record) -> Record:
-        """Facts on what the node has for passing these cards to containers."""
+    def support(self, host: Host, cards: list[Card], engine: EngineFacts) -> Support:
+        """Find what the node has for passing these cards to containers."""
         return {}
 
-    def prepare(self, host: Host, cards: list[Record], engine: Record, check: bool) -> bool:
-        """Install what support() finds missing. Returns whether anything was."""
+    def prepare(self, host: Host, cards: list[Card], engine: EngineFacts, check: bool) -> bool:
+        """Install what support() finds missing, unless check is set. Returns whether anything was missing."""
         return False
 
-    def busy(self, host: Host, units: list[Record]) -> dict[str, str]:
-        """Device -> who is using it."""
+    def busy(self, host: Host, units: list[Unit]) -> dict[str, str]:
+        """Return device -> who is using it."""
         return {}
 
-    def complete_name(self, template: str, facts: Record) -> str:
-        """Fill in the parts of an image's name that depend on the node."""
+    def complete_name(self, template: str, driver_version: str | None) -> str:
+        """Fill in the parts of an image's name that depend on the node's driver."""
         return template
 
-    def judge(self, cards: list[Record], driver_version: str | None, image: Record) -> list[Record]:
-        """Problems with running the image (name, env) on these cards."""
+    def judge(self, cards: list[Card], driver_version: str | None, image: ImageTraits) -> list[Problem]:
+        """Return the problems with running an image on these cards."""
         return []
 
-    def builds(self, cards: list[Record], driver_version: str | None, wheels: bool) -> list[str]:
-        """The builds of PyTorch's wheels, or else of its conda packages, that fit these cards, best first."""
+    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
+        """Return the builds of PyTorch's wheels, or else of its conda packages, that fit these cards, best first."""
         return ["cpu"] if self.name == "cpu" else []
 
-    def fits(self, cards: list[Record], driver_version: str | None, **env: str) -> bool:
+    def fits(self, cards: list[Card], driver_version: str | None, **env: str) -> bool:
+        """Return whether an image with these variables, such as CUDA_VERSION, would run on these cards."""
         return not errors(self.judge(cards, driver_version, {"name": "", "env": env}))
 
-    def launch(self, cards: list[Record], facts: Record, omnia_flags: bool) -> tuple[Record, list[Record]]:
-        """The launch spec for these usable cards, and whatever stands in its way."""
-        return new_spec("cpu", units=[new_unit("cpu", {"model": facts["cpu"]})]), []
+    def launch(
+        self, cards: list[Card], support: Support, engine: EngineFacts, cpu_name: str, omnia_flags: bool
+    ) -> tuple[LaunchSpec, list[Problem]]:
+        """Return the launch spec for these usable cards, and whatever stands in its way.
+
+        cards is empty if the admin forced this vendor on a node where none was found. omnia_flags asks for the wide
+        privileges that Omnia gives, in place of the least that work.
+        """
+        return new_spec("cpu", [cpu_unit(cpu_name)]), []

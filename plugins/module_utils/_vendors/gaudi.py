@@ -5,13 +5,15 @@ from __future__ import annotations
 import csv
 import os
 import re
+from dataclasses import dataclass
 
 from .._problems import Failure, problem
 from .._system.diagnosis import last_words
 from .._system.host import Host, PciFunction, pci_address
-from .._system.numbers import Record, dotted, number_in, version_of
+from .._system.numbers import dotted, number_in, version_of
 from .._system.process import which
-from .base import Findings, Vendor, new_spec, new_unit
+from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
+from .base import Findings, Product, Vendor, missing_device_files, new_spec, new_unit
 
 # PCI device id -> generation. Goya (0001) cannot train. Sources: pci.ids; the habanalabs driver.
 CARDS = {"1000": "gaudi", "1010": "gaudi", "1020": "gaudi2", "1021": "gaudi2", "1060": "gaudi3", "1063": "gaudi3"}
@@ -20,43 +22,141 @@ TORCH: dict[tuple[int, ...], str] = {
     (1, 17): "2.3.1", (1, 18): "2.4.0", (1, 19): "2.5.1", (1, 20): "2.6.0", (1, 21): "2.6.0", (1, 22): "2.7.1", (1, 23): "2.9.0",
     (1, 24, 0): "2.10.0", (1, 24, 1): "2.11.0",
 }  # fmt: skip
-# (sysfs class, name of a card there, its device file, its control file), current kernels first.
-LAYOUTS = (
-    ("/sys/class/accel", "accel", "/dev/accel/accel{}", "/dev/accel/accel_controlD{}"),
-    ("/sys/class/habanalabs", "hl", "/dev/hl{}", "/dev/hl_controlD{}"),
-)
 QUERY = "index,name,bus_id,driver_version,uuid,module_id,memory.total"
+# A healthy card's status in sysfs, in lower case. The second follows every job.
+HEALTHY = ("operational", "in reset after device release")
 
 
-def parse_hl_smi(text: str) -> dict[str, Record]:
-    """PCI address -> row, from hl-smi's CSV with a header. Empty for any other format."""
+@dataclass(frozen=True)
+class Layout:
+    """Where a generation of the driver puts a card's files."""
+
+    sysfs_class: str
+    prefix: str  # of a card's name there, before its index
+    compute_file: str
+    control_file: str
+
+    def device_files(self, index: int) -> list[str]:
+        return [self.compute_file.format(index), self.control_file.format(index)]
+
+
+CURRENT_LAYOUT = Layout("/sys/class/accel", "accel", "/dev/accel/accel{}", "/dev/accel/accel_controlD{}")
+OLD_LAYOUT = Layout("/sys/class/habanalabs", "hl", "/dev/hl{}", "/dev/hl_controlD{}")
+
+
+@dataclass(frozen=True)
+class SmiRow:
+    """What hl-smi says of a card."""
+
+    index: int | None = None
+    name: str | None = None
+    driver_version: str | None = None
+    uuid: str | None = None
+    module_id: str | None = None
+    memory_mib: int | None = None
+
+
+@dataclass(frozen=True)
+class SysfsEntry:
+    """What sysfs says of a card. A text is empty where it says nothing."""
+
+    index: int | None = None
+    layout: Layout = CURRENT_LAYOUT
+    status: str = ""
+    driver_version: str = ""
+    module_id: str = ""
+    device_type: str = ""
+
+
+def parse_hl_smi(text: str) -> dict[str, SmiRow]:
+    """Return PCI address -> row, from hl-smi's CSV with a header. Empty for any other format."""
     lines = text.splitlines()
-    start = next((number for number, line in enumerate(lines) if "bus_id" in line), len(lines))
+    header = next((number for number, line in enumerate(lines) if "bus_id" in line), len(lines))
     try:
-        rows = list(csv.DictReader(lines[start:], skipinitialspace=True))
+        table = list(csv.DictReader(lines[header:], skipinitialspace=True))
     except csv.Error:
         return {}
-    named = ({key.partition(" [")[0]: value.strip() for key, value in row.items() if key and value and value != "N/A"} for row in rows)
-    return {address: row for row in named if (address := pci_address(row.get("bus_id")))}
+    rows = {}
+    for cells in table:
+        # A column's name may end in its unit: "memory.total [MiB]".
+        values = {key.partition(" [")[0]: cell.strip() for key, cell in cells.items() if key and cell and cell != "N/A"}
+        address = pci_address(values.get("bus_id"))
+        if address:
+            rows[address] = SmiRow(
+                index=number_in(values.get("index")),
+                name=values.get("name"),
+                driver_version=values.get("driver_version"),
+                uuid=values.get("uuid"),
+                module_id=values.get("module_id"),
+                memory_mib=number_in(values.get("memory.total")),
+            )
+    return rows
 
 
-def _release(text: str | None) -> str | None:
-    return dotted(version_of(text)) or None
+def _attribute(host: Host, folder: str, name: str) -> str:
+    return host.read(f"{folder}/device/{name}") or host.read(f"{folder}/{name}")
 
 
-def _read_sysfs(host: Host) -> dict[str, Record]:
+def _read_sysfs(host: Host) -> dict[str, SysfsEntry]:
+    """Return PCI address -> entry. If a card is in both layouts, the current one counts."""
     entries = {}
-    for folder, prefix, device, control in reversed(LAYOUTS):
-        for name in host.names(folder, f"{prefix}[0-9]+"):
-            index = name[len(prefix) :]
-            values = {
-                key: host.read(f"{folder}/{name}/device/{key}") or host.read(f"{folder}/{name}/{key}")
-                for key in ("pci_addr", "status", "driver_ver", "module_id", "device_type")
-            }
-            address = pci_address(values["pci_addr"] or os.path.basename(host.link(f"{folder}/{name}/device")))
+    for layout in (OLD_LAYOUT, CURRENT_LAYOUT):
+        for name in host.names(layout.sysfs_class, f"{layout.prefix}[0-9]+"):
+            folder = f"{layout.sysfs_class}/{name}"
+            address = pci_address(_attribute(host, folder, "pci_addr") or os.path.basename(host.link(f"{folder}/device")))
             if address:
-                entries[address] = {**values, "index": index, "files": [device.format(index), control.format(index)]}
+                entries[address] = SysfsEntry(
+                    index=number_in(name),
+                    layout=layout,
+                    status=_attribute(host, folder, "status"),
+                    driver_version=_attribute(host, folder, "driver_ver"),
+                    module_id=_attribute(host, folder, "module_id"),
+                    device_type=_attribute(host, folder, "device_type"),
+                )
     return entries
+
+
+def _complete_card(card: Card, entry: SysfsEntry, row: SmiRow) -> None:
+    """Add what sysfs and hl-smi say to a card's record."""
+    index = row.index if entry.index is None else entry.index
+    card["model"] = row.name or entry.device_type or card["model"]
+    card["uuid"] = row.uuid
+    card["memory_mib"] = row.memory_mib
+    card["index"] = index
+    card["module_id"] = number_in(entry.module_id or row.module_id)
+    card["files"] = [] if index is None else entry.layout.device_files(index)
+
+
+def _index(card: Card) -> int:
+    index = card["index"]
+    assert index is not None  # inspect() rejects a card without one.
+    return index
+
+
+def _units(cards: list[Card], support: Support, by_runtime: bool) -> list[Unit]:
+    """Return a unit for each card. If Habana's runtime injects the devices, units need no files of their own."""
+    if not cards:
+        return [{**new_unit("hpu:0"), "id": "all"}]
+    units = []
+    for position, card in enumerate(sorted(cards, key=_index)):
+        unit = new_unit(f"hpu:{position}", card)
+        unit["number"] = _index(card)
+        unit["id"] = str(_index(card))
+        unit["compute_file"] = card["files"][0]
+        unit["gate"] = card["files"][0]
+        if card["module_id"] is not None:
+            unit["selector"] = str(card["module_id"])
+        if not by_runtime:
+            verbs = [path for path in support["verbs"][card["pci_address"]] if path in support["groups"]]
+            unit["files"] = card["files"] + verbs
+        units.append(unit)
+    return units
+
+
+def _usable_runtime(support: Support, engine: EngineFacts) -> str | None:
+    """Return the path of Habana's runtime, if the engine can use it. Docker has only those that its daemon knows."""
+    known = engine.get("runtimes")
+    return support["runtime"] if known is None or "habana" in known else None
 
 
 class Gaudi(Vendor):
@@ -65,14 +165,14 @@ class Gaudi(Vendor):
     pci_vendor = "1da3"
     drivers = ("habanalabs",)
 
-    def card(self, function: PciFunction) -> Record | None:
+    def identify(self, function: PciFunction) -> Product | None:
         if function.class_id != "1200" or function.device_id == "0001":
             return None
         arch = CARDS.get(function.device_id)
-        return {"model": arch and arch.title(), "arch": arch}
+        return Product(arch.title(), arch) if arch else Product()
 
-    def inspect(self, host: Host, cards: list[Record]) -> Findings:
-        findings = Findings(_release(host.read("/sys/module/habanalabs/version")))
+    def inspect(self, host: Host, cards: list[Card]) -> Findings:
+        findings = Findings(dotted(version_of(host.read("/sys/module/habanalabs/version"))) or None)
         entries = _read_sysfs(host)
         answer = host.tool("hl-smi", "-Q", QUERY, "-f", "csv")
         if answer and answer.rc is None:
@@ -82,93 +182,79 @@ class Gaudi(Vendor):
         if not rows:
             why = f"gave no list of cards: {last_words(answer.output, 200)}" if answer else "is not on PATH"
             findings.problems.append(problem("tool_unusable", f"hl-smi {why}"))
+
         for card in cards:
-            entry, row = entries.get(card["pci_address"], {}), rows.get(card["pci_address"], {})
-            findings.driver_version = row.get("driver_version") or entry.get("driver_ver") or findings.driver_version
-            index = number_in(entry.get("index") or row.get("index"))
-            status = entry.get("status") or "Operational"
-            if index is None or (rows and not row):
+            entry = entries.get(card["pci_address"], SysfsEntry())
+            row = rows.get(card["pci_address"], SmiRow())
+            _complete_card(card, entry, row)
+            findings.driver_version = row.driver_version or entry.driver_version or findings.driver_version
+            unlisted = bool(rows) and card["pci_address"] not in rows
+            if card["index"] is None or unlisted:
                 findings.reject([card], "device_lost", "on the PCI bus, but the driver did not bring it up")
-            elif status.lower() not in ("operational", "in reset after device release"):  # the latter follows every job
-                findings.reject([card], "device_lost", f"its status is {status}")
-            card.update(
-                model=row.get("name") or entry.get("device_type") or card["model"],
-                uuid=row.get("uuid"),
-                memory_mib=number_in(row.get("memory.total")),
-                index=index,
-                module_id=number_in(entry.get("module_id") or row.get("module_id")),
-                files=entry.get("files") or ([] if index is None else [path.format(index) for path in LAYOUTS[0][2:]]),
-            )
+            elif entry.status and entry.status.lower() not in HEALTHY:
+                findings.reject([card], "device_lost", f"its status is {entry.status}")
         return findings
 
-    def support(self, host: Host, cards: list[Record], engine: Record) -> Record:
-        verbs = {
-            card["pci_address"]: [
-                f"/dev/infiniband/{name}" for name in host.names(f"/sys/bus/pci/devices/{card['pci_address']}/infiniband_verbs")
-            ]
-            for card in cards
-        }
-        files = [path for card in cards for path in card.get("files", []) + verbs[card["pci_address"]]]
+    def support(self, host: Host, cards: list[Card], engine: EngineFacts) -> Support:
+        verbs = {}
+        files: list[str] = []
+        for card in cards:
+            address = card["pci_address"]
+            names = host.names(f"/sys/bus/pci/devices/{address}/infiniband_verbs")
+            verbs[address] = [f"/dev/infiniband/{name}" for name in names]
+            files += card.get("files", []) + verbs[address]
         return {"runtime": which("habana-container-runtime"), "verbs": verbs, "groups": host.groups(files)}
 
-    def busy(self, host: Host, units: list[Record]) -> dict[str, str]:
+    def busy(self, host: Host, units: list[Unit]) -> dict[str, str]:
+        """A card is in use while a process has its compute file open."""
         devices = {unit["compute_file"]: unit["device"] for unit in units if unit.get("compute_file")}
-        opened = ((host.link(f"/proc/{pid}/fd/{fd}"), pid) for pid in host.names("/proc", "[0-9]+") for fd in host.names(f"/proc/{pid}/fd"))
-        return {devices[path]: f"process {pid}" for path, pid in opened if path in devices}
+        users = {}
+        for pid in host.names("/proc", "[0-9]+"):
+            for descriptor in host.names(f"/proc/{pid}/fd"):
+                path = host.link(f"/proc/{pid}/fd/{descriptor}")
+                if path in devices:
+                    users[devices[path]] = f"process {pid}"
+        return users
 
-    def complete_name(self, template: str, facts: Record) -> str:
+    def complete_name(self, template: str, driver_version: str | None) -> str:
+        """Fill in {version}, {os} and {torch}, since a Gaudi image must be of the driver's own release."""
         if "{" not in template:
             return template
-        release = version_of(facts["accelerator"]["driver_version"])[:3]
+        release = version_of(driver_version)[:3]
         torch = TORCH.get(release) or TORCH.get(release[:2])
         if len(release) < 3 or not torch:
-            raise Failure(
-                "no_image",
-                f"No Gaudi image is known for driver version {dotted(release) or '(unknown)'}",
-                "Name one in pytorch_images.gaudi.",
-            )
-        parts = {"{version}": dotted(release), "{os}": "ubuntu22.04" if release < (1, 23) else "ubuntu24.04", "{torch}": torch}
-        return re.sub(r"\{\w+\}", lambda found: parts.get(found[0], found[0]), template)
+            message = f"No Gaudi image is known for driver version {dotted(release) or '(unknown)'}"
+            raise Failure("no_image", message, "Name one in pytorch_images.gaudi.")
+        system = "ubuntu22.04" if release < (1, 23) else "ubuntu24.04"
+        return template.replace("{version}", dotted(release)).replace("{os}", system).replace("{torch}", torch)
 
-    def judge(self, cards: list[Record], driver_version: str | None, image: Record) -> list[Record]:
+    def judge(self, cards: list[Card], driver_version: str | None, image: ImageTraits) -> list[Problem]:
         in_name = re.search(r"/(1\.[0-9]+\.[0-9]+)/", image["name"])
-        if not in_name or not driver_version:
-            return [problem("compatibility_unknown", f"The Gaudi release of {'the driver' if in_name else image['name']} is unknown")]
+        if not in_name:
+            return [problem("compatibility_unknown", f"The Gaudi release of {image['name']} is unknown")]
+        if not driver_version:
+            return [problem("compatibility_unknown", "The Gaudi release of the driver is unknown")]
         if version_of(in_name[1])[:2] != version_of(driver_version)[:2]:
-            return [problem("gaudi_version_mismatch", f"The image is for Gaudi {in_name[1]}, and the driver is {driver_version}")]
+            message = f"The image is for Gaudi {in_name[1]}, and the driver is {driver_version}"
+            return [problem("gaudi_version_mismatch", message)]
         return []
 
-    def launch(self, cards: list[Record], facts: Record, omnia_flags: bool) -> tuple[Record, list[Record]]:
-        support = facts["support"]
-        groups, runtimes = support["groups"], facts["engine"].get("runtimes")
-        # Docker can use only the runtimes that its daemon was told about.
-        injected = bool(support["runtime"]) and (runtimes is None or "habana" in runtimes) and not omnia_flags
-        units = [
-            new_unit(
-                f"hpu:{number}",
-                card,
-                number=card["index"],
-                id=str(card["index"]),
-                selector=None if card["module_id"] is None else str(card["module_id"]),
-                files=[] if injected else card["files"] + [path for path in support["verbs"][card["pci_address"]] if path in groups],
-                compute_file=card["files"][0],
-                gate=card["files"][0],
-            )
-            for number, card in enumerate(sorted(cards, key=lambda card: card["index"]))
-        ] or [new_unit("hpu:0", {}, id="all")]
-        spec = new_spec(
-            "hpu",
-            units=units,
-            groups=sorted({gid for gid in groups.values() if gid}),
-            env={"OMPI_MCA_btl_vader_single_copy_mechanism": "none"},
-            runtime={"name": "habana", "path": support["runtime"], "variable": "HABANA_VISIBLE_DEVICES"} if injected else None,
-            env_without_devices={"HABANA_VISIBLE_DEVICES": "none"},
-            capabilities=["SYS_NICE"],
-            selector_variable="HABANA_VISIBLE_MODULES",
-            grant_variables=["HABANA_VISIBLE_DEVICES"],
-        )
+    def launch(
+        self, cards: list[Card], support: Support, engine: EngineFacts, cpu_name: str, omnia_flags: bool
+    ) -> tuple[LaunchSpec, list[Problem]]:
+        runtime = None if omnia_flags else _usable_runtime(support, engine)
+        spec = new_spec("hpu", _units(cards, support, by_runtime=bool(runtime)))
+        spec["groups"] = sorted({gid for gid in support["groups"].values() if gid})
+        spec["env"] = {"OMPI_MCA_btl_vader_single_copy_mechanism": "none"}
+        spec["env_without_devices"] = {"HABANA_VISIBLE_DEVICES": "none"}
+        spec["capabilities"] = ["SYS_NICE"]
+        spec["selector_variable"] = "HABANA_VISIBLE_MODULES"
+        spec["grant_variables"] = ["HABANA_VISIBLE_DEVICES"]
+        if runtime:
+            spec["runtime"] = {"name": "habana", "path": runtime, "variable": "HABANA_VISIBLE_DEVICES"}
         if omnia_flags:
             spec["env"]["HABANA_VISIBLE_DEVICES"] = "all"
-            spec.update(privileged=True, host_ipc=True, host_network=True)
-        absent = [path for card in cards for path in card["files"] if path not in groups]
-        return spec, [problem("device_node_missing", f"Absent on the node itself: {', '.join(absent)}")] if absent else []
+            spec["privileged"] = True
+            spec["host_ipc"] = True
+            spec["host_network"] = True
+        return spec, missing_device_files([path for card in cards for path in card["files"]], support)

@@ -6,7 +6,8 @@ import operator
 import re
 
 from .._problems import problem
-from .._system.numbers import Record, dotted, version_of
+from .._system.numbers import dotted, version_of
+from .._types import Card, ImageTraits, Problem
 
 Version = tuple[int, ...]
 
@@ -28,72 +29,109 @@ LAST_WHEELS_BEFORE_TURING = (12, 6)
 _COMPARE = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, "=": operator.eq, ">": operator.gt, "<": operator.lt}
 
 
-def image_cuda(image: Record) -> Version:
-    """NVIDIA_REQUIRE_CUDA is no guide to this: NGC's CUDA 13 images say cuda>=9.0."""
+def image_cuda(image: ImageTraits) -> Version:
+    """Return an image's major and minor CUDA version, from its environment or else its tag. Empty if unknown.
+
+    NVIDIA_REQUIRE_CUDA is no guide to this: NGC's CUDA 13 images say cuda>=9.0.
+    """
     in_tag = re.search(r"cuda-?([0-9]+\.[0-9]+)", image["name"].rpartition("/")[2])
     return version_of(image["env"].get("CUDA_VERSION") or (in_tag[1] if in_tag else None))[:2]
 
 
 def driver_cuda(driver: Version) -> Version:
+    """Return the CUDA version that a driver shipped with."""
     return max((cuda for cuda, branch in NATIVE_DRIVER.items() if branch <= driver[0]), default=(10, 2))
 
 
-def met_alternatives(requirement: str, driver: Version, card: Record) -> list[str]:
-    """The parts of NVIDIA_REQUIRE_CUDA that hold. A space means or, and a comma and."""
-    known = {"cuda": version_of(card.get("cuda_version")) or driver_cuda(driver), "driver": driver, "arch": version_of(card["arch"])}
+def _is_met(condition: str, versions: dict[str, Version], brand: str | None) -> bool:
+    """Test one condition, such as driver>=470. One that we cannot read, or lack the facts for, counts as met."""
+    found = re.fullmatch(r"([a-z]+)(>=|<=|!=|=|>|<)(.+)", condition)
+    if not found:
+        return True
+    subject, comparison, value = found.groups()
+    if subject == "brand":
+        # An unknown brand is taken for the one that is named.
+        same = (brand or value).lower().replace(" ", "") == value
+        return same if comparison == "=" else not same
+    actual = versions.get(subject)
+    if not actual:
+        return True
+    wanted = version_of(value)
+    return bool(_COMPARE[comparison](actual[: len(wanted)], wanted))
 
-    def holds(condition: str) -> bool:
-        found = re.fullmatch(r"([a-z]+)(>=|<=|!=|=|>|<)(.+)", condition)
-        if found and found[1] == "brand":
-            brand = (card.get("brand") or found[3]).lower().replace(" ", "")
-            return (brand == found[3]) == (found[2] == "=")
-        if not found or not known.get(found[1]):
-            return True
-        wanted = version_of(found[3])
-        return bool(_COMPARE[found[2]](known[found[1]][: len(wanted)], wanted))
 
-    return [part for part in requirement.split() if all(map(holds, part.split(",")))]
+def met_alternatives(requirement: str, driver: Version, card: Card) -> list[str]:
+    """Return the alternatives in NVIDIA_REQUIRE_CUDA that this card meets. A space means or, and a comma and."""
+    versions = {
+        "cuda": version_of(card.get("cuda_version")) or driver_cuda(driver),
+        "driver": driver,
+        "arch": version_of(card["arch"]),
+    }
+    return [
+        alternative
+        for alternative in requirement.split()
+        if all(_is_met(condition, versions, card.get("brand")) for condition in alternative.split(","))
+    ]
 
 
-def judge_driver(cards: list[Record], driver_version: str | None, image: Record) -> list[Record]:
-    driver, cuda = version_of(driver_version), image_cuda(image)
+def judge_driver(cards: list[Card], driver_version: str | None, image: ImageTraits) -> list[Problem]:
+    """Return the problems with running an image on this driver."""
+    driver = version_of(driver_version)
     if not driver:
         return [problem("compatibility_unknown", "The driver's version is unknown")]
+
     requirement = image["env"].get("NVIDIA_REQUIRE_CUDA", "").strip()
-    met = [met_alternatives(requirement, driver, card) for card in cards]
-    if requirement and not all(met):
-        return [problem("driver_too_old", f"The image requires {requirement.split()[0]}, which driver {driver_version} does not meet")]
+    met_by_card = [met_alternatives(requirement, driver, card) for card in cards]
+    if requirement and not all(met_by_card):
+        message = f"The image requires {requirement.split()[0]}, which driver {driver_version} does not meet"
+        return [problem("driver_too_old", message)]
+
+    cuda = image_cuda(image)
     if not cuda:
         return [problem("compatibility_unknown", f"{image['name']} does not state its CUDA version")]
     floor = DRIVER_FLOOR.get(cuda[0])
-    if floor is None and cuda[0] > max(DRIVER_FLOOR):
-        if driver[0] > max(NATIVE_DRIVER.values()):
+    if cuda[0] > max(DRIVER_FLOOR):  # A CUDA that is newer than our tables needs a driver that is too.
+        newest_known_branch = max(NATIVE_DRIVER.values())
+        if driver[0] > newest_known_branch:
             return [problem("compatibility_unknown", f"The driver that CUDA {dotted(cuda)} needs is not known")]
-        floor = (max(NATIVE_DRIVER.values()) + 1,)
+        floor = (newest_known_branch + 1,)
     if floor is None or driver >= floor:
         return []
+
     needs = f"CUDA {dotted(cuda)} needs driver {dotted(floor)} or later, and this node has {driver_version}"
     # An image that carries cuda-compat lists the older driver branches, and the brands, that it serves.
-    if met and all(any("driver" in part for part in parts) for parts in met):
+    served = [any("driver" in alternative for alternative in met) for met in met_by_card]
+    if served and all(served):
         return [problem("forward_compatibility", f"{needs}; the image offers forward compatibility for that branch")]
     return [problem("driver_too_old", needs)]
 
 
-def judge_gpu(card: Record, image: Record) -> list[Record]:
-    gpu, cuda = version_of(card["arch"]), image_cuda(image)
-    if not gpu:
+def _judge_arch_list(subject: str, capability: Version, arch_list: str) -> list[Problem]:
+    """Judge by TORCH_CUDA_ARCH_LIST. Compiled code serves later GPUs of its own major version, and PTX all later."""
+    entries = re.findall(r"([0-9]+\.[0-9])[af]?(\+PTX)?", arch_list)
+    targets = [version_of(number) for number, _ptx in entries]
+    ptx_targets = [version_of(number) for number, ptx in entries if ptx]
+    if not targets or any(target[0] == capability[0] and target <= capability for target in targets):
+        return []
+    if any(target <= capability for target in ptx_targets):
+        return [problem("forward_compatibility", f"{subject} runs this image only by compiling its PTX ({arch_list})")]
+    age = "old" if capability < min(targets) else "new"
+    return [problem("arch_unsupported", f"{subject} is too {age} for this build, which covers {arch_list}")]
+
+
+def judge_gpu(card: Card, image: ImageTraits) -> list[Problem]:
+    """Return the problems with running an image on this card's generation."""
+    capability = version_of(card["arch"])
+    if not capability:
         return [problem("compatibility_unknown", f"The compute capability of {card['model']} is unknown")]
     subject = f"{card['model']} (compute capability {card['arch']})"
-    if cuda and gpu < OLDEST_GPU.get(min(cuda[0], max(OLDEST_GPU)), ()):
-        return [problem("arch_unsupported", f"{subject} is too old for CUDA {dotted(cuda)}")]
-    # PTX does not help here: cuBLAS and cuDNN of that age have no kernels for the GPU.
-    if cuda and cuda < FIRST_CUDA.get(gpu[0], ()):
-        return [problem("arch_unsupported", f"{subject} is too new for CUDA {dotted(cuda)}; it needs {dotted(FIRST_CUDA[gpu[0]])}")]
-    listed = image["env"].get("TORCH_CUDA_ARCH_LIST", "")
-    built = [(version_of(number), bool(ptx)) for number, ptx in re.findall(r"([0-9]+\.[0-9])[af]?(\+PTX)?", listed)]
-    if not built or any(target[0] == gpu[0] and target <= gpu for target, _ptx in built):
-        return []
-    if any(ptx and target <= gpu for target, ptx in built):
-        return [problem("forward_compatibility", f"{subject} runs this image only by compiling its PTX ({listed})")]
-    age = "old" if gpu < min(built)[0] else "new"
-    return [problem("arch_unsupported", f"{subject} is too {age} for this build, which covers {listed}")]
+    cuda = image_cuda(image)
+    if cuda:
+        oldest_gpu = OLDEST_GPU.get(min(cuda[0], max(OLDEST_GPU)), ())
+        if capability < oldest_gpu:
+            return [problem("arch_unsupported", f"{subject} is too old for CUDA {dotted(cuda)}")]
+        first_cuda = FIRST_CUDA.get(capability[0], ())
+        if cuda < first_cuda:  # PTX does not help here: cuBLAS and cuDNN of that age have no kernels for the GPU.
+            message = f"{subject} is too new for CUDA {dotted(cuda)}; it needs {dotted(first_cuda)}"
+            return [problem("arch_unsupported", message)]
+    return _judge_arch_list(subject, capability, image["env"].get("TORCH_CUDA_ARCH_LIST", ""))

@@ -4,15 +4,45 @@ from __future__ import annotations
 
 import csv
 import re
+from typing import TypedDict
 from xml.etree import ElementTree
 
 from .._system.host import pci_address
-from .._system.numbers import Record, dotted, number_in, version_of
+from .._system.numbers import dotted, number_in, version_of
+from .._types import Partition
 
 QUERY = "pci.bus_id,compute_cap,name,uuid,memory.total,mig.mode.current,driver_version"
 
 
+class Gpu(TypedDict):
+    """What nvidia-smi says of one card. A value is None where it says nothing."""
+
+    pci_address: str
+    model: str | None
+    family: str | None  # such as Hopper
+    brand: str | None
+    uuid: str | None
+    minor: int | None  # the N of /dev/nvidiaN
+    memory_mib: int | None
+    mig: bool
+    mig_memory_mib: list[int | None]  # of each MIG instance
+    virtualization: str | None
+    licence: str | None
+    fabric_state: str | None
+    fabric_status: str | None
+    arch: str | None  # the compute capability, which only the CSV has
+
+
+class Listing(TypedDict):
+    """What nvidia-smi says of a node."""
+
+    driver_version: str | None
+    cuda_version: str | None
+    gpus: list[Gpu]
+
+
 def _text(element: ElementTree.Element, *paths: str) -> str | None:
+    """Return the text at the first of these paths that has any."""
     for path in paths:
         value = (element.findtext(path) or "").strip()
         if value and value not in ("N/A", "[N/A]"):
@@ -21,14 +51,18 @@ def _text(element: ElementTree.Element, *paths: str) -> str | None:
 
 
 def driver_version(text: str | None) -> str | None:
-    """Keeps leading zeros (580.105.08) and drops remarks, such as driver 610's deprecation notice."""
+    """Find a driver's version in text, with its leading zeros (580.105.08).
+
+    Remarks around it are dropped, such as driver 610's deprecation notice.
+    """
     found = re.search(r"(?<![\w.])[0-9]{3,}\.[0-9]+(?:\.[0-9]+)?", text or "")
     return found[0] if found else None
 
 
-def _gpu(gpu: ElementTree.Element) -> Record:
+def _gpu_from_xml(address: str, gpu: ElementTree.Element) -> Gpu:
+    instances = gpu.findall("mig_devices/mig_device")
     return {
-        "pci_address": pci_address(gpu.get("id")),
+        "pci_address": address,
         "model": _text(gpu, "product_name"),
         "family": _text(gpu, "product_architecture"),
         "brand": _text(gpu, "product_brand"),
@@ -36,22 +70,27 @@ def _gpu(gpu: ElementTree.Element) -> Record:
         "minor": number_in(_text(gpu, "minor_number")),
         "memory_mib": number_in(_text(gpu, "fb_memory_usage/total")),
         "mig": _text(gpu, "mig_mode/current_mig") == "Enabled",
-        "mig_memory_mib": [number_in(_text(mig, "fb_memory_usage/total")) for mig in gpu.findall("mig_devices/mig_device")],
+        "mig_memory_mib": [number_in(_text(mig, "fb_memory_usage/total")) for mig in instances],
         "virtualization": _text(gpu, "gpu_virtualization_mode/virtualization_mode"),
         "licence": _text(gpu, "vgpu_software_licensed_product/license_status"),
         "fabric_state": _text(gpu, "fabric/state"),
         "fabric_status": _text(gpu, "fabric/status"),
+        "arch": None,
     }
 
 
-def parse_xml(text: str) -> Record | None:
-    """None if this is not nvidia-smi's XML. Warnings may stand before and after it."""
+def parse_xml(text: str) -> Listing | None:
+    """Read -q -x. Returns None if this is not nvidia-smi's XML. Warnings may stand before and after it."""
     found = re.search(r"<nvidia_smi_log>.*</nvidia_smi_log>", text, re.DOTALL)
     try:
         root = ElementTree.fromstring(found[0] if found else "")
     except (ElementTree.ParseError, ValueError):
         return None
-    gpus = [gpu for gpu in map(_gpu, root.findall("gpu")) if gpu["pci_address"]]
+    gpus = []
+    for element in root.findall("gpu"):
+        address = pci_address(element.get("id"))
+        if address:
+            gpus.append(_gpu_from_xml(address, element))
     if not gpus and _text(root, "attached_gpus") != "0":
         return None
     return {
@@ -61,35 +100,47 @@ def parse_xml(text: str) -> Record | None:
     }
 
 
-def parse_list(text: str) -> dict[str, list[Record]]:
-    """GPU UUID -> its MIG devices. Only -L has their UUIDs and profiles."""
-    gpus: dict[str, list[Record]] = {}
-    partitions: list[Record] = []
+def parse_list(text: str) -> dict[str, list[Partition]]:
+    """Read -L, and return GPU UUID -> its MIG instances. Only -L has their UUIDs and profiles, but it lacks sizes."""
+    gpus: dict[str, list[Partition]] = {}
+    partitions: list[Partition] = []
     for line in text.splitlines():
-        if gpu := re.match(r"GPU [0-9]+: .*\(UUID: (\S+)\)", line):
+        gpu = re.match(r"GPU [0-9]+: .*\(UUID: (\S+)\)", line)
+        mig = re.match(r"\s+MIG (\S+)\s+Device\s+([0-9]+): \(UUID: (\S+)\)", line)
+        if gpu:
             partitions = gpus.setdefault(gpu[1], [])
-        elif mig := re.match(r"\s+MIG (\S+)\s+Device\s+([0-9]+): \(UUID: (\S+)\)", line):
-            partitions.append({"profile": mig[1], "index": int(mig[2]), "uuid": mig[3]})
+        elif mig:
+            partitions.append({"profile": mig[1], "uuid": mig[3], "index": int(mig[2]), "memory_mib": None})
     return gpus
 
 
-def parse_csv(text: str) -> Record | None:
-    """--query-gpu=QUERY --format=csv, in the shape of parse_xml. It knows less, but only it has the compute capability."""
+def _gpu_from_csv(address: str, row: dict[str, str]) -> Gpu:
+    nothing_known = _gpu_from_xml(address, ElementTree.Element("gpu"))
+    return {
+        **nothing_known,
+        "model": row.get("name"),
+        "uuid": row.get("uuid"),
+        "memory_mib": number_in(row.get("memory.total [MiB]")),
+        "mig": row.get("mig.mode.current") == "Enabled",
+        "arch": dotted(version_of(row.get("compute_cap"))) or None,
+    }
+
+
+def parse_csv(text: str) -> Listing | None:
+    """Read --query-gpu=QUERY --format=csv. It knows less than the XML, but only it has the compute capability."""
     try:
         table = list(csv.DictReader(text.strip().splitlines(), skipinitialspace=True))
     except csv.Error:
         return None
-    rows = [{key: value.strip() for key, value in row.items() if key and value and not value.startswith("[")} for row in table]
-    gpus = [
-        {
-            **_gpu(ElementTree.Element("gpu", id=row["pci.bus_id"])),
-            "model": row.get("name"),
-            "uuid": row.get("uuid"),
-            "memory_mib": number_in(row.get("memory.total [MiB]")),
-            "mig": row.get("mig.mode.current") == "Enabled",
-            "arch": dotted(version_of(row.get("compute_cap"))) or None,
-        }
-        for row in rows
-        if pci_address(row.get("pci.bus_id"))
-    ]
-    return {"driver_version": driver_version(rows[0].get("driver_version")), "cuda_version": None, "gpus": gpus} if gpus else None
+    rows = []
+    gpus = []
+    for cells in table:
+        # A cell in brackets, such as [N/A], stands for no value.
+        row = {key: cell.strip() for key, cell in cells.items() if key and cell and not cell.startswith("[")}
+        rows.append(row)
+        address = pci_address(row.get("pci.bus_id"))
+        if address:
+            gpus.append(_gpu_from_csv(address, row))
+    if not gpus:
+        return None
+    return {"driver_version": driver_version(rows[0].get("driver_version")), "cuda_version": None, "gpus": gpus}

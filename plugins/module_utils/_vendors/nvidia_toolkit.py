@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from pathlib import Path
+from collections.abc import Sequence
+from typing import TypedDict
 
 from .._problems import problem
 from .._system import fileio, os_packages
 from .._system.host import Host
-from .._system.numbers import Record
 from .._system.process import run, which
+from .._types import CdiSpec, EngineFacts, Problem, Support
 
 KIND = "nvidia.com/gpu"
 # Where the GPU Operator puts the toolkit, off everybody's PATH.
@@ -18,67 +19,109 @@ OPERATOR_FOLDERS = ("/usr/local/nvidia/toolkit", "/run/nvidia/driver/usr/bin")
 CDI_FOLDERS = ("/etc/cdi", "/var/run/cdi")
 
 
-def _find(host: Host, program: str) -> str | None:
-    return which(program) or next((f"{folder}/{program}" for folder in OPERATOR_FOLDERS if host.exists(f"{folder}/{program}")), None)
+class CdiContents(TypedDict):
+    """The parts of a CDI spec that matter to us."""
+
+    kind: str | None
+    version: str | None
+    names: list[str]  # of its devices
+    paths: list[str]  # of the files that it needs on the host
 
 
-def parse_cdi(text: str) -> Record:
-    """The few scalar keys that matter, from YAML or JSON alike: nodes have no YAML parser."""
+def _find_program(host: Host, program: str) -> str | None:
+    on_path = which(program)
+    if on_path:
+        return on_path
+    for folder in OPERATOR_FOLDERS:
+        if host.exists(f"{folder}/{program}"):
+            return f"{folder}/{program}"
+    return None
+
+
+def _cdi_folders(engine: EngineFacts) -> Sequence[str]:
+    return engine.get("cdi_folders") or CDI_FOLDERS
+
+
+def _nvidia_specs(support: Support) -> list[CdiSpec]:
+    return [spec for spec in support["cdi"] if spec["kind"] == KIND]
+
+
+def parse_cdi(text: str) -> CdiContents:
+    """Read a CDI spec in YAML or JSON. It only looks for a few scalar keys, since nodes have no YAML parser."""
 
     def values(key: str) -> list[str]:
         return re.findall(rf"""(?<![\w-])["']?{key}["']?:[ \t]*["']?([^\s"',{{}}]+)""", text)
 
-    on_host = values("hostPath")
-    devices = [path for path in values("path") if path.startswith("/dev/") and not any(other.endswith(path) for other in on_host)]
+    host_paths = values("hostPath")
+    # A device without a hostPath has the same path on the host as in the container.
+    devices = [path for path in values("path") if path.startswith("/dev/")]
+    same_on_host = [path for path in devices if not any(other.endswith(path) for other in host_paths)]
     kinds, versions = values("kind"), values("cdiVersion")
     return {
         "kind": kinds[0] if kinds else None,
         "version": versions[0] if versions else None,
         "names": values("name"),
-        "paths": sorted({*on_host, *devices}),
+        "paths": sorted({*host_paths, *same_on_host}),
     }
 
 
-def inspect(host: Host, engine: Record) -> Record:
+def _read_spec(host: Host, file: str) -> CdiSpec:
+    contents = parse_cdi(host.read(file))
+    return {
+        "kind": contents["kind"],
+        "version": contents["version"],
+        "names": contents["names"],
+        "file": file,
+        "gone": [path for path in contents["paths"] if not host.exists(path)],
+    }
+
+
+def inspect(host: Host, engine: EngineFacts) -> Support:
+    """Find the hook that this engine calls, and the CDI specs that it reads."""
     specs = []
-    for folder in engine.get("cdi_folders") or CDI_FOLDERS:
-        for name in host.names(folder, r".*\.(yaml|json)"):
-            spec = parse_cdi(host.read(f"{folder}/{name}"))
-            gone = [path for path in spec.pop("paths") if not host.exists(path)]
-            specs.append({**spec, "file": f"{folder}/{name}", "gone": gone})
-    return {"hook": _find(host, engine.get("gpu_hook") or "nvidia-container-cli"), "cdi": specs}
+    for folder in _cdi_folders(engine):
+        specs += [_read_spec(host, f"{folder}/{name}") for name in host.names(folder, r".*\.(yaml|json)")]
+    return {"hook": _find_program(host, engine.get("gpu_hook") or "nvidia-container-cli"), "cdi": specs}
 
 
-def cdi_names(support: Record) -> list[str]:
-    return [name for spec in support["cdi"] if spec["kind"] == KIND for name in spec["names"]]
+def cdi_names(support: Support) -> list[str]:
+    """Return the names of the GPUs that the node's CDI specs define."""
+    return [name for spec in _nvidia_specs(support) for name in spec["names"]]
 
 
-def describe_cdi(support: Record, engine: Record) -> str:
-    specs = "; ".join(f"{spec['file']} (kind {spec['kind']}, cdiVersion {spec['version']})" for spec in support["cdi"])
-    return f"{engine['name']} {engine['version']} sees these CDI specs: {specs or 'none'}"
+def describe_cdi(support: Support, engine: EngineFacts) -> str:
+    """Say which CDI specs the engine sees, for a message."""
+    specs = [f"{spec['file']} (kind {spec['kind']}, cdiVersion {spec['version']})" for spec in support["cdi"]]
+    return f"{engine['name']} {engine['version']} sees these CDI specs: {'; '.join(specs) or 'none'}"
 
 
-def obstacles(support: Record, engine: Record) -> list[Record]:
+def obstacles(support: Support, engine: EngineFacts) -> list[Problem]:
+    """Return what the toolkit lacks for this engine's way of passing GPUs."""
     if engine["gpu_method"] == "host":  # It uses the node's own driver libraries.
         return []
     if engine["gpu_method"] == "hook":
+        if support["hook"]:
+            return []
         where = f"on PATH or in {' or '.join(OPERATOR_FOLDERS)}"
-        return [] if support["hook"] else [problem("toolkit_missing", f"{engine['name']} needs {engine['gpu_hook']}, which is not {where}")]
-    ours = [spec for spec in support["cdi"] if spec["kind"] == KIND]
-    if not ours:
+        return [problem("toolkit_missing", f"{engine['name']} needs {engine['gpu_hook']}, which is not {where}")]
+    specs = _nvidia_specs(support)
+    if not specs:
         return [problem("cdi_missing", f"There is no CDI spec of kind {KIND}. {describe_cdi(support, engine)}")]
     return [
-        problem("cdi_stale", f"{spec['file']} names files that are gone: {', '.join(spec['gone'][:4])}") for spec in ours if spec["gone"]
+        problem("cdi_stale", f"{spec['file']} names files that are gone: {', '.join(spec['gone'][:4])}") for spec in specs if spec["gone"]
     ]
 
 
-def install(host: Host, engine: Record, found: Record) -> None:
+def install(host: Host, engine: EngineFacts, support: Support) -> None:
     """Install the toolkit from the node's own repositories, and write the CDI spec if the engine uses one."""
-    if engine["gpu_method"] == "hook" or not _find(host, "nvidia-ctk"):
+    if engine["gpu_method"] == "hook" or not _find_program(host, "nvidia-ctk"):
         os_packages.install("nvidia-container-toolkit")
-    if engine["gpu_method"] == "cdi":
-        # In place of the old one, since two specs that define one device cancel each other.
-        folder = (engine.get("cdi_folders") or CDI_FOLDERS)[0]
-        file = next((spec["file"] for spec in found["cdi"] if spec["kind"] == KIND), f"{folder}/nvidia.yaml")
-        generate = [_find(host, "nvidia-ctk") or "nvidia-ctk", "cdi", "generate", f"--format={os.path.splitext(file)[1][1:]}"]
-        fileio.write(Path(host.path(file)), run(generate, 120).require("Generating the CDI spec", "cdi_missing"))
+    if engine["gpu_method"] != "cdi":
+        return
+    # The new spec replaces the old one, since two specs that define one device cancel each other.
+    existing = _nvidia_specs(support)
+    file = existing[0]["file"] if existing else f"{_cdi_folders(engine)[0]}/nvidia.yaml"
+    file_format = os.path.splitext(file)[1].removeprefix(".")
+    program = _find_program(host, "nvidia-ctk") or "nvidia-ctk"
+    outcome = run([program, "cdi", "generate", f"--format={file_format}"], 120)
+    fileio.write(host.path(file), outcome.require("Generating the CDI spec", "cdi_missing"))

@@ -1,0 +1,171 @@
+"""Asks NVIDIA's driver about its cards: what they are, whether they are healthy, and who is using them."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from .._problems import problem
+from .._system.diagnosis import diagnose, last_words
+from .._system.host import Host, pci_address
+from .._system.numbers import number_in
+from .._types import Card, Partition
+from . import nvidia_smi
+from .base import Findings
+from .nvidia_smi import Gpu, Listing
+
+# Drivers before 510 cannot be asked for the capability. These families have only one on PCI cards.
+FAMILIES = {"Volta": "7.0", "Turing": "7.5", "Ada Lovelace": "8.9", "Hopper": "9.0"}
+# nvidia-smi's exit statuses that blame no card or driver: success, and an argument that it does not know or support.
+REACHED_DRIVER = (0, 2, 3)
+LIBRARY_FOLDERS = ("/usr/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu")
+
+
+def inspect(host: Host, cards: list[Card]) -> Findings:
+    """Complete the cards' records from /proc and nvidia-smi, and reject those that do not work."""
+    loaded = host.read("/sys/module/nvidia/version") or host.read("/proc/driver/nvidia/version").partition("\n")[0]
+    findings = Findings(nvidia_smi.driver_version(loaded))
+    for card in cards:
+        _complete_from_proc(host, card)
+
+    answer = host.tool("nvidia-smi", "-q", "-x")
+    if answer is None:
+        findings.problems.append(problem("tool_unusable", "nvidia-smi is not on PATH"))
+        return findings
+    if answer.rc is None:
+        findings.reject(cards, "tool_timeout", f"nvidia-smi did not answer within {host.timeout:g} s")
+        return findings
+
+    listing = nvidia_smi.parse_xml(answer.stdout)
+    if not listing and answer.rc in REACHED_DRIVER:
+        listing = _query_csv(host)
+    if listing:
+        _apply_listing(host, cards, listing, findings, why_lost="nvidia-smi does not list it")
+    elif answer.rc in REACHED_DRIVER:
+        message = f"nvidia-smi printed an unknown format: {last_words(answer.output, 200)}"
+        findings.problems.append(problem("tool_unusable", message))
+    else:
+        _explain_failure(host, cards, answer.output, findings)
+    return findings
+
+
+def users(host: Host) -> dict[str | None, str]:
+    """Return a card's PCI address -> a process that computes on it. The MPS server does not count."""
+    table = _ask(host, "--query-compute-apps=gpu_bus_id,pid,process_name", "--format=csv,noheader")
+    found = {}
+    for line in table.splitlines():
+        cells = [cell.strip() for cell in line.split(",")]
+        address, pid, program = [*cells, "", ""][:3]  # A message in place of a row has fewer cells.
+        if number_in(pid) and "nvidia-cuda-mps-server" not in program:
+            found[pci_address(address)] = f"process {pid} ({os.path.basename(program)})"
+    return found
+
+
+def _ask(host: Host, *arguments: str) -> str:
+    """Return what nvidia-smi prints, whatever its exit status."""
+    answer = host.tool("nvidia-smi", *arguments)
+    return answer.stdout if answer else ""
+
+
+def _query_csv(host: Host) -> Listing | None:
+    return nvidia_smi.parse_csv(_ask(host, f"--query-gpu={nvidia_smi.QUERY}", "--format=csv"))
+
+
+def _complete_from_proc(host: Host, card: Card) -> None:
+    """Add what the kernel module says to a card's record. This works even where nvidia-smi does not."""
+    text = host.read(f"/proc/driver/nvidia/gpus/{card['pci_address']}/information")
+    pairs = re.findall(r"^([^:\n]+):[ \t]*(.*\S)", text, re.MULTILINE)
+    fields: dict[str, str] = {key: value for key, value in pairs if "??" not in value and value != "Unknown"}
+    card["model"] = fields.get("Model", card["model"])
+    card["uuid"] = fields.get("GPU UUID")
+    card["minor"] = number_in(fields.get("Device Minor"))
+
+
+def _library_version(host: Host) -> str | None:
+    """Return the version of the driver's libraries, from the name of NVML's file."""
+    names = [name for folder in LIBRARY_FOLDERS for name in host.names(folder, r"libnvidia-ml\.so\.[0-9]{3}.*")]
+    return names[-1].partition(".so.")[2] if names else None
+
+
+def _explain_failure(host: Host, cards: list[Card], output: str, findings: Findings) -> None:
+    """Reject the cards that nvidia-smi's failure concerns: all of them, unless some were lost."""
+    cause = diagnose("nvidia-smi", output, "tool_failed")
+    if cause["code"] == "driver_mismatch":
+        library = nvidia_smi.driver_version(output) or _library_version(host) or "another version"
+        versions = f"kernel module {findings.driver_version}, libraries {library}"
+        findings.reject(cards, cause["code"], f"{versions}; {cause['message']}")
+    elif cause["code"] == "device_lost":
+        _apply_listing(host, cards, _list_one_by_one(host, cards), findings, why_lost=cause["message"])
+    else:
+        findings.reject(cards, cause["code"], cause["message"])
+
+
+def _list_one_by_one(host: Host, cards: list[Card]) -> Listing:
+    """Ask for each card alone, since one lost card silences the whole listing. Stops at the first that hangs."""
+    gpus = []
+    for card in cards:
+        answer = host.tool("nvidia-smi", "-q", "-x", "-i", card["pci_address"])
+        if answer is None or answer.rc is None:
+            break
+        listing = nvidia_smi.parse_xml(answer.stdout)
+        if listing:
+            gpus += listing["gpus"]
+    return {"driver_version": None, "cuda_version": None, "gpus": gpus}
+
+
+def _apply_listing(host: Host, cards: list[Card], listing: Listing, findings: Findings, why_lost: str) -> None:
+    """Complete the cards that nvidia-smi lists, and reject the others."""
+    findings.driver_version = listing["driver_version"] or findings.driver_version
+    gpus = {gpu["pci_address"]: gpu for gpu in listing["gpus"]}
+    table = _query_csv(host)
+    capabilities = {gpu["pci_address"]: gpu["arch"] for gpu in table["gpus"]} if table else {}
+    has_mig = any(gpu["mig"] for gpu in gpus.values())
+    instances = nvidia_smi.parse_list(_ask(host, "-L")) if has_mig else {}
+
+    for card in cards:
+        gpu = gpus.get(card["pci_address"])
+        if not gpu or re.search("Unknown Error|GPU is lost|requires reset", f"{gpu['model']} {gpu['uuid']}"):
+            findings.reject([card], "device_lost", f"on the PCI bus, but {why_lost}")
+            continue
+        _complete_from_smi(card, gpu)
+        card["arch"] = capabilities.get(card["pci_address"]) or card["arch"] or FAMILIES.get(gpu["family"] or "")
+        card["cuda_version"] = listing["cuda_version"]
+        if gpu["mig"]:
+            card["partitions"] = _partitions(instances.get(gpu["uuid"] or "", []), gpu["mig_memory_mib"])
+        _judge_health(card, gpu, findings)
+
+
+def _complete_from_smi(card: Card, gpu: Gpu) -> None:
+    """Add what nvidia-smi says to a card's record, and keep what it is silent on."""
+    if gpu["model"] is not None:
+        card["model"] = gpu["model"]
+    if gpu["uuid"] is not None:
+        card["uuid"] = gpu["uuid"]
+    if gpu["minor"] is not None:
+        card["minor"] = gpu["minor"]
+    if gpu["memory_mib"] is not None:
+        card["memory_mib"] = gpu["memory_mib"]
+    if gpu["brand"] is not None:
+        card["brand"] = gpu["brand"]
+    card["virtual"] = (gpu["virtualization"] or "").upper() == "VGPU"
+
+
+def _partitions(listed: list[Partition], sizes_mib: list[int | None]) -> list[Partition]:
+    """Join the MIG instances that -L lists with the sizes that the XML gives. Either list may be the shorter."""
+    partitions = list(listed)
+    for index in range(len(listed), len(sizes_mib)):
+        partitions.append({"profile": None, "uuid": None, "index": index, "memory_mib": None})
+    for index, size in enumerate(sizes_mib):
+        partitions[index] = {**partitions[index], "memory_mib": size}
+    return partitions
+
+
+def _judge_health(card: Card, gpu: Gpu, findings: Findings) -> None:
+    state, status = gpu["fabric_state"], gpu["fabric_status"]
+    fabric_failed = state == "Completed" and status not in (None, "Success")
+    if state in ("Not Started", "In Progress") or fabric_failed:
+        findings.reject([card], "fabric_not_ready", f"the fabric's state is {state}, its status {status or 'N/A'}")
+    elif gpu["mig"] and not card["partitions"]:
+        findings.reject([card], "mig_no_instances", "MIG mode is enabled, but it has no instances")
+    if card["virtual"] and (gpu["licence"] or "").startswith("Unlicensed"):
+        findings.problems.append(problem("vgpu_unlicensed", f"{card['pci_address']}: licence status {gpu['licence']}"))
