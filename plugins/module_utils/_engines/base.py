@@ -1,4 +1,4 @@
-"""What the Docker-like command lines have in common."""
+"""What an engine provides. The defaults are what the Docker-like command lines have in common."""
 
 from __future__ import annotations
 
@@ -6,16 +6,35 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .._problems import Failure
 from .._system import process, transfer
 from .._system.diagnosis import last_words
-from .._system.numbers import Record, dotted, version_of
+from .._system.numbers import dotted, version_of
 from .._system.reference import Address
+from .._types import EngineFacts, GpuRequest, LaunchSpec, OciRuntime, Problem
 
 TIMEOUT = 120
 E = TypeVar("E", bound="Engine")
+
+
+@dataclass(frozen=True)
+class EngineOptions:
+    """The admin's settings for finding an engine. Each engine reads only its own, and empty means not set."""
+
+    namespace: str | None = None  # containerd's
+    address: str | None = None  # of containerd's socket
+    hub: str | None = None
+    apptainer_program: str | None = None
+
+
+class Mount(NamedTuple):
+    """A folder of the host that a container sees."""
+
+    source: str
+    target: str
+    read_only: bool
 
 
 @dataclass
@@ -25,7 +44,7 @@ class Container:
     image: str
     command: Sequence[str]
     name: str | None = None
-    mounts: Sequence[tuple[str, str, bool]] = ()  # source, target, read-only
+    mounts: Sequence[tuple[str, str, bool]] = ()  # each a Mount, or a tuple of its fields
     env: Mapping[str, str | None] = field(default_factory=dict)  # None passes the caller's value on, outside argv
     workdir: str | None = None
     user: str | None = None
@@ -36,85 +55,110 @@ class Container:
 
 
 def mount_flag(source: str, target: str, read_only: bool) -> str:
-    """--volume cannot take a colon, and --mount neither a comma nor a quote."""
+    """Return a flag that can mount this folder: --volume cannot take a colon, nor --mount a comma or a quote."""
     if ":" not in source + target:
         return f"--volume={source}:{target}{':ro' if read_only else ''}"
     if not set(',"') & set(source + target):
         return f"--mount=type=bind,source={source},target={target}{',readonly' if read_only else ''}"
-    raise Failure("bad_setting", f"No engine can mount {source!r}: its name has a colon and a comma or quote", "Rename the folder.")
+    message = f"No engine can mount {source!r}: its name has a colon and a comma or quote"
+    raise Failure("bad_setting", message, "Rename the folder.")
+
+
+def device_files(spec: LaunchSpec) -> list[str]:
+    """Return the device files to pass: those that all units share, and then each unit's own."""
+    return spec["devices"] + [path for unit in spec["units"] for path in unit["files"]]
 
 
 class Engine:
-    """An engine is wholly described by its facts, so that a later stage or the launcher can make it again."""
+    """Something that stores and runs images.
+
+    Its facts describe it wholly, so that another module or the launcher can make it again without asking it.
+    """
 
     name = ""
-    service = ""
-    oldest: tuple[int, ...] = ()
-    run_flags: tuple[str, ...] = ()
+    service = ""  # the systemd unit that it needs, if any
+    oldest: tuple[int, ...] = ()  # the oldest version that we support
+    run_flags: tuple[str, ...] = ()  # for every container
     uses_hub = False  # whether it runs images straight from the shared folder, as the calling user
+    tried_by_auto = True  # whether pytorch_engine=auto looks for it
     unpacks_with_pigz = False
 
-    def __init__(self, facts: Record) -> None:
+    def __init__(self, facts: EngineFacts) -> None:
         self.facts = facts
 
+    # Finding it
+
     @classmethod
-    def locate(cls, options: Record) -> str | None:
+    def locate(cls, options: EngineOptions) -> str | None:
+        """Return the path of its program, or None if it is not installed."""
         return process.which(cls.name)
 
     @classmethod
-    def discover(cls: type[E], **options: str | None) -> E:
-        """options are the admin's settings for any engine: namespace, address, hub and apptainer_program."""
+    def discover(cls: type[E], options: EngineOptions) -> E:
+        """Return this host's engine of this kind, or raise why it cannot be used."""
         path = cls.locate(options)
         if not path:
             raise Failure("engine_missing", f"{cls.name} is not installed")
-        engine = cls({"name": cls.name, "path": path})
+        engine = cls({"name": cls.name, "path": path, "version": "", "store": "", "gpu_method": ""})
         engine.examine(options)
         version = version_of(engine.facts["version"])
         if version and version < cls.oldest:
             raise Failure("engine_too_old", f"{cls.name} {engine.facts['version']} is older than {dotted(cls.oldest)}")
         return engine
 
-    def examine(self, options: Record) -> None:
-        """Add version, store, gpu_method and whatever else this engine needs to the facts."""
-        raise NotImplementedError
-
-    def trust_files(self, registry: Address, ca: str | None) -> dict[str, str]:
-        """Path -> text of the files that make the engine trust this one registry."""
+    def examine(self, options: EngineOptions) -> None:
+        """Fill in version, store, gpu_method and whatever other facts this engine needs."""
         raise NotImplementedError
 
     def may_run(self) -> bool:
-        """Whether the calling user can reach the engine that holds the images."""
+        """Return whether the calling user can reach the engine that holds the images."""
         raise NotImplementedError
 
+    # Calling it
+
     def argv(self, *words: str) -> list[str]:
+        """Return the whole command line for one of its commands."""
         return [self.facts["path"], *words]
 
     def call(self, *words: str) -> process.Outcome:
+        """Run one of its quick commands."""
         return process.run(self.argv(*words), TIMEOUT)
 
     def ask(self, *words: str) -> str:
-        """The answer to a question that only a running engine can answer."""
+        """Return the answer to a question that only a running engine can answer, or raise engine_stopped."""
         outcome = process.run(self.argv(*words), 30)
-        if not outcome.ok:
-            why = "no answer within 30 s" if outcome.rc is None else last_words(outcome.stderr)
-            remedy = f"Start it: systemctl start {self.service}" if self.service else f"Run '{self.name} info' as root to see why."
-            raise Failure("engine_stopped", f"{self.name} is installed but does not work: {why}", remedy)
-        return outcome.stdout.strip()
+        if outcome.ok:
+            return outcome.stdout.strip()
+        why = "no answer within 30 s" if outcome.rc is None else last_words(outcome.stderr)
+        remedy = f"Run '{self.name} info' as root to see why."
+        if self.service:
+            remedy = f"Start it: systemctl start {self.service}"
+        raise Failure("engine_stopped", f"{self.name} is installed but does not work: {why}", remedy)
+
+    # Images
+
+    def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
+        """Return path -> text of the files that make the engine trust this one registry."""
+        raise NotImplementedError
 
     def image_id(self, name: str) -> str | None:
+        """Return an id that all names of one image share, or None if the engine lacks that name."""
         outcome = self.call("image", "inspect", "--format={{.Id}}", name)
         if outcome.rc and any(words in outcome.stderr.lower() for words in ("no such image", "image not known")):
             return None
         return outcome.require(f"Looking for {name}", "engine_failed").strip()
 
     def pull_flags(self, registry: Address) -> list[str]:
+        """Return what a pull from this registry needs beyond the trust files."""
         return []
 
     def pull(self, reference: str, registry: Address, auth: str | None, timeout: float) -> None:
+        """Pull an image. auth is user:password in base64, and reaches the engine through a temporary file."""
         with tempfile.TemporaryDirectory() as folder:
             env = transfer.proxy_env(registry.host)
             if auth:
-                env.update(DOCKER_CONFIG=folder, REGISTRY_AUTH_FILE=str(transfer.write_auth_file(Path(folder), registry.host, auth)))
+                env["DOCKER_CONFIG"] = folder
+                env["REGISTRY_AUTH_FILE"] = str(transfer.write_auth_file(Path(folder), registry.host, auth))
             argv = self.argv("pull", "--quiet", *self.pull_flags(registry), reference)
             process.run(argv, timeout, env).require(f"Pulling {reference}", "engine_failed")
 
@@ -126,62 +170,85 @@ class Engine:
         """Whether other software, such as kubelet, collects unused images here."""
         return False
 
-    def protect(self, name: str) -> list[Record]:
+    def protect(self, name: str) -> list[Problem]:
         """Keep that software from collecting an image. Returns warnings."""
         return []
 
     def remove_image(self, name: str) -> None:
         self.call("rmi", name).require(f"Removing {name}", "engine_failed")
 
+    # Containers
+
     def remove_container(self, name: str) -> None:
+        """Remove a container, running or not. It is no error if there is none."""
         self.call("rm", "--force", name)
 
-    def adapt(self, spec: Record) -> Record:
-        """A vendor's launch spec, with what this engine needs besides."""
+    def adapt(self, spec: LaunchSpec) -> LaunchSpec:
+        """Return a vendor's launch spec with what this engine needs besides."""
         return spec
 
     def place(self, source: str, target: str) -> str:
-        """Where a folder that is mounted at target appears to the command."""
+        """Return where a folder that is mounted at target appears to the command."""
         return target
 
     def run_env(self, container: Container, environ: Mapping[str, str]) -> dict[str, str]:
-        """What run_argv needs in its environment beyond environ."""
+        """Return the variables that run_argv's command needs beyond environ."""
         return {}
 
-    def runtime_flag(self, runtime: Record) -> str:
+    def runtime_flag(self, runtime: OciRuntime) -> str:
         return f"--runtime={runtime['path']}"
 
-    def gpu_flags(self, gpus: Record, ids: list[str]) -> list[str]:
+    def gpu_flags(self, gpus: GpuRequest, ids: list[str]) -> list[str]:
+        """Return the flags that make the engine inject these NVIDIA devices."""
         if gpus["method"] == "cdi":
-            return [f"--device={gpus['kind']}={name}" for name in (["all"] if gpus["all"] else ids)]
-        return ["--gpus=all" if gpus["all"] else f'--gpus="device={",".join(ids)}"']  # the value is itself CSV
+            names = ["all"] if gpus["all"] else ids
+            return [f"--device={gpus['kind']}={name}" for name in names]
+        if gpus["all"]:
+            return ["--gpus=all"]
+        return [f'--gpus="device={",".join(ids)}"']  # The value is itself CSV, and so needs the quotes.
 
-    def spec_flags(self, spec: Record) -> list[str]:
-        ids, env = [unit["id"] for unit in spec["units"]], dict(spec["env"])
-        flags = self.gpu_flags(spec["gpus"], ids) if spec["gpus"] else []
+    def spec_flags(self, spec: LaunchSpec) -> list[str]:
+        """Translate a launch spec into this engine's flags."""
+        ids = [unit["id"] for unit in spec["units"] if unit["id"]]
+        env = dict(spec["env"])
+        flags = []
+        if spec["gpus"]:
+            flags += self.gpu_flags(spec["gpus"], ids)
         if spec["runtime"]:
             flags.append(self.runtime_flag(spec["runtime"]))
             env[spec["runtime"]["variable"]] = ",".join(ids)
-        flags += [f"--device={path}" for path in spec["devices"] + [path for unit in spec["units"] for path in unit["files"]]]
+        flags += [f"--device={path}" for path in device_files(spec)]
         flags += [f"--group-add={gid}" for gid in spec["groups"]]
         flags += [f"--cap-add={name}" for name in spec["capabilities"]]
         flags += [f"--security-opt={option}" for option in spec["security_options"]]
         flags.append("--privileged" if spec["privileged"] else "--security-opt=no-new-privileges")
-        if spec["host_ipc"] or spec.get("shm_size"):
-            flags.append("--ipc=host" if spec["host_ipc"] else f"--shm-size={spec['shm_size']}")
-        return flags + [f"--env={name}={value}" for name, value in sorted(env.items())] + spec.get("engine_args", [])
+        if spec["host_ipc"]:
+            flags.append("--ipc=host")
+        elif spec.get("shm_size"):
+            flags.append(f"--shm-size={spec['shm_size']}")
+        flags += [f"--env={name}={value}" for name, value in sorted(env.items())]
+        return flags + spec.get("engine_args", [])
 
-    def run_argv(self, spec: Record, container: Container) -> list[str]:
-        """Never the engine's bridge: it needs CNI plugins, and its subnet may be the cluster's."""
-        flags = [
-            "--rm",
-            "--pull=never",
-            f"--network={'host' if container.host_network or spec['host_network'] else 'none'}",
-            *self.run_flags,
-        ]
-        flags += [flag for flag, wanted in (("--interactive", container.stdin), ("--tty", container.terminal)) if wanted]
-        flags += [f"--{key}={value}" for key in ("name", "workdir", "user", "entrypoint") if (value := getattr(container, key))]
+    def run_argv(self, spec: LaunchSpec, container: Container) -> list[str]:
+        """Return the command line that runs a container.
+
+        It never uses the engine's bridge, which needs CNI plugins and whose subnet may be the cluster's.
+        """
+        network = "host" if container.host_network or spec["host_network"] else "none"
+        flags = ["--rm", "--pull=never", f"--network={network}", *self.run_flags]
+        if container.stdin:
+            flags.append("--interactive")
+        if container.terminal:
+            flags.append("--tty")
+        optional = {
+            "--name": container.name,
+            "--workdir": container.workdir,
+            "--user": container.user,
+            "--entrypoint": container.entrypoint,
+        }
+        flags += [f"{flag}={value}" for flag, value in optional.items() if value]
         flags += self.spec_flags(spec)
         flags += [mount_flag(*mount) for mount in container.mounts]
-        flags += [f"--env={name}" if value is None else f"--env={name}={value}" for name, value in container.env.items()]
+        for name, value in container.env.items():
+            flags.append(f"--env={name}" if value is None else f"--env={name}={value}")
         return self.argv("run", *flags, container.image, *container.command)

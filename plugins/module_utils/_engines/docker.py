@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 
-from .._system.numbers import Record
 from .._system.reference import Address
-from .base import Engine
+from .._types import OciRuntime
+from .base import Engine, EngineOptions
+
+# Prints the store's folder, and then a line for each runtime.
+INFO_FORMAT = '{{.DockerRootDir}}{{range $name, $_ := .Runtimes}}{{"\\n"}}{{$name}}{{end}}'
 
 
 class Docker(Engine):
@@ -15,25 +18,20 @@ class Docker(Engine):
     oldest = (20, 10)
     unpacks_with_pigz = True
 
-    def examine(self, options: Record) -> None:
-        version = self.ask("version", "--format={{.Server.Version}}")
-        store, *runtimes = self.ask(
-            "info", '--format={{.DockerRootDir}}{{range $name, $_ := .Runtimes}}{{"\\n"}}{{$name}}{{end}}'
-        ).splitlines()
-        self.facts.update(
-            version=version,
-            store=store,
-            runtimes=sorted(runtimes),
-            gpu_method="hook",
-            gpu_hook="nvidia-container-runtime-hook",
-            keeps_compressed=False,
-        )
+    def examine(self, options: EngineOptions) -> None:
+        self.facts["version"] = self.ask("version", "--format={{.Server.Version}}")
+        store, *runtimes = self.ask("info", f"--format={INFO_FORMAT}").splitlines()
+        self.facts["store"] = store
+        self.facts["runtimes"] = sorted(runtimes)
+        self.facts["gpu_method"] = "hook"
+        self.facts["gpu_hook"] = "nvidia-container-runtime-hook"
+        self.facts["keeps_compressed"] = False
 
     def may_run(self) -> bool:
         return os.geteuid() == 0 or os.access("/var/run/docker.sock", os.W_OK)
 
-    def trust_files(self, registry: Address, ca: str | None) -> dict[str, str]:
-        return {f"/etc/docker/certs.d/{registry.host}/torchyard-ca.crt": ca} if ca else {}
+    def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
+        return {f"/etc/docker/certs.d/{registry.host}/torchyard-ca.crt": ca_cert} if ca_cert else {}
 
-    def runtime_flag(self, runtime: Record) -> str:
+    def runtime_flag(self, runtime: OciRuntime) -> str:
         return f"--runtime={runtime['name']}"

@@ -5,35 +5,37 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from .._system.numbers import Record
-from .base import Container
+from .._types import LaunchSpec
+from .base import Container, EngineOptions
 from .hosted import HostedEngine
 
 
 class Venv(HostedEngine):
+    """Its "program" is env(1), which runs the command with the environment first on PATH. Nothing is mounted."""
+
     name = "pip"
+    tried_by_auto = False  # Every node would have it.
     prefix_variable = "VIRTUAL_ENV"
 
     @classmethod
-    def locate(cls, options: Record) -> str | None:
+    def locate(cls, options: EngineOptions) -> str | None:
         return "/usr/bin/env"
-
-    def examine(self, options: Record) -> None:
-        self.facts.update(version="")
-        self.describe_hub(options)
 
     def place(self, source: str, target: str) -> str:
         return source
 
-    def spec_flags(self, spec: Record) -> list[str]:
+    def spec_flags(self, spec: LaunchSpec) -> list[str]:
         return []
 
     def run_env(self, container: Container, environ: Mapping[str, str]) -> dict[str, str]:
-        return {"PATH": os.pathsep.join([f"{container.image}/bin", environ.get("PATH", os.defpath)]), self.prefix_variable: container.image}
+        path = os.pathsep.join([f"{container.image}/bin", environ.get("PATH", os.defpath)])
+        return {"PATH": path, self.prefix_variable: container.image}
 
-    def run_argv(self, spec: Record, container: Container) -> list[str]:
+    def run_argv(self, spec: LaunchSpec, container: Container) -> list[str]:
         # Slurm sets every vendor's variable, and ROCm would apply two of them in turn.
-        unset = [word for name in ("PYTHONHOME", *spec["grant_variables"]) for word in ("-u", name)]
+        unset = []
+        for name in ("PYTHONHOME", *spec["grant_variables"]):
+            unset += ["-u", name]
         return self.argv(*unset, *self.assignments(spec, container), *container.command)
 
 

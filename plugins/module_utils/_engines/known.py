@@ -5,30 +5,43 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._problems import Failure
-from .._system.numbers import Record
+from .._types import EngineFacts
 from .apptainer import Apptainer
-from .base import Engine
+from .base import Engine, EngineOptions
 from .docker import Docker
 from .environment import CondaEnv, Venv
 from .nerdctl import Nerdctl
 from .podman import Podman
 
+# In the order in which pytorch_engine=auto tries them.
 ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (Nerdctl, Podman, Docker, Apptainer, CondaEnv, Venv)}
-WITH_STORE = ("nerdctl", "podman", "docker")
-AUTO = (*WITH_STORE, "apptainer")  # in the order in which pytorch_engine=auto tries them
+AUTO = tuple(name for name, engine in ENGINES.items() if engine.tried_by_auto)
+# Those that keep images on the node itself.
+WITH_STORE = tuple(name for name, engine in ENGINES.items() if not engine.uses_hub)
 
 
-def engine_of(facts: Record) -> Engine:
+def engine_of(facts: EngineFacts) -> Engine:
+    """Make an engine again from its facts, without asking it anything."""
     return ENGINES[facts["name"]](facts)
 
 
-def find_engine(names: Sequence[str], **options: str | None) -> Engine:
-    """The first of these that works."""
+def find_engine(
+    names: Sequence[str],
+    *,
+    namespace: str | None = None,
+    address: str | None = None,
+    hub: str | None = None,
+    apptainer_program: str | None = None,
+) -> Engine:
+    """Return the first of these engines that works. If none does, raise the failure of the first that is installed."""
+    options = EngineOptions(namespace, address, hub, apptainer_program)
     failures = []
     for name in names:
         try:
-            return ENGINES[name].discover(**options)
+            return ENGINES[name].discover(options)
         except Failure as failure:
             failures.append(failure)
-    installed = [failure for failure in failures if len(names) == 1 or failure.problem["code"] != "engine_missing"]
-    raise installed[0] if installed else Failure("engine_missing", f"None of {', '.join(names)} is installed")
+    for each in failures:
+        if len(names) == 1 or each.problem["code"] != "engine_missing":
+            raise each
+    raise Failure("engine_missing", f"None of {', '.join(names)} is installed")
