@@ -6,60 +6,70 @@ import os
 import shutil
 from pathlib import Path
 
-from .._node.survey import launcher_python
 from .._system import fileio, process
-from .._system.numbers import Record
+from .._system.host import launcher_python
+from .._types import Cleanup
 from . import layout, lookup
-from .environment import RECORD
+from .records import HubContents, HubFile
 
-SCHEDULERS = {"slurm": "sbatch", "gridengine": "qconf"}  # Slurm can have a qsub too.
+# Scheduler -> a program that only it has. Slurm can have a qsub too.
+SCHEDULERS = {"slurm": "sbatch", "gridengine": "qconf"}
+LISTED = ("images/*.sif", "envs/*", "launcher/*", "modulefiles/*/*", "jobs/*")
 
 
-def read(check: bool, hub: str) -> Record:
+def read(hub: str) -> HubContents:
+    """Return what the hub holds, and the facts of this host that its files depend on."""
     root = layout.root(hub)
+    version_file = next(root.glob("modulefiles/*/.version"), None)
     return {
         "root": str(root),
         "releases": lookup.releases(root),
-        "paths": [
-            str(path.relative_to(root))
-            for pattern in ("images/*.sif", "envs/*", "launcher/*", "modulefiles/*/*", "jobs/*")
-            for path in root.glob(pattern)
-        ],
-        "default": next((path.read_text(encoding="utf-8") for path in root.glob("modulefiles/*/.version")), ""),
+        "paths": [str(path.relative_to(root)) for pattern in LISTED for path in root.glob(pattern)],
+        "default": version_file.read_text(encoding="utf-8") if version_file else "",
         "python": launcher_python(),
         "privileged": os.geteuid() == 0,
         "schedulers": [name for name, program in SCHEDULERS.items() if process.which(program)],
     }
 
 
-def _link(path: Path, target: str, check: bool) -> bool:
-    missing = not path.is_symlink()
-    if missing and not check:
-        path.symlink_to(target)
-    return missing
+def _write_file(root: Path, file: HubFile, check: bool) -> bool:
+    """Write a file, or make a link if there is none. Returns whether that is a change."""
+    path = root / file["path"]
+    if "link" in file:
+        missing = not path.is_symlink()
+        if missing and not check:
+            path.symlink_to(file["link"])
+        return missing
+    mode = 0o755 if file["text"].startswith("#!") else 0o644
+    return fileio.write(path, file["text"], mode, check)
 
 
 def _remove(path: Path, check: bool) -> int:
-    """Returns the bytes that this frees. conda links files between its cache and its environments."""
+    """Remove a file or a folder, and return the bytes that this frees.
+
+    Files with other hard links free nothing, and conda links files between its cache and its environments.
+    """
     files = [each.lstat() for each in (path, *path.rglob("*")) if not each.is_dir()]
-    if not check:
-        (path / RECORD if path.is_dir() else path).unlink(missing_ok=True)  # first, since half an environment is none
+    freed = sum(file.st_size for file in files if file.st_nlink == 1)
+    if check:
+        return freed
+    if path.is_dir():
+        # The record goes first, so that a half-removed environment does not count as built.
+        (path / layout.ENVIRONMENT_RECORD).unlink(missing_ok=True)
         shutil.rmtree(path, ignore_errors=True)
-    return sum(each.st_size for each in files if each.st_nlink == 1)
+    else:
+        path.unlink(missing_ok=True)
+    return freed
 
 
-def write(check: bool, hub: str, files: list[Record], remove: list[str]) -> Record:
-    """In the order given, so that nothing is offered before what it needs. A file has a path, and text or the target of a link."""
+def write(check: bool, hub: str, files: list[HubFile], remove: list[str]) -> Cleanup:
+    """Write files and then remove paths, in the order given, so that nothing is offered before what it needs."""
     root = layout.root(hub)
-    doomed = [root / path for path in remove if os.path.lexists(root / path)]
-    if not files and not doomed:
-        return {"removed": [], "freed": 0}
+    to_remove = [root / path for path in remove if os.path.lexists(root / path)]
+    if not files and not to_remove:
+        return {"changed": False, "removed": [], "freed": 0, "problems": []}
     with layout.changing(root, check):
-        changes = [
-            _link(root / each["path"], each["link"], check)
-            if "link" in each
-            else fileio.write(root / each["path"], each["text"], 0o755 if each["text"].startswith("#!") else 0o644, check)
-            for each in files
-        ]
-        freed = sum(_remove(path, check) for path in doomed)
-    return {"changed": any(changes) or bool(doomed), "removed": list(map(str, doomed)), "freed": freed}
+        changes = [_write_file(root, file, check) for file in files]
+        freed = sum(_remove(path, check) for path in to_remove)
+    removed = [str(path) for path in to_remove]
+    return {"changed": any(changes) or bool(removed), "removed": removed, "freed": freed, "problems": []}

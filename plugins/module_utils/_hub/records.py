@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from .._types import Bind, DeployedImage, EngineFacts
+from .._types import Bind, DeployedImage, EngineFacts, LaunchSpec, Problem
 
 
 class PackageSources(TypedDict):
@@ -40,11 +40,38 @@ class SifOrder(TypedDict):
     site: SiteInputs | None
 
 
+class SifOptions(TypedDict):
+    """How the builder converts images."""
+
+    tmp: str
+    timeout: int
+    program: str | None  # Apptainer's, if the admin names one
+    build_args: list[str]
+    run_args: list[str]
+    allow_ram: bool  # whether tmp may be in RAM
+
+
 class BuiltSif(TypedDict):
     new: bool
     path: str
     recipe: str | None
     torch: str | None
+
+
+class SifResults(TypedDict):
+    """What the module _sif returns. Each order's key is in either built or problems."""
+
+    changed: bool
+    built: dict[str, BuiltSif]
+    problems: dict[str, Problem]
+
+
+class Examined(TypedDict):
+    """What examine.py prints about the PyTorch of an image or an environment."""
+
+    torch: str
+    python: str
+    env: dict[str, str]  # the variables by which an image would state what it is built for
 
 
 class _RecipeKeys(TypedDict):
@@ -66,6 +93,20 @@ class EnvironmentRecipe(_RecipeKeys, total=False):
     attempts: list[list[str]]  # pip: the arguments that ask for torch, one list for each build to try
 
 
+class EnvironmentOptions(TypedDict):
+    """How the builder makes environments."""
+
+    tmp: str
+    timeout: int
+
+
+class EnvironmentRecord(Examined):
+    """torchyard.json in an environment's folder."""
+
+    solved: str
+    programs: list[str]
+
+
 class BuiltEnvironment(TypedDict):
     new: bool
     path: str
@@ -73,6 +114,24 @@ class BuiltEnvironment(TypedDict):
     torch: str | None  # None in check mode
     env: dict[str, str] | None  # None in check mode
     programs: list[str]
+
+
+class EnvironmentResults(TypedDict):
+    """What the module _environment returns. Each recipe's key is in either built or problems."""
+
+    changed: bool
+    built: dict[str, BuiltEnvironment]
+    problems: dict[str, Problem]
+
+
+class HubNode(TypedDict):
+    """nodes/<kind>/<host>.json: a host's deployment. The file's image is null, since each release has its own."""
+
+    vendor: str
+    engine: EngineFacts
+    spec: LaunchSpec
+    binds: list[Bind]
+    pip: dict[str, str]
 
 
 class HostBuild(TypedDict):
