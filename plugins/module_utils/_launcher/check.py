@@ -7,8 +7,9 @@ import socket
 import sys
 
 from .._system import probing, process
-from .._system.numbers import Record
-from .._vendors.base import new_unit
+from .._system.probing import ProbeOutput
+from .._types import Deployment, DeviceResult, LaunchSpec, TorchBuild
+from .._vendors.base import cpu_unit
 
 TIMEOUT = 300
 NONE_GRANTED = (
@@ -17,59 +18,93 @@ NONE_GRANTED = (
 )
 
 
-def testable(spec: Record) -> Record:
-    """With no device granted, the CPU is tested."""
-    return spec if spec["units"] else {**spec, "units": [new_unit("cpu", {"model": "CPU"})]}
+def testable(spec: LaunchSpec) -> LaunchSpec:
+    """Return the spec with something to test: the CPU, if no device was granted."""
+    if spec["units"]:
+        return spec
+    return {**spec, "units": [cpu_unit("CPU")]}
 
 
-def command(spec: Record, scripts: str) -> list[str]:
+def command(spec: LaunchSpec, scripts: str) -> list[str]:
+    """Return the command that probes all of the spec's units. scripts is the probe's folder in the container."""
     return ["python3", f"{scripts}/probe.py", probing.request(spec, spec["units"], level="full", timeout=TIMEOUT)]
 
 
-def _device_lines(device: Record) -> list[str]:
+def _device_heading(device: DeviceResult) -> str:
     ran_on = device.get("ran_on", {})
     about = [device["model"] or ran_on.get("name"), device["partition"], device["pci_address"]]
-    about += [f"{ran_on[key]} {unit}" for key, unit in (("memory_mib", "MiB"), ("threads", "threads")) if key in ran_on]
-    lines = [f"{device['device']}: {device['status'].upper()}  ({', '.join(filter(None, about))})"]
+    if "memory_mib" in ran_on:
+        about.append(f"{ran_on['memory_mib']} MiB")
+    if "threads" in ran_on:
+        about.append(f"{ran_on['threads']} threads")
+    return f"{device['device']}: {device['status'].upper()}  ({', '.join(part for part in about if part)})"
+
+
+def _device_lines(device: DeviceResult) -> list[str]:
+    rows = {}
     for name, rate in device["matmul_tflops"].items():
-        lines.append(f"  {name + ' matmul':<18}{rate:g} TFLOP/s (spread {device['matmul_spread'][name]:.1%}), every element right")
-    for key, title in (("memory_gbps", "memory"), ("host_to_device_gbps", "host to device")):
-        if key in device:
-            lines.append(f"  {title:<18}{device[key]:g} GB/s")
+        rows[f"{name} matmul"] = f"{rate:g} TFLOP/s (spread {device['matmul_spread'][name]:.1%}), every element right"
+    if "memory_gbps" in device:
+        rows["memory"] = f"{device['memory_gbps']:g} GB/s"
+    if "host_to_device_gbps" in device:
+        rows["host to device"] = f"{device['host_to_device_gbps']:g} GB/s"
     if "training_loss" in device:
-        lines.append(f"  {'training':<18}loss fell from {device['training_loss'][0]:g} to {device['training_loss'][1]:g}")
+        first, last = device["training_loss"]
+        rows["training"] = f"loss fell from {first:g} to {last:g}"
     if device.get("checkpoint"):
-        lines.append(f"  {'checkpoint':<18}saved and reloaded")
-    return lines
+        rows["checkpoint"] = "saved and reloaded"
+    return [_device_heading(device), *(f"  {title:<18}{text}" for title, text in rows.items())]
 
 
-def describe(active: Record, spec: Record, result: Record) -> list[str]:
-    torch, on_node = result["torch"] or {}, active["spec"]
-    build = f"ROCm {torch['hip']}" if torch.get("hip") else f"CUDA {torch['cuda']}" if torch.get("cuda") else "no CUDA or ROCm"
+def _torch_text(torch: TorchBuild | None) -> str:
+    if not torch:
+        return "did not load"
+    if torch["hip"]:
+        build = f"ROCm {torch['hip']}"
+    elif torch["cuda"]:
+        build = f"CUDA {torch['cuda']}"
+    else:
+        build = "no CUDA or ROCm"
+    return f"{torch['version']} ({build}), Python {torch['python']}"
+
+
+def _accelerators_text(on_node: LaunchSpec, granted: list[str], result: ProbeOutput) -> str:
+    if on_node["backend"] == "cpu":
+        return "none on this node"
+    visible = [device for device in result["devices"] if device["device"] in granted and "ran_on" in device]
+    names = ", ".join(granted) or "none"
+    return f"{len(on_node['units'])} on this node; granted: {names}; visible to PyTorch: {len(visible)}"
+
+
+def _summary_lines(active: Deployment, granted: list[str], result: ProbeOutput) -> list[str]:
+    image = active["image"]
+    rows = {"Host": socket.gethostname(), "Image": f"{image['name']} ({image['digest'][:19]})"}
+    if os.path.isabs(image["local_reference"]):
+        rows["Path"] = image["local_reference"]
+    rows["PyTorch"] = _torch_text(result["torch"])
+    rows["Accelerators"] = _accelerators_text(active["spec"], granted, result)
+    for name in (*active["spec"]["grant_variables"], "SLURM_JOB_ID", "JOB_ID"):
+        if name in os.environ:
+            rows[name] = os.environ[name]
+    width = max(len(title) for title in rows) + 2
+    return [f"{title:<{width}}{text}" for title, text in rows.items()]
+
+
+def describe(active: Deployment, spec: LaunchSpec, result: ProbeOutput) -> list[str]:
+    """Return the lines of the report. spec is the deployment's, narrowed to what the caller was granted."""
     granted = [] if spec["backend"] == "cpu" else [unit["device"] for unit in spec["units"]]
-    visible = sum("ran_on" in device for device in result["devices"]) if granted else 0
-    facts = {
-        "Host": socket.gethostname(),
-        "Image": f"{active['image']['name']} ({active['image']['digest'][:19]})",
-        **({"Path": active["image"]["local_reference"]} if os.path.isabs(active["image"]["local_reference"]) else {}),
-        "PyTorch": f"{torch['version']} ({build}), Python {torch['python']}" if torch else "did not load",
-        "Accelerators": f"{len(on_node['units'])} on this node; granted: {', '.join(granted) or 'none'}; visible to PyTorch: {visible}"
-        if on_node["backend"] != "cpu"
-        else "none on this node",
-        **{name: os.environ[name] for name in (*on_node["grant_variables"], "SLURM_JOB_ID", "JOB_ID") if name in os.environ},
-    }
-    width = max(map(len, facts)) + 2
-    lines = [f"{name:<{width}}{value}" for name, value in facts.items()]
+    lines = _summary_lines(active, granted, result)
     for device in result["devices"]:
         lines += ["", *_device_lines(device)]
-    if on_node["backend"] != "cpu" and not granted:
+    if active["spec"]["backend"] != "cpu" and not granted:
         lines += ["", *NONE_GRANTED]
-    for entry in result["problems"]:
-        lines += ["", f"{entry['severity'].upper()} {entry['code']}: {entry['message']}", f"  Remedy: {entry['remedy']}"]
+    for each in result["problems"]:
+        lines += ["", f"{each['severity'].upper()} {each['code']}: {each['message']}", f"  Remedy: {each['remedy']}"]
     return lines
 
 
-def run(argv: list[str], active: Record, spec: Record) -> int:
+def run(argv: list[str], active: Deployment, spec: LaunchSpec) -> int:
+    """Run the probe's container, print the report, and return the exit status."""
     result = probing.results(spec, spec["units"], process.run(argv, TIMEOUT + probing.GRACE))
     sys.stdout.writelines(f"{line}\n" for line in describe(active, spec, result))
     return 1 if result["problems"] else 0

@@ -1,4 +1,7 @@
-"""What a release in the hub gives this host. It is looked up at each start, since a job lands elsewhere than it was submitted."""
+"""What a release in the hub gives this host.
+
+It is looked up at each start, since a job lands elsewhere than it was submitted.
+"""
 
 from __future__ import annotations
 
@@ -7,35 +10,60 @@ from pathlib import Path
 
 from .._engines.known import engine_of
 from .._hub import layout, lookup
+from .._hub.records import Release
 from .._problems import Failure, errors
 from .._system.host import Host, platform_name, short_name
-from .._system.numbers import Record
-from .._vendors.detection import detect
-from .._vendors.known import VENDORS
+from .._types import Deployment
 
 
-def _unverified(release: Record) -> Record:
-    """For a host that the playbook did not test, such as a login node."""
-    host, site = Host(), release["site"]
-    found = detect(host, None, [])
-    cards = [card for card in found["devices"] if card["usable"] and card["vendor"] == found["vendor"]]
+def _unverified(release: Release) -> Deployment:
+    """Detect the hardware and choose a build, for a host that the playbook did not test, such as a login node."""
+    # Imported only here: pytorch-run compiles all that it imports at every start, and a tested host needs no vendor.
+    from .._vendors.detection import detect
+    from .._vendors.known import VENDORS
+
+    host = Host()
+    accelerator = detect(host)
     builds = [build for build in release["builds"].values() if build["platform"] == platform_name()]
     if not builds:
-        raise Failure("wrong_platform", f"{release['name']} has no build for {platform_name()}", "Run this on a compute node.")
-    vendor = VENDORS[found["vendor"] if cards else "cpu"]
-    fitting = [each for each in builds if each["vendor"] == vendor.name and not errors(vendor.judge(cards, found["driver_version"], each))]
-    if found["devices"]:
-        outcome = "" if fitting and cards else ", and has no build for its accelerators"
-        sys.stderr.write(f"pytorch-run: {release['name']} has not been verified on {short_name()}{outcome}.\n")
-    if not fitting:
-        vendor, cards = VENDORS["cpu"], []
-    facts = {"cpu": "CPU", "engine": site["engine"], "support": vendor.support(host, cards, site["engine"])}
-    spec = engine_of(site["engine"]).adapt({**vendor.launch(cards, facts, False)[0], **site["options"]})
-    return {**site, "vendor": vendor.name, "spec": spec, "image": (fitting or builds)[0]}
+        message = f"{release['name']} has no build for {platform_name()}"
+        raise Failure("wrong_platform", message, "Run this on a compute node.")
+
+    cards = [card for card in accelerator["devices"] if card["usable"] and card["vendor"] == accelerator["vendor"]]
+    vendor = VENDORS[accelerator["vendor"] if cards else "cpu"]
+    fitting = []
+    for build in builds:
+        if build["vendor"] != vendor.name:
+            continue
+        problems = vendor.judge(cards, accelerator["driver_version"], {"name": build["name"], "env": build.get("env", {})})
+        if not errors(problems):
+            fitting.append(build)
+    if accelerator["devices"]:
+        remark = "" if fitting and cards else ", and has no build for its accelerators"
+        sys.stderr.write(f"pytorch-run: {release['name']} has not been verified on {short_name()}{remark}.\n")
+    if not fitting:  # Any build can run on the CPU.
+        vendor, cards, fitting = VENDORS["cpu"], [], builds
+
+    site = release["site"]
+    support = vendor.support(host, cards, site["engine"])
+    spec, _obstacles = vendor.launch(cards, support, site["engine"], cpu_name="CPU", omnia_flags=False)
+    spec["shm_size"] = site["options"]["shm_size"]
+    spec["engine_args"] = site["options"]["engine_args"]
+    return {
+        "image": fitting[0],
+        "vendor": vendor.name,
+        "engine": site["engine"],
+        "spec": engine_of(site["engine"]).adapt(spec),
+        "binds": site["binds"],
+        "pip": site["pip"],
+    }
 
 
-def deployment(folder: Path) -> Record:
-    release = layout.read(folder / "release.json")
+def deployment(folder: Path) -> Deployment:
+    """Return what this host runs from the release in folder, which is <hub>/releases/<name>."""
+    release: Release | None = layout.read(folder / "release.json")
     if not release:
-        raise Failure("not_deployed", f"The release {folder.name} has been removed", "Load another version of the module.")
-    return lookup.deployment(folder.parents[1], release) or _unverified(release)
+        message = f"The release {folder.name} has been removed"
+        raise Failure("not_deployed", message, "Load another version of the module.")
+    hub = folder.parents[1]
+    return lookup.deployment(hub, release) or _unverified(release)

@@ -1,0 +1,51 @@
+"""pytorch-run's command line."""
+
+from __future__ import annotations
+
+import argparse
+from dataclasses import dataclass
+
+OWN_FAILURE = 125  # as with docker run, so that it cannot be taken for the command's 1 or 2
+
+
+@dataclass(frozen=True)
+class Options:
+    check: bool
+    install: list[str]  # pip's arguments; empty without --install
+    dry_run: bool
+    env: dict[str, str | None]  # None passes the caller's value on
+    command: list[str]
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="pytorch-run",
+        usage="%(prog)s [-h] [--dry-run] [-e NAME[=VALUE]] [--check | --install PACKAGE ... | COMMAND ...]",
+        description="Run a command, or a Python prompt, in this node's verified PyTorch image. "
+        "The working directory is mounted, and the container gets the devices that the scheduler granted.",
+        epilog=f"The exit status is the command's, or {OWN_FAILURE} if pytorch-run itself fails. Example: pytorch-run python train.py",
+        allow_abbrev=False,
+    )
+    add = parser.add_argument
+    add("--check", action="store_true", help="test the granted devices and show versions and rates")
+    add("--install", nargs=argparse.REMAINDER, help="add packages for yourself, outside the image; takes pip's arguments")
+    add("--dry-run", action="store_true", help="print the engine's command instead of running it")
+    add("-e", "--env", action="append", default=[], metavar="NAME[=VALUE]", help="set a variable, or pass yours on")
+    add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="what to run; python3 if left out")
+    return parser
+
+
+def parse(words: list[str]) -> Options:
+    """Read the words after the program's name. Prints the usage and exits if they are wrong."""
+    parser = _parser()
+    given = parser.parse_args(words)
+    command = given.command[1:] if given.command[:1] == ["--"] else given.command
+    if given.check and (command or given.install is not None):
+        parser.error("--check takes no command")
+    if given.install == []:
+        parser.error("--install needs a package")
+    env: dict[str, str | None] = {}
+    for assignment in given.env:
+        name, equals, value = assignment.partition("=")
+        env[name] = value if equals else None
+    return Options(check=given.check, install=given.install or [], dry_run=given.dry_run, env=env, command=command)
