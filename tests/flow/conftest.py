@@ -1,0 +1,44 @@
+import dataclasses
+
+import pytest
+
+from flow.harness import CPU_IMAGE, Run, Site
+
+
+@dataclasses.dataclass(frozen=True)
+class Outcome:
+    """A site and a run on it, which several tests read. A test that goes on from there copies the site."""
+
+    site: Site
+    run: Run
+
+
+@pytest.fixture
+def site(tmp_path):
+    """Three CPU nodes that have never been deployed."""
+    return Site(tmp_path / "site", n1="cpu", n2="cpu", n3="cpu")
+
+
+@pytest.fixture(scope="session")
+def first_deployment(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("first"), n1="cpu", n2="cpu", n3="cpu")
+    return Outcome(site, site.run("pytorch"))
+
+
+@pytest.fixture
+def deployed(first_deployment, tmp_path):
+    """The three nodes, running the first version of their image."""
+    return first_deployment.site.copy(tmp_path / "site")
+
+
+@pytest.fixture(scope="session")
+def first_upgrade(first_deployment, tmp_path_factory):
+    site = first_deployment.site.copy(tmp_path_factory.mktemp("upgrade") / "site")
+    site.publish(CPU_IMAGE, 2)
+    return Outcome(site, site.run("pytorch", pytorch_update=True))
+
+
+@pytest.fixture
+def upgraded(first_upgrade, tmp_path):
+    """The three nodes, running the second version of their image and holding the first."""
+    return first_upgrade.site.copy(tmp_path / "site")

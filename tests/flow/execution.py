@@ -1,0 +1,131 @@
+"""Inside ansible-playbook: checks a module's arguments as the real module would, and lets its stub answer."""
+
+import importlib
+import json
+import socket
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass
+from unittest import mock
+
+from ansible.errors import AnsibleConnectionFailure
+from ansible.module_utils import basic
+from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
+from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure
+
+from flow import node_stubs, registry_stubs, world
+
+COLLECTION = "torchyard.cluster."
+STUBS = {**node_stubs.STUBS, **registry_stubs.STUBS}
+RULES = ("mutually_exclusive", "required_together", "required_one_of", "required_if", "required_by")
+# Python's audit events. Every connection plugin, even the local one, needs a process or a socket.
+PROCESS_EVENTS = ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.system")
+LOOKUP_EVENTS = ("socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr")
+
+
+@dataclass(frozen=True)
+class Call:
+    """What a stub gets."""
+
+    world: world.World
+    host: str
+    params: dict
+    check: bool
+
+    @property
+    def machine(self):
+        return self.world.machines[self.host]
+
+
+class Declared(BaseException):
+    """Ends a real module's main() as soon as it has said what it takes."""
+
+
+def declaration(name, arguments):
+    """Return the keywords with which the real module makes its AnsibleModule, and the arguments as it loads them."""
+
+    def declare(instance, argument_spec, **keywords):
+        instance.argument_spec = argument_spec
+        with mock.patch.object(basic, "_load_params", return_value=dict(arguments)):
+            instance._load_params()
+        raise Declared({"argument_spec": argument_spec, **keywords}, instance.params)
+
+    module = importlib.import_module(f"ansible_collections.{COLLECTION}plugins.modules.{name}")
+    try:
+        with mock.patch.object(basic.AnsibleModule, "__init__", declare):
+            module.main()
+    except Declared as declared:
+        return declared.args
+    raise AssertionError(f"{name} made no AnsibleModule")
+
+
+def as_sent(value):
+    """Return a value as a module would receive it. What JSON cannot carry is an error."""
+    if isinstance(value, Mapping):
+        return {as_sent(key): as_sent(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_sent(item) for item in value]
+    return json.loads(json.dumps(value))
+
+
+def answer(name, call):
+    """Run a stub, and shape its failure as the modules do."""
+    try:
+        if name in call.machine.fails:
+            raise Failure(*call.machine.fails[name])
+        result = STUBS[name](call)
+    except Failure as failure:
+        result = {"problem": failure.problem}
+    if result.get("problem"):
+        result.update(failed=True, msg=f"{result['problem']['message']}. {result['problem']['remedy']}")
+    return as_sent({"changed": False, **result})
+
+
+class StandIn:
+    def __init__(self, folder):
+        self.folder = folder
+        self.events = open(folder / "events.jsonl", "ab", buffering=0)  # noqa: SIM115  (open until Ansible ends)
+
+    def log(self, event, **details):
+        self.events.write(json.dumps({"event": event, **details}).encode() + b"\n")
+
+    def audit(self, event, arguments):
+        """Refuse to start a process, look up a name or reach the network. Log the files of the run that are replaced."""
+        if event in PROCESS_EVENTS:
+            self.log("misuse", why=f"Something tried to start {arguments[:2]}")
+            raise PermissionError("A flow test starts no process")
+        if event in LOOKUP_EVENTS or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
+            raise PermissionError("A flow test has no network")
+        if event == "os.rename" and str(arguments[1]).startswith(str(self.folder)):
+            self.log("write", path=str(arguments[1]))
+
+    def execute(self, action, module_name, module_args, task_vars):
+        """Stand in for ActionBase._execute_module."""
+        task = action._task
+        full_name = module_name or task.resolved_action or task.action
+        host = str(task.delegate_to or task_vars["inventory_hostname"])
+        try:
+            arguments = as_sent(task.args if module_args is None else module_args)
+            return self._execute(task, host, full_name.removeprefix(COLLECTION), arguments)
+        except AnsibleConnectionFailure:
+            raise
+        except Exception:  # A role may ignore a failed task, and the test must still hear of this.
+            self.log("misuse", why=f"{full_name} on {host}, in the task {task.name!r}: {traceback.format_exc()}")
+            raise
+
+    def _execute(self, task, host, name, arguments):
+        assert name in STUBS, f"There is no stub for {name}"
+        declared, loaded = declaration(name, arguments)
+        rules = {rule: declared[rule] for rule in RULES if rule in declared}
+        checked = ArgumentSpecValidator(declared["argument_spec"], **rules).validate(loaded)
+        assert not checked.error_messages, f"The module refuses its arguments: {checked.error_messages}"
+        check = bool(task.check_mode)
+        self.log("call", host=host, module=name, arguments=arguments, check=check, become=bool(task.become))
+
+        with world.opened(self.folder / "world.json", save=not check) as cluster:
+            call = Call(cluster, host, checked.validated_parameters, check)
+            if call.machine.unreachable or call.machine.lost_at == name:
+                raise AnsibleConnectionFailure(f"ssh: connect to host {host} port 22: No route to host")
+            if check and not declared.get("supports_check_mode"):
+                return {"changed": False, "skipped": True, "msg": "remote module does not support check mode"}
+            return answer(name, call)

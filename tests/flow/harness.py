@@ -1,0 +1,271 @@
+"""Runs the real playbooks, roles, actions and lookups with ansible-playbook, while stubs stand in for the modules.
+
+    site = Site(folder, cpu1="cpu", gpu1="nvidia")
+    site.change("gpu1", fails={"image_pull": ["disk_full", "No space left"]})
+    run = site.run("pytorch", "--limit=gpu1", succeeds=False, pytorch_update=True)
+    run.modules("gpu1"), run.report, run.output, site.machine("gpu1").running
+
+world.py lists what a machine has and the faults that it can have. No host is ever contacted, and nothing needs root.
+"""
+
+import base64
+import collections
+import copy
+import dataclasses
+import functools
+import importlib.util
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from unittest import mock
+
+from lab import hardware, tools
+from lab.cache import CHECKOUT
+from unit import builders
+
+from flow import world
+from plugins.module_utils._system import process
+
+CPU_IMAGE = "docker.io/pytorch/pytorch:latest"
+GPU_IMAGE = "nvcr.io/nvidia/pytorch:23.12-py3"
+V1, V2, V3 = (world.image_digest(CPU_IMAGE, version) for version in (1, 2, 3))
+REGISTRY_HOST = "mirror"
+TIME_LIMIT = 180  # seconds for one run
+ANSIBLE_FOLDERS = {
+    "usual": lambda: Path(sys.executable).parent,
+    "oldest": lambda: tools.oldest_ansible() / "bin",
+    "newest": lambda: tools.newest_ansible() / "bin",
+}
+
+
+class _UnownedTree(hardware.Tree):
+    """Leaves its device files with their creator, since only root could give them away."""
+
+    def device(self, path, gid=0, mode=0o660):
+        self.write(path, mode=mode)
+
+
+@functools.cache
+def detected(vendor):
+    """Return what the real detection finds on a simulated machine with two of this vendor's cards."""
+    with tempfile.TemporaryDirectory() as folder:
+        tree = _UnownedTree(folder)
+        if vendor == "nvidia":
+            hardware.nvidia(tree, hook=True)
+        with mock.patch.dict(os.environ, PATH=f"{folder}/bin"), mock.patch.object(process, "EXTRA_PATH", ()):
+            facts = builders.facts(tree)
+    kept = {key: facts[key] for key in ("platform", "cpu", "accelerator", "store", "support")}
+    return {**kept, "engine": {**facts["engine"], "store": facts["store"]["path"]}, "python": "/usr/bin/python3"}
+
+
+def mitogen():
+    """Return the environment that selects Mitogen's strategy."""
+    package = Path(importlib.util.find_spec("ansible_mitogen").origin).parent
+    return {"ANSIBLE_STRATEGY_PLUGINS": str(package / "plugins/strategy"), "ANSIBLE_STRATEGY": "mitogen_linear"}
+
+
+def play(hosts="pytorch_nodes", **keywords):
+    return {"hosts": hosts, "gather_facts": False, **keywords}
+
+
+def use_role(name="pytorch", how="import_role", tasks_from="main", **keywords):
+    return {f"ansible.builtin.{how}": {"name": f"torchyard.cluster.{name}", "tasks_from": tasks_from}, **keywords}
+
+
+def show(label, expression, **keywords):
+    """Return a task that prints a value, for Run.shown to read."""
+    message = f"SHOWN {label} {{{{ inventory_hostname }}}} {{{{ ({expression}) | to_json | b64encode }}}}"
+    return {"ansible.builtin.debug": {"msg": message}, **keywords}
+
+
+@dataclasses.dataclass(frozen=True)
+class Execution:
+    host: str
+    module: str
+    arguments: dict
+    check: bool
+    become: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    status: int
+    output: str  # stdout and stderr together
+    executions: list
+    written: list  # the paths that the controller replaced, once for each time
+    report: dict | None  # report.json, if this run wrote it
+
+    def modules(self, host):
+        return [each.module for each in self.executions if each.host == host]
+
+    def calls(self, module):
+        return [each for each in self.executions if each.module == module]
+
+    def hosts(self, module):
+        return sorted({each.host for each in self.calls(module)})
+
+    @property
+    def statuses(self):
+        return {host: node["status"] for host, node in self.report["nodes"].items()}
+
+    def codes(self, host):
+        return builders.codes(self.report["nodes"][host]["problems"])
+
+    @property
+    def tasks(self):
+        """Each task's name, and all that was printed under it."""
+        parts = re.split(r"^TASK \[(.*)\] \**$", self.output.partition("\nPLAY RECAP")[0], flags=re.MULTILINE)
+        return list(zip(parts[1::2], parts[2::2]))
+
+    def printed_failure(self, host, words):
+        """Whether a task printed as failed for this host, with these words."""
+        pattern = rf"^(fatal|failed): \[{host}( -> .*)?\].*{re.escape(words)}"
+        return bool(re.search(pattern, self.output, re.MULTILINE))
+
+    @property
+    def table(self):
+        """The last table of nodes, as host -> column -> text. Two spaces or more separate its columns."""
+        header, *lines = re.findall(r"^NODE  .*(?:\n.+)*", self.output, re.MULTILINE)[-1].split("\n")
+        titles = list(re.finditer(r"\S+(?: \S+)*", header))
+        ends = [title.start() for title in titles[1:]] + [None]
+        rows = [{title[0]: line[title.start() : end].strip() for title, end in zip(titles, ends)} for line in lines]
+        return {row["NODE"]: row for row in rows}
+
+    def recap(self, host):
+        line = re.search(rf"^{re.escape(host)} +: (.*)", self.output.partition("\nPLAY RECAP")[2], re.MULTILINE)[1]
+        return {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", line)}
+
+    def shown(self, label):
+        """Return, by host, the values that show() printed under this label."""
+        found = re.findall(rf'"msg": "SHOWN {label} (\S+) (\S+)"', self.output)
+        return {host: json.loads(base64.b64decode(text)) for host, text in found}
+
+
+class Site:
+    """A controller's folder, an inventory, and the fake cluster behind it. Each keyword is a node and its vendor."""
+
+    def __init__(self, folder, **nodes):
+        self.folder = folder
+        self.groups = {"pytorch_nodes": list(nodes), "pytorch_registry_server": [REGISTRY_HOST]}
+        self.group_vars, self.host_vars = {}, {}
+        self.ansible = os.environ.get("FLOW_ANSIBLE", "usual")  # or oldest, or newest
+        self.env = {}
+        folder.mkdir(parents=True, exist_ok=True)
+        with self.world() as cluster:
+            for host, vendor in {**nodes, REGISTRY_HOST: "cpu", "localhost": "cpu"}.items():
+                cluster.machines[host] = world.Machine(detected(vendor))
+            cluster.publish(CPU_IMAGE, 1)
+            cluster.publish(GPU_IMAGE, 1)
+
+    def copy(self, folder):
+        """Return a site in the same state, which saves deploying again."""
+        twin = copy.deepcopy(self)
+        twin.folder = shutil.copytree(self.folder, folder)
+        return twin
+
+    def world(self):
+        return world.opened(self.folder / "world.json")
+
+    def machine(self, host):
+        with self.world() as cluster:
+            return cluster.machines[host]
+
+    def running(self):
+        """Return the digest that users get, for each host that has an active image."""
+        with self.world() as cluster:
+            return {host: machine.running for host, machine in cluster.machines.items() if machine.running}
+
+    def mirrored(self, host=REGISTRY_HOST):
+        """Return the digests in the registry on a host, or None if there is no registry."""
+        registry = self.machine(host).registry
+        return {image.partition("@")[2] for image in registry.images} if registry else None
+
+    def change(self, host, **fields):
+        """Set fields of a host's Machine, such as its faults."""
+        with self.world() as cluster:
+            cluster.machines[host] = dataclasses.replace(cluster.machines[host], **fields)
+
+    def publish(self, name, version):
+        with self.world() as cluster:
+            cluster.publish(name, version)
+
+    @property
+    def state_dir(self):
+        return self.folder / ".torchyard"
+
+    def pinned(self):
+        """Return the lock file's digest for each name."""
+        path = self.state_dir / "lock.json"
+        entries = json.loads(path.read_text())["images"] if path.exists() else {}
+        return {name: entry["platforms"][world.PLATFORM]["digest"] for name, entry in entries.items()}
+
+    def history(self, host):
+        path = self.state_dir / f"nodes/{host}.json"
+        return json.loads(path.read_text()) if path.exists() else None
+
+    def _write_inventory(self):
+        groups = {
+            group: {"hosts": {host: self.host_vars.get(host) for host in hosts}, "vars": self.group_vars.get(group, {})}
+            for group, hosts in self.groups.items()
+        }
+        path = self.folder / "inventory.json"
+        path.write_text(json.dumps({"all": {"children": groups, "vars": self.group_vars.get("all", {})}}))
+        return path
+
+    def _environment(self):
+        here = Path(__file__).parent
+        return {
+            "PATH": os.environ["PATH"],
+            "HOME": str(self.folder),
+            "LC_ALL": "C.UTF-8",
+            "PYTHONPATH": str(here.parent),
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONWARNINGS": os.environ.get("PYTHONWARNINGS", ""),
+            "PYTHONPYCACHEPREFIX": str(CHECKOUT / ".bytecode_cache"),  # so that no run compiles it all again
+            "ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"),
+            "ANSIBLE_CALLBACK_PLUGINS": str(here / "callback_plugins"),
+            "FLOW_FOLDER": str(self.folder),
+            **self.env,
+        }
+
+    def run(self, playbook, *options, succeeds=True, **variables):
+        """Run a shipped playbook by its name, or a list of plays. Each further keyword is an extra variable."""
+        if isinstance(playbook, str):
+            path = CHECKOUT / f"playbooks/{playbook}.yml"
+        else:
+            path = self.folder / "play.yml"
+            path.write_text(json.dumps(playbook, indent=1))
+        log = self.folder / "events.jsonl"
+        log.write_text("")
+        program = ANSIBLE_FOLDERS[self.ansible]() / "ansible-playbook"
+        argv = [program, path, "-i", self._write_inventory(), "-e", json.dumps(variables), *options]
+        ended = subprocess.run(
+            argv,
+            cwd=self.folder,
+            env=self._environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=TIME_LIMIT,
+            check=False,
+        )
+        print(ended.stdout)  # pytest shows it if the test fails
+
+        events = collections.defaultdict(list)
+        for line in log.read_text().splitlines():
+            event = json.loads(line)
+            events[event.pop("event")].append(event)
+        assert events["started"], "Ansible did not load the stubs"
+        assert not events["misuse"], events["misuse"][0]["why"]
+        assert (ended.returncode == 0) == succeeds, f"ansible-playbook ended with status {ended.returncode}"
+
+        written = [Path(event["path"]) for event in events["write"]]
+        reports = [path for path in written if path.name == "report.json"]
+        report = json.loads(reports[-1].read_text()) if reports else None
+        return Run(ended.returncode, ended.stdout, [Execution(**event) for event in events["call"]], written, report)

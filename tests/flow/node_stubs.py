@@ -1,0 +1,219 @@
+"""Stand-ins for the modules that run on nodes. In check mode, nothing that they change is saved."""
+
+from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import engine_of
+from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch
+from ansible_collections.torchyard.cluster.plugins.module_utils._node.state import build_of, held_images
+from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, errors, problem
+from ansible_collections.torchyard.cluster.plugins.module_utils._system.fileio import fingerprint
+from ansible_collections.torchyard.cluster.plugins.module_utils._system.probing import label
+from ansible_collections.torchyard.cluster.plugins.module_utils._system.reference import (
+    parse_address,
+    parse_reference,
+    stored_as,
+)
+from ansible_collections.torchyard.cluster.plugins.plugin_utils import _payload
+
+from flow.world import PLATFORM
+
+TORCH = {"version": "2.13.0", "cuda": None, "hip": None, "file": "/opt/torch/__init__.py", "python": "3.12.0"}
+HEALTHY_TFLOPS = 50.0
+
+
+def _require_engine(machine):
+    if machine.engine_stopped:
+        raise Failure("engine_stopped", "containerd does not answer")
+    return machine.hardware["engine"]
+
+
+def _write(machine, files):
+    """Record files by their fingerprints, as node_info reports them. Returns whether any differed."""
+    before = dict(machine.files)
+    machine.files.update({path: fingerprint(text.strip()) for path, text in files.items()})
+    return machine.files != before
+
+
+def _is_named(machine, image):
+    name = parse_reference(image["name"]).usual_name
+    return not name or machine.tags.get(name) == image["digest"]
+
+
+def _busy(machine, deployment):
+    return {unit["device"]: "process 4242" for unit in deployment["spec"]["units"]} if machine.busy else {}
+
+
+def node_info(call):
+    machine, active = call.machine, call.machine.deployments["active"]
+    facts = {
+        **machine.hardware,
+        "hostname": call.host,
+        "deployments": machine.deployments,
+        "images": list(machine.images.values()),
+        "present": sorted(machine.images),
+        "named": bool(active) and _is_named(machine, active["image"]),
+        "busy": _busy(machine, active) if active else {},
+        "files": machine.files,
+        "lacks_pigz": machine.lacks_pigz,
+        "lacks_toolkit": False,
+        "problems": [],
+    }
+    try:
+        _require_engine(machine)
+    except Failure as failure:
+        unknown = {"engine": None, "store": None, "present": [], "named": False}
+        return {**facts, **unknown, "problems": [failure.problem], "problem": failure.problem}
+    return facts
+
+
+def prepare_node(call):
+    installs = call.machine.lacks_pigz and call.params["install_pigz"]
+    if installs:
+        call.machine.lacks_pigz = False
+    return {**node_info(call), "changed": installs}
+
+
+def image_pull(call):
+    machine, params = call.machine, call.params
+    engine, name = _require_engine(machine), parse_reference(params["name"])
+    digest = params["digest"][PLATFORM] if isinstance(params["digest"], dict) else params["digest"] or name.digest
+    assert digest, "image_pull needs a digest"
+    endpoint = params["registry"] or {}
+    address = parse_address(endpoint.get("address") or name.host, "The registry's address")
+    path = stored_as(str(name), digest) if endpoint.get("address") else f"{name.repository}@{digest}"
+    reference = params["reference"] or address.locate(path)
+
+    missing = reference not in machine.images
+    if missing and endpoint.get("address") and not call.check:
+        registry = call.world.registry_at(endpoint["address"])
+        if not registry:
+            raise Failure("registry_unreachable", f"No registry answers at {endpoint['address']}")
+        if registry.ca_cert != endpoint["ca_cert"]:
+            raise Failure("registry_untrusted", f"{endpoint['address']} has a certificate from an unknown authority")
+        if path not in registry.images:
+            raise Failure("image_not_found", f"The registry has no {path}")
+
+    layers = params["layers"] or machine.images.get(reference, {}).get("layers", [])
+    image = {"name": str(name), "digest": digest, "local_reference": reference, "layers": layers, "engine": engine}
+    machine.images[reference] = image
+    trusted = _write(machine, engine_of(engine).trust_files(address, endpoint.get("ca_cert")))
+    return {"changed": missing or trusted, "reference": reference, "digest": digest, "pulled": missing, "problems": []}
+
+
+def _find_image(machine, name):
+    """Find an image by its reference, by its upstream name and digest, or by its usual name."""
+    wanted = parse_reference(name)
+    for reference, image in machine.images.items():
+        if name == reference or (wanted.digest and stored_as(name, wanted.digest) in reference):
+            return {"name": image["name"], "digest": image["digest"], "local_reference": reference}
+    if str(wanted) in machine.tags:
+        return {"name": str(wanted), "digest": machine.tags[str(wanted)], "local_reference": str(wanted)}
+    raise Failure("image_not_found", f"{name} is not on the node")
+
+
+def _deployment(call):
+    """Return the deployment that the call gives, or one for the image that it names, or the active one."""
+    machine, params = call.machine, call.params
+    engine = _require_engine(machine)
+    if params["name"]:
+        vendor = machine.hardware["accelerator"]["vendor"]
+        keys = ("launch_flags", "shm_size", "engine_args", "apptainer_args", "ignore_checks")
+        spec, _ = launch.launch_spec(machine.hardware, engine, vendor, launch.LaunchOptions(*map(params.get, keys)))
+        image = _find_image(machine, params["name"])
+        return {"image": image, "vendor": vendor, "engine": engine, "spec": spec, "binds": [], "pip": {}}
+    deployment = params["deployment"] or machine.deployments["active"]
+    if not deployment:
+        raise Failure("not_deployed", "The node has no active image")
+    if not call.check and deployment["image"]["local_reference"] not in machine.images:
+        raise Failure("image_not_found", f"{deployment['image']['local_reference']} is not on the node")
+    return deployment
+
+
+def _probe(machine, deployment, unit):
+    """Return a device's result, and its problems."""
+    device = {key: unit[key] for key in ("device", "pci_address", "pci_id", "uuid", "model", "partition")}
+    if machine.busy:
+        found = problem("device_busy", f"{label(unit)} is in use by process 4242")
+        return {**device, "status": "untested", "matmul_tflops": {}}, [found]
+    if deployment["image"]["digest"] in machine.broken_in:
+        found = problem("wrong_result", f"{label(unit)}: the product is wrong")
+        return {**device, "status": "fail", "matmul_tflops": {}}, [found]
+    rates = {"float32": HEALTHY_TFLOPS * machine.speed}
+    return {**device, "status": "pass", "matrix_size": 4096, "matmul_tflops": rates}, []
+
+
+def image_verify(call):
+    if call.check:
+        return {"skipped": True, "msg": "Nothing is probed in check mode."}
+    machine, params, deployment = call.machine, call.params, _deployment(call)
+    devices, problems = [], []
+    for unit in deployment["spec"]["units"]:
+        if not params["devices"] or unit["device"] in params["devices"]:
+            device, found = _probe(machine, deployment, unit)
+            devices.append(device)
+            problems += found
+    statuses = {device["status"] for device in devices}
+    result = {
+        "level": params["level"],
+        "devices": devices,
+        "problems": problems,
+        "torch": None if machine.busy else TORCH,
+        "regressed": [],  # The real module compares only if some devices pass and others fail.
+        "allreduce": None,
+        "allreduce_failed": False,
+        "status": statuses.pop(),
+    }
+    if params["name"]:
+        result["deployment"] = deployment
+    if errors(problems):
+        result["problem"] = errors(problems)[0]
+    return result
+
+
+def image_activate(call):
+    machine, deployment = call.machine, _deployment(call)
+    image, before = deployment["image"], machine.deployments
+    previous = before["previous"]
+    if call.params["rollback"]:
+        previous = None
+    elif before["active"] and build_of(before["active"]["image"]) != build_of(image):
+        previous = before["active"]
+    machine.deployments = {"active": deployment, "previous": previous}
+
+    renamed = not _is_named(machine, image)
+    if renamed:
+        machine.tags[parse_reference(image["name"]).usual_name] = image["digest"]
+    installed = _write(machine, _payload.launcher_files(machine.hardware["python"]))
+    changed = installed or renamed or machine.deployments != before
+    return {"changed": changed, "deployments": machine.deployments, "problems": []}
+
+
+def node_cleanup(call):
+    machine, files = call.machine, []
+    if call.params["everything"]:
+        files = list(machine.files)[-1:]
+        machine.files, machine.deployments = {}, {"active": None, "previous": None}
+    kept = {image["digest"] for image in held_images(machine.deployments)}
+    references = [reference for reference, image in machine.images.items() if image["digest"] not in kept]
+    for reference in references:
+        gone = machine.images.pop(reference)
+        machine.tags = {name: digest for name, digest in machine.tags.items() if digest != gone["digest"]}
+    removed = files + references
+    return {"changed": bool(removed), "removed": removed, "freed": 10**9 * len(references), "problems": []}
+
+
+def allreduce(call):
+    if not call.params["wait"]:
+        return {"result": None}
+    ranks = call.params["place"]["nodes"] * len(call.params["deployment"]["spec"]["units"])
+    outcome = {"ranks": ranks, "library": "gloo", "bus_gbps": 12.5}
+    return {"result": {"allreduce": outcome, "missing": [], "problems": []}}
+
+
+STUBS = {
+    "node_info": node_info,
+    "_prepare_node": prepare_node,
+    "image_pull": image_pull,
+    "image_verify": image_verify,
+    "image_activate": image_activate,
+    "_node_cleanup": node_cleanup,
+    "_allreduce": allreduce,
+}

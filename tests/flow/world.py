@@ -1,0 +1,103 @@
+"""The fake cluster that stubbed modules act on. It is one JSON file, shared by a test and Ansible's workers."""
+
+import contextlib
+import fcntl
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+
+PLATFORM = "linux/amd64"
+
+
+def digest(text):
+    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+
+
+def image_digest(name, version):
+    """Return the digest that nodes pull for one version of an upstream image."""
+    return digest(f"{name} {version}")
+
+
+@dataclass
+class Registry:
+    address: str
+    ca_cert: str | None
+    images: list = field(default_factory=list)  # path@digest
+
+
+@dataclass
+class Machine:
+    """Any host: a node, the registry's, or the controller."""
+
+    hardware: dict  # the keys of NodeFacts that never change
+    images: dict = field(default_factory=dict)  # reference -> PulledImage, for those that we pulled
+    tags: dict = field(default_factory=dict)  # usual name -> digest, whoever put the image there
+    deployments: dict = field(default_factory=lambda: {"active": None, "previous": None})
+    files: dict = field(default_factory=dict)  # path -> fingerprint
+    lacks_pigz: bool = False
+    registry: Registry | None = None
+
+    # Faults
+    unreachable: bool = False
+    lost_at: str | None = None  # the module at which the connection breaks
+    fails: dict = field(default_factory=dict)  # module -> the code and message of its failure
+    engine_stopped: bool = False
+    broken_in: list = field(default_factory=list)  # the digests of images in which every device fails
+    speed: float = 1.0  # of a healthy device's rate
+    busy: bool = False  # somebody is using every device
+
+    @property
+    def running(self):
+        """The digest of the image that users get."""
+        active = self.deployments["active"]
+        return active["image"]["digest"] if active else None
+
+    @property
+    def pulled(self):
+        return {image["digest"] for image in self.images.values()}
+
+
+@dataclass
+class World:
+    machines: dict = field(default_factory=dict)  # host -> Machine
+    upstream: dict = field(default_factory=dict)  # full name -> its lock entries, newest last
+    site_registries: dict = field(default_factory=dict)  # address -> Registry, for those that are not ours
+
+    def publish(self, name, version):
+        """Move an upstream tag to a new image."""
+        image = {
+            "digest": image_digest(name, version),
+            "config": {"digest": digest(f"config of {name} {version}"), "size": 900},
+            "layers": [{"digest": digest(f"layer of {name} {version}"), "size": 10**9}],
+            "created": "2026-01-01T00:00:00Z",
+            "env": {},
+        }
+        entry = {"digest": digest(f"index of {name} {version}"), "platforms": {PLATFORM: image}}
+        self.upstream.setdefault(name, []).append(entry)
+
+    def registry_at(self, address):
+        ours = {each.registry.address: each.registry for each in self.machines.values() if each.registry}
+        return {**self.site_registries, **ours}.get(address)
+
+
+def _load(text):
+    stored = json.loads(text)
+    machines = {host: Machine(**values) for host, values in stored["machines"].items()}
+    for machine in machines.values():
+        machine.registry = machine.registry and Registry(**machine.registry)
+    site_registries = {address: Registry(**values) for address, values in stored["site_registries"].items()}
+    return World(machines, stored["upstream"], site_registries)
+
+
+@contextlib.contextmanager
+def opened(path, save=True):
+    """Give one process at a time the world, and save what it changed."""
+    with open(path, "a+") as stream:
+        fcntl.flock(stream, fcntl.LOCK_EX)
+        stream.seek(0)
+        text = stream.read()
+        world = _load(text) if text else World()
+        yield world
+        if save:
+            stream.truncate(0)
+            stream.write(json.dumps(asdict(world)))
