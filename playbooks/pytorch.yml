@@ -6,8 +6,10 @@
 - name: Deploy and verify PyTorch
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
   gather_facts: false
+  # The configured strategy, such as Mitogen's, but always in its linear form.
+  strategy: "{{ lookup('ansible.builtin.config', 'DEFAULT_STRATEGY') | regex_replace('(free|host_pinned)$', 'linear') }}"
   tasks:
     - name: Put the right image on each node and test every device
       ansible.builtin.import_role:
         name: torchyard.cluster.pytorch
-        rolespec_validate: false  # the survey checks each node's settings, and a bad one reaches the report
+        rolespec_validate: false  # the role checks each node's settings, and a bad one reaches the report

@@ -5,6 +5,8 @@
 - name: Return nodes and lock file to the previous digests
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
   gather_facts: false
+  # The configured strategy, such as Mitogen's, but always in its linear form.
+  strategy: "{{ lookup('ansible.builtin.config', 'DEFAULT_STRATEGY') | regex_replace('(free|host_pinned)$', 'linear') }}"
   tasks:
     - name: Switch back, then verify
       ansible.builtin.import_role:

@@ -5,6 +5,8 @@
 - name: Survey the cluster, changing nothing
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
   gather_facts: false
+  # The configured strategy, such as Mitogen's, but always in its linear form.
+  strategy: "{{ lookup('ansible.builtin.config', 'DEFAULT_STRATEGY') | regex_replace('(free|host_pinned)$', 'linear') }}"
   tasks:
     - name: List hardware and problems
       ansible.builtin.import_role:

@@ -5,6 +5,8 @@
 - name: Verify the active images, changing nothing on the nodes
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"
   gather_facts: false
+  # The configured strategy, such as Mitogen's, but always in its linear form.
+  strategy: "{{ lookup('ansible.builtin.config', 'DEFAULT_STRATEGY') | regex_replace('(free|host_pinned)$', 'linear') }}"
   tasks:
     - name: Test every device
       ansible.builtin.import_role:

@@ -2,8 +2,10 @@
 - name: Check the inventory
   hosts: all:localhost
   gather_facts: false
+  # The configured strategy, such as Mitogen's, but always in its linear form.
+  strategy: "{{ lookup('ansible.builtin.config', 'DEFAULT_STRATEGY') | regex_replace('(free|host_pinned)$', 'linear') }}"
   tasks:
     - name: Make sure that there is a node to work on
-      torchyard.cluster._stage:
-        name: guard
+      torchyard.cluster._check_inventory:
       run_once: true
+      tags: [always]

@@ -11,13 +11,12 @@ DOCUMENTATION = r"""
 name: _hosts
 short_description: The hosts that play a part (private)
 version_added: 1.0.0
-description: Private to the collection's playbooks and roles, and may change in any release.
+description: Private to the collection's playbooks, and may change in any release.
 author: Torchyard maintainers (!UNKNOWN)
-positional: part, site_registry
+positional: part
 options:
   _input: {description: The inventory's groups., type: dict, required: true}
   part: {description: Which hosts., type: str, choices: [nodes, mirror], required: true}
-  site_registry: {description: The value of C(pytorch_registry)., type: dict}
 """
 
 EXAMPLES = r"""
@@ -29,8 +28,8 @@ _value: {description: A host pattern., type: str}
 """
 
 
-def hosts(groups: inventory.Groups, part: str, site_registry: object = None) -> str:
-    return inventory.node_pattern(groups) if part == "nodes" else inventory.mirror_host(groups, site_registry)
+def hosts(groups: inventory.Groups, part: str) -> str:
+    return inventory.node_pattern(groups) if part == "nodes" else inventory.mirror_host(groups)
 
 
 class FilterModule:

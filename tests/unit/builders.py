@@ -1,13 +1,14 @@
-"""Facts, settings and lock entries for tests of pure decisions."""
+"""Facts, settings, nodes and lock entries for tests of pure decisions."""
 
 import hashlib
 
 from plugins.module_utils._system.host import Host
 from plugins.module_utils._vendors.detection import detect
 from plugins.module_utils._vendors.known import VENDORS
-from plugins.plugin_utils._planning import choice
-from plugins.plugin_utils._settings.reading import UNSET, Settings
-from plugins.plugin_utils._stages.nodes import WISHES
+from plugins.plugin_utils._planning import plans
+from plugins.plugin_utils._settings.groups import NodeSettings
+from plugins.plugin_utils._settings.reading import Settings
+from plugins.plugin_utils._state.node import Node
 
 GB = 10**9
 HOOK = {"gpu_method": "hook", "gpu_hook": "nvidia-container-cli"}
@@ -21,8 +22,13 @@ ENGINES = {
 }
 
 
-def settings(**values):
-    return Settings(lambda name: values.get(name.removeprefix("pytorch_"), UNSET))
+def reader(**values):
+    """The Settings of a host that has these variables, which are named without their prefix."""
+    return Settings(lambda name: values.get(name.removeprefix("pytorch_")))
+
+
+def settings(group=NodeSettings, **values):
+    return reader(**values).read(group)
 
 
 def codes(problems):
@@ -38,18 +44,27 @@ def accelerator(tree, **options):
 
 
 def facts(tree, engine="nerdctl", store=None, **options):
-    found, engine = accelerator(tree, **options), {"path": ENGINES[engine]["name"], **ENGINES[engine]}
+    """What node_info would return for a simulated machine on which nothing is deployed."""
+    found, engine = accelerator(tree, **options), {"path": ENGINES[engine]["name"], "store": "/store", **ENGINES[engine]}
     cards = [card for card in found["devices"] if card["usable"] and card["vendor"] == found["vendor"]]
     disk = {"path": "/store", "total_bytes": 1000 * GB, "free_bytes": 900 * GB, "total_inodes": 10**8, "free_inodes": 10**8}
     return {
-        "accelerator": found,
+        "hostname": "node",
         "platform": "linux/amd64",
         "cpu": "Xeon (64 CPUs)",
+        "accelerator": found,
         "engine": engine,
         "store": {**disk, "in_ram": False, "kubelet": False, **(store or {})},
-        "state": {"images": {}, "active": None},
+        "deployments": {"active": None, "previous": None},
+        "images": [],
         "present": [],
+        "named": False,
+        "busy": {},
         "support": VENDORS[found["vendor"]].support(Host(str(tree.root)), cards, engine),
+        "python": "/usr/bin/python3",
+        "files": {},
+        "lacks_pigz": False,
+        "lacks_toolkit": False,
     }
 
 
@@ -59,7 +74,18 @@ def entry(name, env=None, layers=(GB,), platform="linux/amd64"):
     return {"digest": digest(f"index {name}"), "platforms": {platform: image}}
 
 
-def plan(node_facts, entries=None, worked_before=None, **values):
+def planned_node(node_facts, entries=None, worked_before=None, name="node", **values):
     """entries is name -> lock entry. Any other name resolves to an image that says nothing of itself."""
-    wishes = settings(**values).pick(*WISHES)
-    return choice.plan_node(node_facts, wishes, worked_before, lambda name, *_: (entries or {}).get(name) or entry(name))
+    node = Node(name, settings(**values), node_facts, worked_before=worked_before)
+    node.follow(plans.plan_image(node, lambda image, *_: (entries or {}).get(image) or entry(image)))
+    if node.plan.image:
+        node.image.local_reference = f"head:5001/{node.image.name}@{node.image.digest}"
+    return node
+
+
+def plan(node_facts, entries=None, worked_before=None, **values):
+    return planned_node(node_facts, entries, worked_before, **values).plan
+
+
+def deployment(node_facts, **values):
+    return planned_node(node_facts, **values).deployment

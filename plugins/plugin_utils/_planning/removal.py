@@ -68,10 +68,11 @@ def remaining_users(run: Run, all_nodes: Sequence[str], all_hosts: Sequence[str]
     """Return the hosts that may still use the registry and the hub after an uninstall.
 
     A node has a history from its first run until it is uninstalled, so batches and separate runs add up. That holds only
-    if the state folder is the cluster's own. If it does not know a node that we have just found deployed, every node
-    outside this run counts.
+    if the state folder is the cluster's own. If it has no lock file, or does not know a node that we have just found
+    deployed, every node outside this run counts.
     """
     cleared = set(uninstalled(run))
-    is_other_folder = any(node.active and not run.state.knows(host) for host, node in run.nodes.items())
+    has_strangers = any(node.active and not run.state.knows(host) for host, node in run.nodes.items())
+    is_other_folder = has_strangers or not run.state.lock_file.exists()
     suspects = set(run.hosts) | set(all_nodes if is_other_folder else [])
     return [host for host in dict.fromkeys([*all_hosts, *run.hosts]) if host not in cleared and (host in suspects or run.state.knows(host))]

@@ -11,14 +11,10 @@ from .._state.run import Run
 from . import entries, text
 
 
-def _title(name: str, recipe: str | None) -> str:
-    return text.image_text({"name": name, "recipe": recipe, "digest": None, "local_reference": None, "created": None}) or name
-
-
 def _describe(deployment: Deployment) -> str:
     """Name a deployment's image, with as much of its digest as the table shows."""
     image = deployment["image"]
-    return f"{_title(image['name'], image.get('recipe'))} {build_of(image)[7:19]}"
+    return f"{text.image_text(image)} {build_of(image)[7:19]}"
 
 
 def _is_planned(node: Node, deployment: Deployment) -> bool:
@@ -50,7 +46,7 @@ def intention(node: Node | None, entry: ReportEntry) -> str:
         return "stage" if node.to_switch else "deploy"
     if not _is_planned(node, before):
         return f"{'stage; users keep' if node.to_switch else 'change from'} {_describe(before)}"
-    return "keep" if node.active == before else "keep, with new settings"
+    return "keep, with new settings" if node.switched and node.deployment != before else "keep"
 
 
 def _verdict(entry: ReportEntry) -> str:
@@ -98,7 +94,7 @@ def _survey_row(node: Node, entry: ReportEntry) -> list[str | None]:
         entry["driver_version"],
         f"{engine['name']} {engine['version']}" if engine else None,
         size_text(store["free_bytes"]) if store else None,
-        _title(node.active["image"]["name"], node.active["image"].get("recipe")) if node.active else None,
+        text.image_text(node.active["image"]) if node.active else None,
         node.facts["accelerator"]["state"],
     ]
 

@@ -53,7 +53,28 @@ class JobRequest:
 
 
 @dataclass(frozen=True)
-class NodeSettings:
+class PipSettings:
+    """Where pip looks, in a build and when users add packages."""
+
+    torch_index: str
+    pip_index: str
+    wheel_dir: str
+
+    @property
+    def pip_variables(self) -> dict[str, str]:
+        """The environment that points pip at the site's index and wheel folder."""
+        variables = {}
+        if self.pip_index:
+            variables["PIP_INDEX_URL"] = self.pip_index
+        if self.wheel_dir:
+            variables["PIP_FIND_LINKS"] = self.wheel_dir
+        if self.wheel_dir and not self.pip_index and not self.torch_index:
+            variables["PIP_NO_INDEX"] = "1"
+        return variables
+
+
+@dataclass(frozen=True)
+class NodeSettings(PipSettings):
     """Those that may differ from node to node. None is a secret."""
 
     catalog: str
@@ -83,21 +104,6 @@ class NodeSettings:
     env_python: str
     env_packages: list[str]
     env_build: str
-    torch_index: str
-    pip_index: str
-    wheel_dir: str
-
-    @property
-    def pip_variables(self) -> dict[str, str]:
-        """The environment that points pip at the site's index and wheel folder."""
-        variables = {}
-        if self.pip_index:
-            variables["PIP_INDEX_URL"] = self.pip_index
-        if self.wheel_dir:
-            variables["PIP_FIND_LINKS"] = self.wheel_dir
-        if self.wheel_dir and not self.pip_index and not self.torch_index:
-            variables["PIP_NO_INDEX"] = "1"
-        return variables
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import inspect
 import re
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -20,6 +21,7 @@ FOLDERS = ("state_dir", "report_dir")
 SOURCES = ("registry", "upstreams", "proxy", "no_proxy", "update")
 HUB = (
     "hub", "builder", "build_tmp", "apptainer_build_args", "conda_program", "conda_channels", "module_default", "schedulers", "job",
+    "pip_index", "wheel_dir",
 )  # fmt: skip
 # They are the inputs of one use of a step role, and may hold templates that only that use can evaluate.
 STEP_INPUTS = ("mirror_images", "pull_image", "pull_digest", "pull_registry", "verify_image")
@@ -58,7 +60,7 @@ class Settings:
 
     def read(self, group: type[Group]) -> Group:
         """Fill one of the dataclasses in groups.py."""
-        return group(**{name: self.value(name) for name in group.__annotations__})
+        return group(**{name: self.value(name) for name in inspect.signature(group).parameters})
 
     def check_all(self) -> None:
         """Raise bad_setting for the first value that cannot be used."""

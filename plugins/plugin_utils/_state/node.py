@@ -18,6 +18,7 @@ from ...module_utils._types import (
     Problem,
     RankPlace,
 )
+from .._planning.verdicts import Suspicion
 from .._settings.groups import NodeSettings
 from .records import NetworkAllreduce, Rejection
 
@@ -43,9 +44,7 @@ class PlannedImage:
 
     @classmethod
     def from_node(cls, image: DeployedImage) -> PlannedImage:
-        return cls(
-            image["name"], image["digest"], local_reference=image["local_reference"], recipe=image.get("recipe"), on_node=image
-        )
+        return cls(image["name"], image["digest"], local_reference=image["local_reference"], recipe=image.get("recipe"), on_node=image)
 
     @property
     def build(self) -> str:
@@ -124,8 +123,10 @@ class Node:
     plan: Plan = field(default_factory=Plan)
     canary: bool = False
     result: ProbeResult | None = None
+    suspicions: list[Suspicion] = field(default_factory=list)
     network: NetworkAllreduce | None = None
     active: Deployment | None = None
+    switched: bool = False  # or would have, in check mode
 
     # What its next tasks are to do. Each is cleared once the task's result has been taken.
     to_pull: bool = False

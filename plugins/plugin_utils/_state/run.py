@@ -48,13 +48,14 @@ class Run:
     images: list[PlannedImage] = field(default_factory=list)  # what the registry must hold
     pins: Pins = field(default_factory=Pins)
     offered: Entries = field(default_factory=dict)  # by the bundle that is being imported
-    registry: Endpoint = field(default_factory=lambda: {"address": ""})  # as nodes reach it, without credentials
+    registry: Endpoint = field(default_factory=lambda: Endpoint(address=""))  # as nodes reach it, without credentials
     has_site_registry: bool = False
     registry_answers: bool = True
     canary_objected: bool = False
 
     builder: str | None = None
     hub: str | None = None  # its path on the builder
+    remaining_users: list[str] = field(default_factory=list)  # the hosts that keep an uninstall from removing what is shared
     cleanups: dict[str, Cleanup | None] = field(default_factory=dict)  # by host, "(registry)" and "(hub)"
 
     notes: list[str] = field(default_factory=list)  # lines for below the table

@@ -1,7 +1,9 @@
 ---
-- name: Choose the images, download them and seal the bundle
-  torchyard.cluster._stage:
-    name: export
-  run_once: true
-  vars:
-    ansible_become: false  # The bundle belongs to whoever runs the playbook.
+- name: Write a bundle
+  block:
+    - name: Check the settings
+      ansible.builtin.import_tasks: steps/settings.yml
+
+    # The include is dynamic, so that run_once lands on a host that takes part.
+    - name: Download the images and seal the bundle
+      ansible.builtin.include_tasks: flows/bundle_export.yml

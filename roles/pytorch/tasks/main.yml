@@ -1,60 +1,89 @@
 ---
-# Each stage is a function in plugins/plugin_utils/_stages. A failure is carried as data, and only the last task fails,
-# so one bad node stops neither the others nor the report.
-- name: Survey accelerators, container engine and free disk
-  torchyard.cluster._stage:
-    name: survey
-    prepare: true
-  become: true
-
-- name: Prepare the images on the mirror host
-  delegate_to: "{{ __pytorch_mirror_host }}"
-  delegate_facts: true
-  become: "{{ not pytorch_registry }}"
-  run_once: true
+# Node tasks ignore errors, so that one bad node stops neither the others nor the report. The last step fails it.
+# Fleet steps run once, take the results that nodes have registered, and give each node its next __pytorch_orders.
+# They are in dynamic includes, so that run_once lands on a host that takes part.
+- name: Survey, plan and mirror
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
   block:
-    - name: Resolve tags to digests and choose each node's image
-      torchyard.cluster._stage:
-        name: plan
-      register: __pytorch_plan
+    # Registers __pytorch_settings and __pytorch_survey.
+    - name: Check the settings and survey the node
+      ansible.builtin.import_tasks: steps/survey.yml
+      vars:
+        __pytorch_engine: "{{ lookup('torchyard.cluster._setting', 'pytorch_engine') }}"
 
-    - name: Run the registry
-      ansible.builtin.import_role:
-        name: torchyard.cluster.pytorch_registry
-        rolespec_validate: false  # the first stage has checked these settings too
+    - name: Install what the node lacks, if the settings ask for it
+      torchyard.cluster._prepare_node:
+        install_toolkit: "{{ __pytorch_install_toolkit }}"
+        install_pigz: "{{ __pytorch_install_pigz }}"
+        engine: "{{ lookup('torchyard.cluster._setting', 'pytorch_engine') }}"
+        containerd_namespace: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_namespace') }}"
+        containerd_address: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_address') }}"
+        apptainer_program: "{{ lookup('torchyard.cluster._setting', 'pytorch_apptainer_program') }}"
+        hub: "{{ lookup('torchyard.cluster._setting', 'pytorch_hub') }}"
+        vendor: "{{ lookup('torchyard.cluster._setting', 'pytorch_vendor') }}"
+        ignore_devices: "{{ lookup('torchyard.cluster._setting', 'pytorch_ignore_devices') }}"
+        detect_timeout: "{{ lookup('torchyard.cluster._setting', 'pytorch_detect_timeout') }}"
+      vars:
+        __pytorch_install_toolkit: "{{ __pytorch_survey.lacks_toolkit and lookup('torchyard.cluster._setting', 'pytorch_install_nvidia_toolkit') }}"
+        __pytorch_install_pigz: "{{ __pytorch_survey.lacks_pigz and lookup('torchyard.cluster._setting', 'pytorch_install_pigz') }}"
+      when:
+        - __pytorch_survey.accelerator is defined
+        - __pytorch_install_toolkit or __pytorch_install_pigz
+      register: __pytorch_prepared
+      become: true
+      ignore_errors: true
+      ignore_unreachable: true
 
-    - name: Mirror the chosen images into the registry
-      torchyard.cluster._stage:
-        name: mirror
+    # Takes the three results above, and the lock file. Registers __pytorch_run and __pytorch_plan.
+    - name: Choose each node's image
+      ansible.builtin.include_tasks: steps/plan.yml
 
-- name: Convert images for Apptainer, and try a changed image on canaries first
-  ansible.builtin.include_tasks: parts/{{ __pytorch_detour }}.yml  # convert.yml, canary.yml
-  loop: "{{ __pytorch_plan.detours | default([]) }}"
+    # Runs the role pytorch_mirror on the mirror host. Registers pytorch_registry_result and pytorch_mirror_result.
+    - name: Fill the registry
+      ansible.builtin.include_tasks: steps/mirror.yml
+      vars:
+        __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
+        __pytorch_mirror_scrub: "{{ __pytorch_plan.scrub }}"
+
+# convert.yml makes SIF files for Apptainer nodes, and canaries.yml tries a changed image on one node of each kind.
+- name: Run the steps that the plan adds before the pull
+  ansible.builtin.include_tasks: steps/{{ __pytorch_step }}.yml
+  loop: "{{ __pytorch_plan.steps_before_pull | default([]) }}"
   loop_control:
-    loop_var: __pytorch_detour
+    loop_var: __pytorch_step
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
 
-- name: Pull the image by digest
-  torchyard.cluster._stage:
-    name: pull
-  become: true
-  throttle: "{{ pytorch_pull_concurrency }}"
+# Runs the role pytorch_pull. Registers pytorch_pull_result.
+- name: Pull the image
+  ansible.builtin.import_tasks: steps/pull.yml
+  vars:
+    __pytorch_to_pull: "{{ __pytorch_orders.pull }}"
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]
 
-- name: Test the devices
-  ansible.builtin.import_tasks: parts/test.yml
+# Runs the role pytorch_verify. Registers pytorch_verify_result.
+- name: Test the devices in that image
+  ansible.builtin.import_tasks: steps/probe.yml
+  vars:
+    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
+    __pytorch_depends_on: "{{ pytorch_pull_result | default({}) }}"
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
 
-- name: Pin the digests in the lock file
-  torchyard.cluster._stage:
-    name: pin
-  run_once: true
+# Takes pytorch_pull_result and pytorch_verify_result. Compares rates, approves nodes and writes the lock file.
+- name: Judge the results
+  ansible.builtin.include_tasks: steps/judge.yml
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
 
 - name: Switch to the verified image
-  torchyard.cluster._stage:
-    name: activate
+  torchyard.cluster.image_activate:
+    deployment: "{{ __pytorch_orders.switch_to }}"
+  when: __pytorch_orders.switch_to is mapping
+  register: __pytorch_switch
   become: true
+  ignore_errors: true
+  ignore_unreachable: true
+  tags: [pytorch_activate]
 
-- name: Offer the hub to researchers
-  ansible.builtin.include_tasks: parts/publish.yml
-  when: __pytorch_plan.builder | default(none) is not none
-
-- name: Report and give the verdict
-  ansible.builtin.import_tasks: parts/report.yml
+# Takes __pytorch_switch. Writes the report files, sets pytorch_result, fails the nodes that have errors, and prints the table.
+- name: Report
+  ansible.builtin.include_tasks: steps/report.yml
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]

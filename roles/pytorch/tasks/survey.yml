@@ -1,22 +1,9 @@
 ---
-- name: Survey accelerators, container engine and free disk
-  torchyard.cluster._stage:
-    name: survey
-  become: true
-
-- name: Write the request for a bundle
-  torchyard.cluster._stage:
-    name: write_request
-  delegate_to: "{{ __pytorch_mirror_host }}"
-  delegate_facts: true
-  become: "{{ not pytorch_registry }}"
-  run_once: true
-
 - name: List the cluster's hardware and problems
-  torchyard.cluster._stage:
-    name: report_survey
-  run_once: true
+  block:
+    - name: Check the settings and survey the node
+      ansible.builtin.import_tasks: steps/survey.yml
 
-- name: Fail the nodes that have errors
-  torchyard.cluster._stage:
-    name: verdict
+    # The include is dynamic, so that run_once lands on a host that takes part.
+    - name: Write the request for a bundle, and report
+      ansible.builtin.include_tasks: flows/survey.yml

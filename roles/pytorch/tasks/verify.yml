@@ -1,16 +1,10 @@
 ---
-- name: Survey accelerators, container engine and active image
-  torchyard.cluster._stage:
-    name: survey
-  become: true
+- name: Test the active images
+  tags: [pytorch_verify]
+  block:
+    - name: Check the settings and survey the node
+      ansible.builtin.import_tasks: steps/survey.yml
 
-- name: Compare each node's active image with the lock file
-  torchyard.cluster._stage:
-    name: plan_active
-  run_once: true
-
-- name: Test the devices
-  ansible.builtin.import_tasks: parts/test.yml
-
-- name: Report and give the verdict
-  ansible.builtin.import_tasks: parts/report.yml
+    # The include is dynamic, so that run_once lands on a host that takes part.
+    - name: Test every device, and report
+      ansible.builtin.include_tasks: flows/verify.yml

@@ -1,3 +1,5 @@
 ---
-__pytorch_mirror_host: "{{ groups | torchyard.cluster._hosts('mirror', pytorch_registry) }}"
+# Where this use of the role keeps what it knows of the fleet, and this node's own part of that.
+__pytorch_folder: "{{ __pytorch_run.folder | default('') }}"
+__pytorch_orders: "{{ lookup('torchyard.cluster._orders', __pytorch_folder) }}"
 __pytorch_become: true

@@ -1,5 +1,18 @@
 ---
 - name: Run the registry, read-only for nodes
-  torchyard.cluster._stage:
-    name: serve
+  torchyard.cluster.registry:
+    address: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_address') }}"
+    port: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_port') }}"
+    push_port: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_push_port') }}"
+    storage: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_storage') }}"
+    image: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_image') }}"
+    upstreams: "{{ lookup('torchyard.cluster._setting', 'pytorch_upstreams') }}"
+    proxy: "{{ lookup('torchyard.cluster._setting', 'pytorch_proxy') }}"
+    no_proxy: "{{ lookup('torchyard.cluster._setting', 'pytorch_no_proxy') }}"
+    retries: "{{ lookup('torchyard.cluster._setting', 'pytorch_retries') }}"
+    # The role pytorch sets these when a bundle has brought the registry's own image.
+    blobs: "{{ __pytorch_mirror_blobs if __pytorch_registry_image_digest | default(none) else omit }}"
+    image_digest: "{{ __pytorch_registry_image_digest | default(omit, true) }}"
+  when: lookup('torchyard.cluster._setting', 'pytorch_registry') is not mapping
+  register: pytorch_registry_result
   become: true

@@ -1,0 +1,22 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Decides which nodes may switch to their new image, and which pins the lock file gets."""
+
+from __future__ import annotations
+
+from ..plugin_utils._fleet import orders
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._fleet.step import FleetStep
+from ..plugin_utils._planning import rollout
+from ..plugin_utils._state.run import Run
+
+
+class Approved(Outcome, total=False):
+    has_pins: bool
+
+
+class ActionModule(FleetStep):
+    def step(self, run: Run) -> Approved:
+        approved = [node for node in run.ready_nodes() if node.image.digest and rollout.may_switch(node)]
+        run.pins.entries = rollout.pins_to_keep(run.pins, approved, run.canary_objected)
+        orders.order_switches(approved)
+        return {"has_pins": bool(run.pins.entries)}

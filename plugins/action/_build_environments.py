@@ -1,0 +1,95 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Has the builder solve and install the planned environments in the hub, and tells each node to probe its own."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ..module_utils._hub.records import BuiltEnvironment, EnvironmentRecipe, Release
+from ..module_utils._node import launch
+from ..module_utils._problems import Failure, errors
+from ..module_utils._types import Problem
+from ..module_utils._vendors.known import VENDORS
+from ..plugin_utils import _payload
+from ..plugin_utils._fleet import builder, orders
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._fleet.step import FleetStep, failed_if
+from ..plugin_utils._hub import releases
+from ..plugin_utils._settings.groups import HubSettings, TransferSettings
+from ..plugin_utils._state.node import Node
+from ..plugin_utils._state.run import Run
+
+
+class Builds(TypedDict):
+    """What the module _environment returns."""
+
+    changed: bool
+    built: dict[str, BuiltEnvironment]
+    problems: dict[str, Problem]
+
+
+class Built(Outcome, total=False):
+    environments: list[str]
+
+
+def _use(node: Node, built: BuiltEnvironment) -> None:
+    image = node.image
+    image.local_reference, image.torch, image.env, image.programs = built["path"], built["torch"], built["env"] or {}, built["programs"]
+    if built["solved"]:
+        image.name = f"{node.engine['name']}/pytorch:{built['solved'].replace(' ', '-')}"
+
+
+def _misfits(node: Node) -> list[Problem]:
+    """Judge the PyTorch that was installed against the node's cards."""
+    vendor, accelerator = node.deployment["vendor"], node.facts["accelerator"]
+    cards = launch.usable_cards(accelerator, vendor)
+    found = VENDORS[vendor].judge(cards, accelerator["driver_version"], {"name": node.image.name, "env": node.image.env})
+    remedy = "Choose another pytorch_env_torch, or a source with more builds."
+    return [{**each, "remedy": remedy} for each in errors(launch.overridden(found, node.settings.ignore_checks))]
+
+
+def _recall(node: Node, latest: Release | None) -> None:
+    """Take what the module gives the node now for its active deployment."""
+    given = latest["hosts"].get(node.facts["hostname"]) if latest else None
+    if latest and given:
+        image = latest["builds"][given["build"]]
+        node.started_with = node.active = {**node.deployment, "image": image, "vendor": given["vendor"]}
+        node.facts["present"].append(image["local_reference"])
+
+
+class ActionModule(FleetStep):
+    def _build(self, wanted: dict[str, EnvironmentRecipe]) -> Builds:
+        hub = self.settings.read(HubSettings)
+        arguments = {
+            "hub": hub.hub,
+            "environments": wanted,
+            "sources": builder.package_sources(self),
+            "scripts": _payload.container_files(),
+            "options": {"tmp": hub.build_tmp, "timeout": self.settings.read(TransferSettings).transfer_timeout},
+        }
+        try:
+            answer: Builds = self.require("_environment", arguments, long=True)
+        except Failure as failure:
+            return {"changed": False, "built": {}, "problems": dict.fromkeys(wanted, failure.problem)}
+        return answer
+
+    def step(self, run: Run) -> Built:
+        waiting: dict[str, list[Node]] = {}
+        for node in run.ready_nodes():
+            waiting.setdefault(node.image.digest, []).append(node)
+        answer = self._build({node.image.digest: node.image.environment for node in run.ready_nodes() if node.image.environment})
+        problems = builder.stop_unbuilt(run, waiting, answer["problems"])
+        if not answer["built"]:
+            return {**failed_if(problems)}
+
+        latest = releases.newest(builder.hub_contents(self, self.settings.read(HubSettings).hub)["releases"])
+        for key, built in answer["built"].items():
+            for node in waiting[key]:
+                _use(node, built)
+                _recall(node, latest.get(node.engine["name"]))
+                misfits = _misfits(node) if built["env"] is not None else []  # Check mode installs nothing to judge.
+                if misfits:
+                    node.stop(*misfits)
+                    problems += misfits
+        orders.order_probes(run, run.ready_nodes())
+        return {**failed_if(problems), "changed": answer["changed"], "environments": [each["path"] for each in answer["built"].values()]}

@@ -1,0 +1,26 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Chooses one node of each kind to try a new image, and has the others wait."""
+
+from __future__ import annotations
+
+from ..plugin_utils._fleet import orders
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._fleet.step import FleetStep
+from ..plugin_utils._planning import rollout
+from ..plugin_utils._state.run import Run
+
+
+class Chosen(Outcome, total=False):
+    canaries: list[str]
+
+
+class ActionModule(FleetStep):
+    def step(self, run: Run) -> Chosen:
+        canaries = rollout.choose_canaries(run.ready_nodes())
+        for node in canaries:
+            node.canary = True
+        for node in run.ready_nodes():
+            if not node.canary:
+                node.to_pull = node.to_probe = False
+        orders.expect_pulls(run)
+        return {"canaries": [node.name for node in canaries]}

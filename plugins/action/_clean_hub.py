@@ -1,0 +1,50 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Removes from the hub the builds that no module offers, or in an uninstall all that we published."""
+
+from __future__ import annotations
+
+from ..module_utils._hub import layout
+from ..module_utils._hub.records import HubContents
+from ..module_utils._node.state import held_images
+from ..module_utils._problems import Failure
+from ..plugin_utils._fleet import builder, results
+from ..plugin_utils._fleet.results import CleanupOutcome
+from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
+from ..plugin_utils._hub import files, releases
+from ..plugin_utils._state.run import Run
+
+CONDA_CACHE = ".cache"
+
+
+def _to_prune(run: Run, hub: HubContents) -> list[str]:
+    held = {image["local_reference"] for node in run.nodes.values() for image in held_images(node.facts["deployments"])}
+    return [*releases.unused(hub, held), CONDA_CACHE]
+
+
+def _to_uninstall(hub: HubContents, with_builds: bool) -> list[str]:
+    paths = list(files.PUBLISHED)
+    if hub["privileged"]:
+        paths.append(layout.PROFILE)
+    if with_builds:
+        paths += [*releases.builds_in(hub), CONDA_CACHE]
+    return paths
+
+
+class ActionModule(FleetStep):
+    def step(self, run: Run) -> CleanupOutcome:
+        run.cleanups["(hub)"] = None
+        if run.hub is None or run.remaining_users:
+            return {**skipped("Nodes may still use the hub.")}
+        uninstalling = bool(self._task.args.get("uninstall"))
+        with_builds = uninstalling and self.settings.value("remove_registry_data")
+        try:
+            hub = builder.hub_contents(self, run.hub)
+            doomed = _to_uninstall(hub, with_builds) if uninstalling else _to_prune(run, hub)
+            outcome: CleanupOutcome = self.require("_hub_files", {"hub": run.hub, "files": [], "remove": doomed})
+        except Failure as failure:
+            run.problems.append(builder.on_builder(run, failure.problem))
+            return {**failed_if(run.problems[-1:])}
+        if with_builds and not run.check_mode:
+            run.state.hub_file.unlink()
+        run.cleanups["(hub)"], _problems = results.cleanup_of(outcome)
+        return {"changed": outcome["changed"], "removed": outcome["removed"]}

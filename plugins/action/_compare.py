@@ -1,0 +1,37 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Compares each device's rates with its peers, its past and its datasheet. A suspect is measured again before it is accused."""
+
+from __future__ import annotations
+
+from ..plugin_utils._fleet.batch import batch_of
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._fleet.step import FleetStep, skipped
+from ..plugin_utils._planning import verdicts
+from ..plugin_utils._report import entries
+from ..plugin_utils._state.run import Run
+
+
+class Compared(Outcome, total=False):
+    suspects: list[str]
+    further_steps: list[str]
+
+
+class ActionModule(FleetStep):
+    def step(self, run: Run) -> Compared:
+        measured = [node for node in run.nodes.values() if node.result]
+        if not measured:
+            return {**skipped("Nothing was measured.")}
+        fresh = entries.of_run(run)
+        others = [host for host in batch_of(self).peers(self.groups["all"]) if host not in fresh]
+        fleet = {**run.state.last_reports(others), **fresh}
+        norms, oddities = verdicts.peer_norms(fleet), verdicts.oddities(fleet)
+        for node in measured:
+            node.suspicions = verdicts.suspicions(fresh[node.name], norms, run.state.history(node.name)["rates"], node.settings)
+            node.to_probe_again = sorted({suspicion.device for suspicion in node.suspicions})
+            node.add_problems(*(each for each in oddities.get(node.name, []) if each["code"] not in node.settings.ignore_checks))
+
+        suspects = [node.name for node in run.ready_nodes() if node.suspicions]
+        further_steps = ["measure_again"] if suspects else []
+        if any(node.settings.verify_network for node in run.ready_nodes()):
+            further_steps.append("network")
+        return {"suspects": suspects, "further_steps": further_steps}

@@ -1,0 +1,109 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Has the builder convert the images of Apptainer nodes to SIF files in the hub, and points their plans at those."""
+
+from __future__ import annotations
+
+import json
+from typing import TypedDict
+
+from ..module_utils._hub.records import BuiltSif, PackageSources, SifOrder
+from ..module_utils._problems import Failure
+from ..module_utils._system.fileio import fingerprint
+from ..module_utils._types import Problem
+from ..plugin_utils import _payload
+from ..plugin_utils._fleet import builder, mirror_host, orders
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._fleet.step import FleetStep, failed_if
+from ..plugin_utils._planning import environments
+from ..plugin_utils._settings import site_image
+from ..plugin_utils._settings.groups import HubSettings, NodeSettings, TransferSettings
+from ..plugin_utils._state.node import Node
+from ..plugin_utils._state.run import Run
+
+
+class Conversions(TypedDict):
+    """What the module _sif returns."""
+
+    changed: bool
+    built: dict[str, BuiltSif]
+    problems: dict[str, Problem]
+
+
+class Converted(Outcome, total=False):
+    files: list[str]
+
+
+def _cuda_for_packages(node: Node) -> str:
+    """Return the newest CUDA that the node can run, if its site image has conda packages that depend on it."""
+    site = node.settings.site_image
+    return environments.newest_cuda(node.facts, node.deployment["vendor"]) if site and site.conda else ""
+
+
+def _key(node: Node) -> str:
+    """Nodes with the same key share a SIF file."""
+    image = node.image
+    return fingerprint(json.dumps([image.name, image.digest, image.platform, repr(node.settings.site_image), _cuda_for_packages(node)]))
+
+
+def _order(node: Node, sources: PackageSources) -> SifOrder:
+    image, site = node.image, node.settings.site_image
+    return {
+        "name": image.name,
+        "digest": image.digest,
+        "platform": image.platform,
+        "reference": None if image.has_no_base else image.in_registry,
+        "size": sum(layer["size"] for layer in image.layers),
+        "site": site_image.inputs(site, _cuda_for_packages(node), sources) if site else None,
+    }
+
+
+def _use(node: Node, sif: BuiltSif) -> None:
+    image = node.image
+    if image.has_no_base and sif["recipe"]:
+        image.digest = sif["recipe"]
+    image.local_reference, image.recipe, image.torch = sif["path"], sif["recipe"], sif["torch"]
+
+
+class ActionModule(FleetStep):
+    def _build(self, run: Run, wanted: dict[str, SifOrder], sources: PackageSources, settings: NodeSettings) -> Conversions:
+        hub = self.settings.read(HubSettings)
+        options = {
+            "tmp": hub.build_tmp,
+            "timeout": self.settings.read(TransferSettings).transfer_timeout,
+            "program": hub.apptainer_program,
+            "build_args": hub.apptainer_build_args,
+            "run_args": settings.apptainer_args,
+            "allow_ram": "store_in_ram" in settings.ignore_checks,
+        }
+        arguments = {"hub": hub.hub, "images": wanted, "registry": mirror_host.reader(self, run), "sources": sources, "options": options}
+        try:
+            answer: Conversions = self.require("_sif", {**arguments, "scripts": _payload.container_files()}, long=True)
+        except Failure as failure:
+            return {"changed": False, "built": {}, "problems": dict.fromkeys(wanted, failure.problem)}
+        return answer
+
+    def step(self, run: Run) -> Converted:
+        nodes, sources = [node for node in run.ready_nodes() if node.uses_hub and node.image.digest], builder.package_sources(self)
+        waiting: dict[str, list[Node]] = {}
+        for node in nodes:
+            waiting.setdefault(_key(node), []).append(node)
+
+        wanted, problems = {}, []
+        for key, members in waiting.items():
+            try:
+                wanted[key] = _order(members[0], sources)
+            except Failure as failure:  # The definition's files cannot be read.
+                problems.append(failure.problem)
+                for node in members:
+                    node.stop(failure.problem)
+        if not wanted:
+            return {**failed_if(problems)}
+
+        answer = self._build(run, wanted, sources, nodes[0].settings)
+        problems += builder.stop_unbuilt(run, waiting, answer["problems"])
+        for key, sif in answer["built"].items():
+            for node in waiting[key]:
+                _use(node, sif)
+            orders.order_pulls(run, waiting[key])
+        orders.expect_pulls(run)
+        return {**failed_if(problems), "changed": answer["changed"], "files": [sif["path"] for sif in answer["built"].values()]}

@@ -1,0 +1,47 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Writes the run's pins to the lock file. This comes before any node switches, so that what nodes run is always in it."""
+
+from __future__ import annotations
+
+from ..module_utils._problems import Failure
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._fleet.step import FleetStep, failed_if
+from ..plugin_utils._state import lock_file
+from ..plugin_utils._state.lock_file import Entries
+from ..plugin_utils._state.run import Run
+
+
+class Pinned(Outcome, total=False):
+    diff: dict[str, str]
+
+
+def _forget_older_offers(run: Run) -> None:
+    """What a bundle brought is no longer the newest once the upstream itself has answered."""
+    imported = lock_file.load(run.state.imported_file) or {}
+    outdated = set(run.pins.entries) & run.pins.from_upstream
+    lock_file.save(run.state.imported_file, {name: entry for name, entry in imported.items() if name not in outdated}, run.check_mode)
+
+
+def _diff(run: Run, before: Entries) -> dict[str, str]:
+    return {
+        "before": lock_file.summary({name: before[name] for name in run.pins.entries if name in before}),
+        "after": lock_file.summary(run.pins.entries),
+        "before_header": str(run.state.lock_file),
+        "after_header": str(run.state.lock_file),
+    }
+
+
+class ActionModule(FleetStep):
+    def step(self, run: Run) -> Pinned:
+        if not run.pins.entries:
+            return {"changed": False}
+        try:
+            before = lock_file.load(run.state.lock_file) or {}
+            changed = lock_file.save(run.state.lock_file, {**before, **run.pins.entries}, run.check_mode)
+            _forget_older_offers(run)
+        except Failure as failure:
+            for node in run.nodes.values():
+                node.stop(failure.problem)
+            run.problems.append(failure.problem)
+            return {**failed_if([failure.problem])}
+        return {"changed": changed, "diff": _diff(run, before)} if self._task.diff else {"changed": changed}

@@ -1,0 +1,95 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Chooses each node's image, resolving only those tags that the lock file lacks or that are to be updated."""
+
+from __future__ import annotations
+
+from ansible.utils.display import Display
+
+from ..module_utils._problems import Failure, errors
+from ..plugin_utils._fleet import mirror_host
+from ..plugin_utils._fleet.builder import choose_builder
+from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
+from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
+from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
+from ..plugin_utils._planning import rollout
+from ..plugin_utils._planning.plans import plan_image
+from ..plugin_utils._planning.selection import distinct
+from ..plugin_utils._report.advice import speed_warnings
+from ..plugin_utils._settings.groups import HubSettings
+from ..plugin_utils._settings.reading import SOURCES
+from ..plugin_utils._state.node import Node
+from ..plugin_utils._state.run import Run
+
+
+class Planned(MirrorPlan, total=False):
+    builder: str | None
+    steps_before_pull: list[str]
+    steps_before_report: list[str]
+
+
+def _locate(run: Run, node: Node) -> None:
+    mirror_host.locate(run, node.image)
+    # The builder will say where the SIF is. Until then, the node's own counts, so that it can sit out an outage of the registry.
+    if node.uses_hub and node.active and node.active["image"]["digest"] == node.image.digest:
+        node.image.local_reference = node.active["image"]["local_reference"]
+
+
+def _may_change_image(node: Node) -> bool:
+    """Whether a site image changes is known only once its recipe has been worked out, on the builder."""
+    return rollout.changes_image(node) or (node.active is not None and node.settings.site_image is not None)
+
+
+def _steps_before_pull(run: Run) -> list[str]:
+    steps = ["convert"] if run.builder else []
+    if not run.check_mode and any(_may_change_image(node) and node.settings.verify_level != "none" for node in run.ready_nodes()):
+        steps.append("canaries")
+    return steps
+
+
+class ActionModule(FleetStep):
+    def _plan_nodes(self, run: Run, fetcher: Fetcher) -> None:
+        nodes = list(run.nodes.values())
+        resolver = fetcher.resolver(deployed={node.active["image"]["name"] for node in nodes if node.active})
+        plans = resolver.settle(lambda: [plan_image(each, resolver.lookup) for each in nodes])
+        for node, plan in zip(nodes, plans):
+            node.follow(plan)
+            if plan.image and plan.image.digest:
+                _locate(run, node)
+        run.pins = resolver.pins
+        run.images = distinct(node.image for node in run.ready_nodes() if not node.image.has_no_base)
+
+    def _refuse_hub_in_a_home(self, run: Run) -> None:
+        for node in run.ready_nodes():
+            if node.uses_hub and self.settings.read(HubSettings).hub.startswith("~"):
+                node.stop(Failure("bad_setting", "pytorch_hub must be an absolute path for Apptainer, which is set up as root").problem)
+
+    def step(self, run: Run) -> Planned:
+        run.take_lock()
+        if not run.nodes:
+            return {**skipped("No node could be surveyed.")}
+        stopped_before = {node.name for node in run.nodes.values() if not node.ready}
+        refuse_ignored_settings(run, run.ready_nodes(), SOURCES)
+        fetcher = Fetcher(self, run)
+        try:
+            self._refuse_hub_in_a_home(run)
+            registry = mirror_host.choose_registry(self, run)
+            self._plan_nodes(run, fetcher)
+            choose_builder(self, run)
+        except Failure as failure:  # such as a damaged lock file
+            for node in run.nodes.values():
+                node.stop(failure.problem)
+            return {**failed_if([failure.problem])}
+
+        for warning in speed_warnings(list(run.nodes.values()), int(self.variables.get("ansible_forks", 0))):
+            Display().warning(warning)
+        stopped_now = [node for node in run.nodes.values() if not node.ready and node.name not in stopped_before]
+        return {
+            **registry,
+            **failed_if([each for node in stopped_now for each in errors(node.problems + node.plan.problems)]),
+            "changed": fetcher.changed,
+            **mirror_host.images_to_mirror(run),
+            "scrub": any("blob_corrupt" in node.last_errors for node in run.nodes.values()),
+            "builder": run.builder,
+            "steps_before_pull": _steps_before_pull(run),
+            "steps_before_report": ["publish"] if run.builder else [],
+        }

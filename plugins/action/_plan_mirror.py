@@ -1,0 +1,25 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Selects and resolves the images that the settings name, for a registry that is filled before any node exists."""
+
+from __future__ import annotations
+
+from ..plugin_utils._fleet import mirror_host
+from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
+from ..plugin_utils._fleet.step import FleetStep, failed_if
+from ..plugin_utils._planning import selection
+from ..plugin_utils._settings.groups import MirrorSettings
+from ..plugin_utils._state.run import Run
+
+
+class ActionModule(FleetStep):
+    def step(self, run: Run) -> MirrorPlan:
+        run.take_lock()
+        registry, settings = mirror_host.choose_registry(self, run), self.settings.read(MirrorSettings)
+        fetcher = Fetcher(self, run)
+        resolver = fetcher.resolver()
+        run.images, run.problems = resolver.settle(lambda: selection.from_settings(settings, resolver.lookup))
+        run.pins = resolver.pins
+        for image in run.images:
+            if image.digest:
+                mirror_host.locate(run, image)
+        return {**registry, **failed_if(run.problems), **mirror_host.images_to_mirror(run), "changed": fetcher.changed}

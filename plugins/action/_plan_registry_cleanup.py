@@ -1,0 +1,71 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Takes the nodes' clean-ups, and decides what our registry keeps, or whether it goes."""
+
+from __future__ import annotations
+
+from ..module_utils._problems import Failure, problem
+from ..plugin_utils._fleet import results
+from ..plugin_utils._fleet.batch import batch_of
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._fleet.step import FleetStep
+from ..plugin_utils._planning import removal
+from ..plugin_utils._report.text import names
+from ..plugin_utils._settings import inventory
+from ..plugin_utils._settings.groups import RegistrySettings
+from ..plugin_utils._settings.reading import as_data
+from ..plugin_utils._state import lock_file
+from ..plugin_utils._state.run import Run
+
+
+class Planned(Outcome, total=False):
+    proceed: bool
+    keep: list[str]  # for a prune
+    registry: dict[str, str | int]  # the fields of RegistrySettings
+
+
+class ActionModule(FleetStep):
+    def _take_cleanups(self, run: Run) -> None:
+        for node, outcome in self.results_of(list(run.nodes.values()), "cleanups"):
+            node.to_clean = False
+            run.cleanups[node.name], problems = results.cleanup_of(outcome)
+            node.add_problems(*problems)
+
+    def _plan_prune(self, run: Run) -> Planned:
+        nodes = inventory.nodes(self.groups)
+        unknown, locked = removal.nodes_of_unknown_use(run, nodes), lock_file.load(run.state.lock_file)
+        if unknown or locked is None:
+            why = (
+                f"nothing is known of what {names(unknown)} may use"
+                if unknown
+                else f"there is no {run.state.lock_file} to say what is current"
+            )
+            run.problems.append(problem("registry_kept", f"The registry was not pruned: {why}"))
+            return {"proceed": False}
+        return {"proceed": True, "keep": removal.images_to_keep(run, nodes, locked)}
+
+    def _forget_uninstalled(self, run: Run) -> None:
+        """Note who still uses what is shared. Hosts in later batches of this play are nothing to warn of."""
+        run.remaining_users = removal.remaining_users(run, inventory.nodes(self.groups), self.groups["all"])
+        if not run.check_mode:
+            for host in removal.uninstalled(run):
+                run.state.forget(host)
+        if set(run.remaining_users) <= set(batch_of(self).later):
+            return
+        shared = ["hub"] if run.hub else []
+        for what in shared if run.has_site_registry else ["registry", *shared]:
+            run.problems.append(problem("registry_kept", f"The {what} stays, because {names(run.remaining_users)} may still use it"))
+
+    def step(self, run: Run) -> Planned:
+        self._take_cleanups(run)
+        run.cleanups["(registry)"] = None
+        uninstalling = bool(self._task.args.get("uninstall"))
+        if uninstalling:
+            self._forget_uninstalled(run)
+        if run.has_site_registry:  # It is left alone.
+            return {"proceed": False}
+        try:
+            plan: Planned = {"proceed": not run.remaining_users} if uninstalling else self._plan_prune(run)
+        except Failure as failure:  # The lock file or a node's history is damaged.
+            run.problems.append(failure.problem)
+            return {"failed": True, "msg": str(failure), "proceed": False}
+        return {**plan, "registry": as_data(self.settings.read(RegistrySettings))}

@@ -1,0 +1,25 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Works out the table of the cluster's hardware, and what would stand in a deployment's way."""
+
+from __future__ import annotations
+
+from ..plugin_utils._fleet.closing import ClosingStep
+from ..plugin_utils._fleet.results import Outcome
+from ..plugin_utils._planning.plans import plan_image
+from ..plugin_utils._planning.resolver import Resolver
+from ..plugin_utils._report import tables
+from ..plugin_utils._state import lock_file
+from ..plugin_utils._state.run import Run
+
+
+class ActionModule(ClosingStep):
+    def step(self, run: Run) -> Outcome:
+        if run.refusal is None:
+            # It plans from the lock file alone. What that lacks stays unresolved, since no registry is asked.
+            resolver = Resolver(lambda _name, _version, _platforms: None, lock_file.load(run.state.lock_file) or {})
+            for node in run.nodes.values():
+                node.plan = plan_image(node, resolver.lookup)
+        return super().step(run)
+
+    def summarise(self, run: Run) -> list[str]:
+        return tables.survey(run) + run.notes

@@ -1,0 +1,20 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# Only the documentation. The work is done on the controller, by plugins/action/_assign.py.
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _assign
+short_description: Tell nodes what to pull and probe (private)
+extends_documentation_fragment: torchyard.cluster._private
+author: Torchyard maintainers (!UNKNOWN)
+options:
+  run: {description: The folder that _begin has returned., type: str, required: true}
+  served: {description: The variable in which the module registry has been registered., type: str}
+  mirrored: {description: The variable in which the module image_mirror has been registered., type: str}
+"""
+
+EXAMPLES = r"""
+# Used by the role torchyard.cluster.pytorch.
+"""

@@ -1,0 +1,49 @@
+"""Reads Ansible's variables as plain data."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from ansible.errors import AnsibleError
+from ansible.template import Templar
+
+from ...module_utils._problems import Failure
+from .._settings.reading import Settings
+
+# Whatever a play has defined. This is where untyped data enters the controller's code.
+Variables = Mapping[str, Any]
+
+OUT_OF_ORDER = (
+    "This task needs the earlier tasks of the role torchyard.cluster.pytorch, which did not run. In place of --start-at-task, "
+    "choose steps with the tags pytorch_mirror, pytorch_pull, pytorch_verify and pytorch_activate."
+)
+
+
+def plain(value: Any) -> Any:
+    """Return a value without Ansible's lazy containers, tags and vault wrappers."""
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, (list, tuple)):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, (bool, int, float)):
+        return value
+    return "".join(iter(str(value)))
+
+
+def plain_result(result: Any) -> Any:
+    """Do the same for a task's result, which is large and holds only what JSON can."""
+    return json.loads(json.dumps({key: value for key, value in result.items() if key != "invocation"}, default=str))
+
+
+def evaluate(name: str, variables: Variables, templar: Templar) -> Any:
+    """Return a variable with its templates filled in, or None if it is not set."""
+    try:
+        return plain(templar.template(variables[name])) if name in variables else None
+    except AnsibleError as error:
+        raise Failure("bad_setting", f"{name} cannot be evaluated: {error.message}") from error
+
+
+def settings_of(variables: Variables, templar: Templar) -> Settings:
+    return Settings(lambda name: evaluate(name, variables, templar))

@@ -1,0 +1,206 @@
+"""What the fleet steps need to work with registries, through the mirror host."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TypedDict
+
+from ...module_utils._problems import Failure
+from ...module_utils._system.reference import parse_address, parse_reference, stored_as
+from ...module_utils._types import Donor, Endpoint, LockEntry, MirrorImage, Problem, Upstream
+from .._ansible.addresses import address_of
+from .._planning.resolver import Resolver
+from .._settings import inventory
+from .._settings.groups import RegistrySettings, SourceSettings
+from .._settings.reading import as_data
+from .._state import lock_file
+from .._state.node import PlannedImage
+from .._state.run import Run
+from . import results
+from .results import Outcome
+from .step import FleetAction
+
+# Problems of the host itself, and not of an image or a registry that it asks.
+OF_THE_HOST = ("unreachable", "step_failed", "package_failed")
+
+
+class SourceArguments(TypedDict):
+    """The options with which a module reaches upstreams."""
+
+    upstreams: list[Upstream]
+    proxy: str
+    no_proxy: list[str]
+    retries: int
+
+
+class RegistryContents(TypedDict):
+    """What the module _registry_contents returns."""
+
+    present: list[str]
+    needs_image: bool
+    platform: str
+
+
+class MirrorPlan(Outcome, total=False):
+    """The inputs of the role pytorch_mirror."""
+
+    needs_mirror: bool  # In check mode it may, although no image could be resolved.
+    images: list[MirrorImage]
+    registry: dict[str, str | int]  # the fields of RegistrySettings
+    scrub: bool
+
+
+def on_mirror_host(run: Run, problem: Problem) -> Problem:
+    """Word a problem of the mirror host so that nobody takes it for the node's own."""
+    code = "registry_unreachable" if problem["code"] == "unreachable" else problem["code"]
+    return {**problem, "code": code, "message": f"On the mirror host {run.mirror_host}: {problem['message']}"}
+
+
+def source_arguments(sources: SourceSettings) -> SourceArguments:
+    return {"upstreams": sources.upstreams, "proxy": sources.proxy, "no_proxy": sources.no_proxy, "retries": sources.retries}
+
+
+def _resolving_arguments(sources: SourceSettings, name: str) -> SourceArguments:
+    """A site that only pulls may have no way to the upstream, so its own registry is asked first."""
+    arguments, site = source_arguments(sources), sources.registry
+    if site and not site.push:
+        reference = parse_reference(name)
+        folder = reference.mirror_path.removesuffix(f"/{reference.repository}")
+        in_site: Upstream = {**site.endpoint, "address": f"{site.endpoint['address'].rstrip('/')}/{folder}", "host": None}
+        arguments["upstreams"] = [in_site, *sources.upstreams]
+    return arguments
+
+
+class Fetcher:
+    """Resolves names with the module image_info. It has skopeo installed if the mirror host lacks that."""
+
+    def __init__(self, action: FleetAction, run: Run) -> None:
+        self.action, self.run = action, run
+        self.changed = False
+
+    def _describe(self, name: str, version: str, platforms: list[str]) -> LockEntry:
+        reference = parse_reference(name)
+        exact_name = f"{reference.host}/{reference.repository}{'@' if ':' in version else ':'}{version}"
+        sources = _resolving_arguments(self.action.settings.read(SourceSettings), name)
+        found: LockEntry = self.action.require("image_info", {"name": exact_name, "platforms": platforms, **sources})
+        return {"digest": found["digest"], "platforms": found["platforms"]}
+
+    def _describe_with_skopeo(self, name: str, version: str, platforms: list[str]) -> LockEntry | None:
+        try:
+            return self._describe(name, version, platforms)
+        except Failure as failure:
+            if failure.problem["code"] != "skopeo_missing":
+                raise
+        self.changed = True
+        if self.run.check_mode:
+            return None
+        self.action.require("image_mirror", {"images": []})  # With no image, it only installs skopeo.
+        return self._describe(name, version, platforms)
+
+    def __call__(self, name: str, version: str, platforms: list[str]) -> LockEntry | None:
+        try:
+            return self._describe_with_skopeo(name, version, platforms)
+        except Failure as failure:
+            if failure.problem["code"] in OF_THE_HOST:
+                raise Failure.of(on_mirror_host(self.run, failure.problem)) from failure
+            raise
+
+    def resolver(self, deployed: Collection[str] = ()) -> Resolver:
+        """Return a resolver that starts from the lock file and from what bundles have offered."""
+        state = self.run.state
+        return Resolver(
+            self,
+            locked=lock_file.load(state.lock_file) or {},
+            imported=lock_file.load(state.imported_file) or {},
+            update=self.action.settings.read(SourceSettings).update,
+            deployed=deployed,
+            lock_name=str(state.lock_file),
+        )
+
+
+def _own_registry(action: FleetAction, run: Run) -> RegistrySettings:
+    """Return the settings of our registry, with the name under which nodes reach it filled in."""
+    given = action.settings.read(RegistrySettings)
+    name = given.registry_address or address_of(run.mirror_host, action.variables["hostvars"], inventory.nodes(action.groups))
+    if ":" in name and not name.startswith("["):
+        name = f"[{name}]"
+    return RegistrySettings(name, given.registry_port, given.registry_push_port, given.registry_storage, given.registry_image)
+
+
+def choose_registry(action: FleetAction, run: Run) -> MirrorPlan:
+    """Record how nodes will reach the registry, and return the settings with which ours is to run."""
+    site = action.settings.read(SourceSettings).registry
+    run.has_site_registry = site is not None
+    if site:
+        run.registry = {"address": site.endpoint["address"], "ca_cert": site.endpoint.get("ca_cert")}
+        return {"registry": as_data(action.settings.read(RegistrySettings))}
+    own = _own_registry(action, run)
+    run.registry = {"address": f"{own.registry_address}:{own.registry_port}", "ca_cert": None}
+    return {"registry": as_data(own)}
+
+
+def reader(action: FleetAction, run: Run) -> Endpoint:
+    """Return how a builder pulls from the registry, with the credentials that the run itself does not keep."""
+    site = action.settings.read(SourceSettings).registry
+    return site.endpoint if site else run.registry
+
+
+def locate(run: Run, image: PlannedImage) -> None:
+    """Give a resolved image its reference in the registry."""
+    address = parse_address(run.registry["address"], "The registry's address")
+    image.in_registry = image.local_reference = address.locate(stored_as(image.name, image.digest))
+
+
+def images_to_mirror(run: Run) -> MirrorPlan:
+    return {"needs_mirror": bool(run.images), "images": [image.for_mirror() for image in run.images if image.digest]}
+
+
+def registry_contents(action: FleetAction, images: list[MirrorImage], donors: list[Donor]) -> RegistryContents:
+    """Ask which of these the registry has."""
+    site = action.settings.read(SourceSettings).registry
+    arguments = {"images": images, "donors": donors, "image": action.settings.read(RegistrySettings).registry_image}
+    contents: RegistryContents = action.require("_registry_contents", {**arguments, "registry": site.endpoint} if site else arguments)
+    return contents
+
+
+class MirroredImage(TypedDict):
+    name: str
+    digest: str
+    problem: Problem | None
+
+
+class RegistryOutcome(Outcome, total=False):
+    ready: bool
+    registry: Endpoint
+
+
+class MirrorOutcome(Outcome, total=False):
+    images: list[MirroredImage]
+
+
+def _withdraw(run: Run, lacking: dict[tuple[str, str], Problem]) -> None:
+    """Give up the images, by name and digest, that the registry cannot serve. Nodes that already hold theirs go on."""
+    for node in run.ready_nodes():
+        problem = lacking.get((node.image.name, node.image.digest))
+        if problem and not node.has_image(node.image.local_reference):
+            node.stop(problem)
+    run.images = [image for image in run.images if (image.name, image.digest) not in lacking]
+    for (name, _digest), problem in lacking.items():
+        run.pins.entries.pop(name, None)
+        if problem not in run.problems:
+            run.problems.append(problem)
+
+
+def take_mirror(run: Run, served: RegistryOutcome | None, mirrored: MirrorOutcome | None) -> None:
+    """Take the results of the role pytorch_mirror. None is a task that did not run."""
+    outage = results.failure_of(served) if served else None
+    if served and not outage:
+        run.registry_answers = served["ready"]
+        run.registry["ca_cert"] = served["registry"].get("ca_cert")
+    if mirrored and "images" not in mirrored:
+        outage = outage or results.failure_of(mirrored)
+    if outage:
+        run.registry_answers = False
+        _withdraw(run, {(image.name, image.digest): on_mirror_host(run, outage) for image in run.images})
+    elif mirrored:
+        _withdraw(run, {(each["name"], each["digest"]): each["problem"] for each in mirrored["images"] if each["problem"]})

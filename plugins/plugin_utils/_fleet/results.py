@@ -1,0 +1,115 @@
+"""Takes the results that node tasks have registered into the controller's record of each node."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ...module_utils._problems import ERROR, problem
+from ...module_utils._system.diagnosis import last_words
+from ...module_utils._types import Cleanup, Deployments, ProbeResult, Problem
+from .._state.node import Node
+
+
+class Outcome(TypedDict, total=False):
+    """What Ansible, or any of our modules, may put in a task's result."""
+
+    changed: bool
+    failed: bool
+    skipped: bool
+    unreachable: bool
+    msg: str
+    module_stdout: str
+    module_stderr: str
+    problem: Problem
+
+
+class WithWarnings(Outcome, total=False):
+    problems: list[Problem]
+
+
+class ProbeOutcome(Outcome, ProbeResult):
+    """The keys of ProbeResult are there if the probe ran."""
+
+
+class SwitchOutcome(WithWarnings):
+    deployments: Deployments
+
+
+class CleanupOutcome(Outcome, total=False):
+    """A clean-up that ran has all these keys, even if it failed."""
+
+    removed: list[str]
+    freed: int
+    problems: list[Problem]
+
+
+def failure_of(outcome: Outcome) -> Problem | None:
+    """Return why a task failed, or None if it did not."""
+    if outcome.get("unreachable"):
+        return problem("unreachable", last_words(str(outcome.get("msg", ""))))
+    if not outcome.get("failed"):
+        return None
+    if outcome.get("problem"):
+        return {**outcome["problem"], "severity": ERROR}
+    printed = outcome.get("msg"), outcome.get("module_stdout"), outcome.get("module_stderr")
+    return problem("step_failed", last_words("\n".join(str(text or "") for text in printed)))
+
+
+def stops(node: Node, outcome: Outcome) -> bool:
+    """Stop the node if the task failed, and say whether it did."""
+    failure = failure_of(outcome)
+    if failure:
+        node.stop(failure)
+    return failure is not None
+
+
+def take_pull(node: Node, outcome: WithWarnings) -> None:
+    node.to_pull = False
+    if not stops(node, outcome):
+        node.add_problems(*outcome["problems"])
+
+
+def probe_result(node: Node, outcome: ProbeOutcome) -> ProbeResult | None:
+    """Return what the probe found. A device that fails does not stop its node; a probe that cannot run does."""
+    if not outcome.get("devices"):
+        stops(node, outcome)
+        return None
+    return {
+        "level": outcome["level"],
+        "devices": outcome["devices"],
+        "problems": outcome["problems"],
+        "torch": outcome["torch"],
+        "regressed": outcome["regressed"],
+        "allreduce": outcome["allreduce"],
+        "allreduce_failed": outcome["allreduce_failed"],
+    }
+
+
+def take_probe(node: Node, outcome: ProbeOutcome) -> None:
+    node.to_probe = False
+    node.result = probe_result(node, outcome)
+
+
+def take_switch(node: Node, outcome: SwitchOutcome, check_mode: bool) -> None:
+    node.to_switch = False
+    if stops(node, outcome):
+        return
+    node.switched = True
+    node.add_problems(*outcome["problems"])
+    if not check_mode:
+        node.facts["deployments"] = outcome["deployments"]
+        node.active = outcome["deployments"]["active"]
+
+
+def take_profile(node: Node, outcome: Outcome) -> None:
+    node.profile = None
+    stops(node, outcome)
+
+
+def cleanup_of(outcome: CleanupOutcome) -> tuple[Cleanup | None, list[Problem]]:
+    """Return what a clean-up did, or None if it could not run, and its problems."""
+    if "removed" not in outcome:
+        failure = failure_of(outcome)
+        return None, [failure] if failure else []
+    problems = outcome["problems"]
+    return {"changed": outcome["changed"], "removed": outcome["removed"], "freed": outcome["freed"], "problems": problems}, problems

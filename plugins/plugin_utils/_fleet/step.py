@@ -1,0 +1,150 @@
+"""The base of the fleet steps: the actions that run once for a batch, and decide for all of its nodes."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from ansible.errors import AnsibleConnectionFailure, AnsibleError
+
+from ...module_utils._problems import Failure, errors
+from ...module_utils._system.diagnosis import last_words
+from ...module_utils._types import Problem
+from .._ansible.long_work import CARRIED_KEYS, LongWorkAction
+from .._ansible.variables import OUT_OF_ORDER, evaluate, plain, plain_result
+from .._settings import inventory
+from .._settings.groups import TransferSettings
+from .._settings.reading import Settings
+from .._state.node import Node
+from .._state.run import Run
+from . import orders, results
+from .results import Outcome
+
+
+def skipped(why: str) -> Outcome:
+    return {"skipped": True, "msg": why}
+
+
+def failed_if(problems: list[Problem]) -> Outcome:
+    """Return what makes a task print as failed, if any of these is an error. The report has all of them."""
+    found = errors(problems)
+    return {"failed": True, "msg": found[0]["message"]} if found else {}
+
+
+class FleetAction(LongWorkAction):
+    """Gives an action the play's variables and settings, and a way to run our modules on its host."""
+
+    _supports_check_mode = True
+
+    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
+        super().run(tmp, task_vars)
+        self.variables = task_vars or {}
+        self.groups: inventory.Groups = self.variables["groups"]
+        self.settings = Settings(self._setting_variable)
+        self._carried: dict[str, Any] = {}
+        outcome = self.act()
+        return {"changed": False, **self._carried, **outcome}
+
+    def act(self) -> Outcome:
+        raise NotImplementedError
+
+    def host_variable(self, host: str, name: str) -> Any:
+        return plain(self.variables["hostvars"][host].get(name))
+
+    def play_keyword(self, name: str) -> str:
+        return str(self._templar.template(getattr(self._task.get_play(), name)))
+
+    def _setting_variable(self, name: str) -> Any:
+        if name.startswith("pytorch_registry_"):  # These are as likely to be set on the registry's host as for everybody.
+            try:
+                theirs = self.host_variable(inventory.mirror_host(self.groups), name)
+                if theirs is not None and theirs != self.host_variable(self.variables["inventory_hostname"], name):
+                    return theirs
+            except AnsibleError as error:
+                raise Failure("bad_setting", f"{name} cannot be evaluated: {error.message}") from error
+        return evaluate(name, self.variables, self._templar)
+
+    def registered(self, host: str, option: str) -> Any:
+        """Return the result that a host has registered under the name in this option. None if its task did not run."""
+        name = self._task.args.get(option)
+        result = self.variables["hostvars"][host].get(name) if name else None
+        return plain_result(result) if result and not result.get("skipped") else None
+
+    def call(self, module: str, arguments: dict[str, Any], long: bool = False) -> Any:
+        """Run one of our modules on the task's host, and return its result whether or not it failed."""
+        try:
+            if long:
+                result = self.follow(module, arguments, self.variables, self.settings.read(TransferSettings).progress_interval)
+            else:
+                result = self._execute_module(f"torchyard.cluster.{module}", arguments, task_vars=self.variables)
+        except AnsibleConnectionFailure as error:
+            raise Failure("unreachable", last_words(error.message)) from error
+        except AnsibleError as error:
+            raise Failure("step_failed", last_words(error.message)) from error
+        # The interpreter that was discovered travels in the facts. Without it, every task would look again.
+        self._carried.update({key: result[key] for key in CARRIED_KEYS if result.get(key)})
+        return plain_result({key: value for key, value in result.items() if key not in CARRIED_KEYS})
+
+    def require(self, module: str, arguments: dict[str, Any], long: bool = False) -> Any:
+        """Run one of our modules, and return its result or raise its problem."""
+        result = self.call(module, arguments, long)
+        failure = results.failure_of(result)
+        if failure:
+            raise Failure.of(failure)
+        return result
+
+
+class FleetStep(FleetAction):
+    """Loads the run, takes the node results that the task names, calls step(), and hands out the nodes' next orders.
+
+    A Failure that escapes from step() refuses the run: later steps are skipped, and every host fails at the end.
+    """
+
+    runs_after_refusal = False
+
+    def step(self, run: Run) -> Outcome:
+        raise NotImplementedError
+
+    def load(self) -> Run:
+        folder = self._task.args.get("run")
+        if not folder or not Path(folder).is_dir():
+            raise AnsibleError(OUT_OF_ORDER)
+        return Run.load(Path(folder))
+
+    def act(self) -> Outcome:
+        run = self.load()
+        if run.refusal and not self.runs_after_refusal:
+            return skipped("The run has been refused.")
+        try:
+            self._take_results(run)
+            outcome = self.step(run)
+        except Failure as failure:
+            run.refuse(failure)
+            outcome = failed_if([failure.problem])
+        except Exception:  # The task ignores errors, so without this a fault of ours would let the run go on as if all were well.
+            fault = Failure("step_failed", traceback.format_exc(limit=-3), "This is a fault in Torchyard. Please report it.")
+            run.refuse(fault)
+            outcome = failed_if([fault.problem])
+        run.save()
+        orders.hand_out(run)
+        return outcome
+
+    def results_of(self, nodes: list[Node], option: str) -> Iterator[tuple[Node, Any]]:
+        """Yield those of the nodes whose task ran, each with its result."""
+        for node in nodes if option in self._task.args else []:
+            result = self.registered(node.name, option)
+            if result is not None:
+                yield node, result
+
+    def _take_results(self, run: Run) -> None:
+        """Only nodes with an open order are read, so a result from an earlier use of the role is never taken."""
+        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_pull], "pulls"):
+            results.take_pull(node, result)
+        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_switch], "switches"):
+            results.take_switch(node, result, run.check_mode)
+        for node, result in self.results_of([node for node in run.ready_nodes() if node.profile], "profiles"):
+            results.take_profile(node, result)
+        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_probe], "probes"):
+            results.take_probe(node, result)

@@ -1,0 +1,95 @@
+---
+- name: Begin the run
+  ansible.builtin.import_tasks: ../steps/begin_without_nodes.yml
+
+- name: Verify the bundle
+  torchyard.cluster._open_bundle:
+    run: "{{ __pytorch_folder }}"
+  register: __pytorch_plan
+  delegate_to: "{{ __pytorch_run.mirror_host }}"
+  delegate_facts: true
+  become: "{{ __pytorch_run.runs_registry }}"
+  run_once: true
+  ignore_errors: true
+
+- name: Import the bundle
+  vars:
+    __pytorch_files: "{{ __pytorch_plan.files_to_copy | default([]) }}"
+    __pytorch_remote_tmp: "{{ lookup('ansible.builtin.config', 'remote_tmp', plugin_type='shell', plugin_name='sh') }}"
+  block:
+    # These files are gone again by the end of the run, so they count as no change.
+    - name: Bring the bundle to the mirror host
+      when: __pytorch_files | length > 0
+      delegate_to: "{{ __pytorch_run.mirror_host }}"
+      delegate_facts: true
+      become: false
+      run_once: true
+      ignore_unreachable: true
+      block:
+        - name: Make a folder for the bundle on the mirror host
+          ansible.builtin.file:
+            path: "{{ __pytorch_remote_tmp }}/{{ __pytorch_plan.copy_name }}"
+            state: directory
+            mode: "0700"
+          register: __pytorch_copy_folder
+          changed_when: false
+          ignore_errors: true
+
+        - name: Copy the bundle to the mirror host
+          ansible.builtin.copy:
+            src: "{{ __pytorch_file }}"
+            dest: "{{ __pytorch_remote_tmp }}/{{ __pytorch_plan.copy_name }}/"
+            decrypt: false
+            mode: "0600"
+          loop: "{{ __pytorch_files }}"
+          loop_control:
+            loop_var: __pytorch_file
+            label: "{{ __pytorch_file | basename }}"
+          register: __pytorch_copy
+          changed_when: false
+          ignore_errors: true
+
+    - name: Fill the registry
+      ansible.builtin.import_tasks: ../steps/mirror_role.yml
+      vars:
+        __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
+        # Even a bundle that the registry holds whole is the source, so that no upstream is ever asked.
+        __pytorch_mirror_blobs: "{{ __pytorch_copy_folder.path if __pytorch_files else __pytorch_plan.blobs }}"
+        __pytorch_registry_image_digest: "{{ __pytorch_plan.registry_image_digest }}"
+      when: __pytorch_copy is not failed and __pytorch_copy is reachable
+
+    - name: Remove the copy from the mirror host
+      ansible.builtin.file:
+        path: "{{ __pytorch_remote_tmp }}/{{ __pytorch_plan.copy_name }}"
+        state: absent
+      when: __pytorch_files | length > 0
+      changed_when: false
+      delegate_to: "{{ __pytorch_run.mirror_host }}"
+      delegate_facts: true
+      become: false
+      run_once: true
+      ignore_unreachable: true
+
+- name: Remember what the bundle offers
+  torchyard.cluster._close_bundle:
+    run: "{{ __pytorch_folder }}"
+    copied: __pytorch_copy
+    served: pytorch_registry_result
+    mirrored: pytorch_mirror_result
+  run_once: true
+  ignore_errors: true
+
+- name: Pin the digests in the lock file
+  torchyard.cluster._pin:
+    run: "{{ __pytorch_folder }}"
+  run_once: true
+  ignore_errors: true
+
+- name: List what the registry holds
+  torchyard.cluster._report_mirror:
+    run: "{{ __pytorch_folder }}"
+  run_once: true
+  ignore_errors: true
+
+- name: Give the verdict
+  ansible.builtin.import_tasks: ../steps/verdict.yml

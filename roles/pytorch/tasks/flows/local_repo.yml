@@ -1,0 +1,33 @@
+---
+- name: Begin the run
+  ansible.builtin.import_tasks: ../steps/begin_without_nodes.yml
+
+- name: Resolve the wanted vendors' tags to digests
+  torchyard.cluster._plan_mirror:
+    run: "{{ __pytorch_folder }}"
+  register: __pytorch_plan
+  delegate_to: "{{ __pytorch_run.mirror_host }}"
+  delegate_facts: true
+  become: "{{ __pytorch_run.runs_registry }}"
+  run_once: true
+  ignore_errors: true
+
+- name: Fill the registry
+  ansible.builtin.import_tasks: ../steps/mirror.yml
+  vars:
+    __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
+
+- name: Pin the digests in the lock file
+  torchyard.cluster._pin:
+    run: "{{ __pytorch_folder }}"
+  run_once: true
+  ignore_errors: true
+
+- name: List what the registry holds
+  torchyard.cluster._report_mirror:
+    run: "{{ __pytorch_folder }}"
+  run_once: true
+  ignore_errors: true
+
+- name: Give the verdict
+  ansible.builtin.import_tasks: ../steps/verdict.yml

@@ -1,0 +1,38 @@
+---
+- name: Gather the nodes that take part
+  ansible.builtin.import_tasks: ../steps/begin.yml
+
+- name: Choose each node's build of PyTorch
+  torchyard.cluster._plan_environments:
+    run: "{{ __pytorch_folder }}"
+  register: __pytorch_plan
+  run_once: true
+  ignore_errors: true
+
+- name: Solve and install the environments in the hub
+  torchyard.cluster._build_environments:
+    run: "{{ __pytorch_folder }}"
+  when: __pytorch_plan.builder | default(none) is string
+  delegate_to: "{{ __pytorch_plan.builder | default(localhost, true) }}"
+  delegate_facts: true
+  become: "{{ __pytorch_become }}"
+  run_once: true
+  ignore_errors: true
+
+- name: Test the devices
+  ansible.builtin.import_tasks: ../steps/probe.yml
+  vars:
+    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
+
+- name: Compare the rates
+  ansible.builtin.import_tasks: ../steps/compare.yml
+
+- name: Accept the environments that proved themselves
+  torchyard.cluster._approve_environments:
+    run: "{{ __pytorch_folder }}"
+  run_once: true
+  ignore_errors: true
+  tags: [pytorch_activate]
+
+- name: Report
+  ansible.builtin.import_tasks: ../steps/report.yml

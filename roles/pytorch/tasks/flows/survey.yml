@@ -1,0 +1,21 @@
+---
+- name: Gather the nodes that take part
+  ansible.builtin.import_tasks: ../steps/begin.yml
+
+- name: Write the request for a bundle
+  torchyard.cluster._write_request:
+    run: "{{ __pytorch_folder }}"
+  delegate_to: "{{ __pytorch_run.mirror_host }}"
+  delegate_facts: true
+  become: "{{ __pytorch_run.runs_registry }}"
+  run_once: true
+  ignore_errors: true
+
+- name: List the cluster's hardware and problems
+  torchyard.cluster._report_survey:
+    run: "{{ __pytorch_folder }}"
+  run_once: true
+  ignore_errors: true
+
+- name: Give the verdict
+  ansible.builtin.import_tasks: ../steps/verdict.yml

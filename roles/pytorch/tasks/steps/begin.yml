@@ -1,0 +1,8 @@
+---
+- name: Gather the nodes that take part
+  torchyard.cluster._begin:
+    earlier_run: __pytorch_run
+    settings: __pytorch_settings
+    survey: __pytorch_survey
+  register: __pytorch_run
+  run_once: true

@@ -1,0 +1,12 @@
+---
+- name: Measure slow devices again
+  ansible.builtin.import_tasks: probe.yml
+  vars:
+    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
+
+- name: Name the devices that were slow twice
+  torchyard.cluster._judge_slow:
+    run: "{{ __pytorch_folder }}"
+    measurements: pytorch_verify_result
+  run_once: true
+  ignore_errors: true

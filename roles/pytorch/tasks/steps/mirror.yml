@@ -1,0 +1,11 @@
+---
+- name: Fill the registry
+  ansible.builtin.import_tasks: mirror_role.yml
+
+- name: Note what the registry can serve
+  torchyard.cluster._assign:
+    run: "{{ __pytorch_folder }}"
+    served: pytorch_registry_result
+    mirrored: pytorch_mirror_result
+  run_once: true
+  ignore_errors: true

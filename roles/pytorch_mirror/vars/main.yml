@@ -1,0 +1,2 @@
+---
+__pytorch_mirror_site_registry: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry') | default({}, true) }}"

@@ -1,0 +1,6 @@
+---
+# Described in meta/argument_specs.yml and docs/variables.md.
+pytorch_pull_image: ""
+pytorch_pull_digest: ""
+pytorch_pull_registry: {}
+pytorch_pull_concurrency: 20
