@@ -25,7 +25,7 @@ SIOCGIFADDR = 0x8915
 
 
 def reduce(request: dict[str, Any]) -> dict[str, Any]:
-    """What each rank does."""
+    """Do one rank's part: time the all-reduce, check its sum, and learn which ranks got a wrong one."""
     probe.load_torch()
     torch, backend = probe.torch, request["backend"]
     device = probe.Device(backend, int(os.environ["LOCAL_RANK"]))
@@ -44,24 +44,33 @@ def reduce(request: dict[str, Any]) -> dict[str, Any]:
         group.all_reduce(data)
         device.synchronize()
         seconds.append(time.perf_counter() - start)
+    own_sum_is_wrong = not torch.equal(data.cpu(), pattern * sum(each % 251 + 1 for each in range(ranks)))
     wrong = torch.zeros(ranks)
-    wrong[rank] = not torch.equal(data.cpu(), pattern * sum(each % 251 + 1 for each in range(ranks)))
-    mine, wrong = bool(wrong[rank]), wrong.to(device.where)
+    wrong[rank] = own_sum_is_wrong
+    wrong = wrong.to(device.where)
     group.all_reduce(wrong)
-    culprits = sorted({*wrong.cpu().nonzero().flatten().tolist(), *[rank] * mine})
+    culprits = set(wrong.cpu().nonzero().flatten().tolist())
+    if own_sum_is_wrong:  # The second all-reduce may be as wrong as the first.
+        culprits.add(rank)
     group.destroy_process_group()
     if culprits:
-        raise probe.Fault("wrong_result", f"the all-reduce gave a wrong sum on rank {', '.join(map(str, culprits))}")
+        raise probe.Fault("wrong_result", f"the all-reduce gave a wrong sum on rank {', '.join(map(str, sorted(culprits)))}")
     # Bus bandwidth as nccl-tests defines it. The first round sets up connections.
     rate = pattern.numel() * 4 / statistics.median(seconds[1:]) * 2 * (ranks - 1) / ranks
     return {"ranks": ranks, "library": LIBRARIES[backend], "bus_gbps": float(f"{rate / 1e9:.3g}")}
 
 
 def hold_roll_call(request: dict[str, Any]) -> tuple[list[int], str]:
-    deadline, own = time.monotonic() + request["timeout"], ""
+    """On the first node, wait for the others to call, and then tell them who did not.
+
+    Returns the missing node ranks, and the address at which this node was reached.
+    """
+    deadline = time.monotonic() + request["timeout"]
+    own_address = ""
     present: dict[int, socket.socket] = {}
-    both = socket.has_dualstack_ipv6()
-    with socket.create_server(("", request["port"] + 1), family=socket.AF_INET6 if both else socket.AF_INET, dualstack_ipv6=both) as server:
+    dual_stack = socket.has_dualstack_ipv6()
+    family = socket.AF_INET6 if dual_stack else socket.AF_INET
+    with socket.create_server(("", request["port"] + 1), family=family, dualstack_ipv6=dual_stack) as server:
         while len(present) < request["nodes"] - 1 and time.monotonic() < deadline:
             server.settimeout(max(0.1, deadline - time.monotonic()))
             with contextlib.suppress(OSError, ValueError):
@@ -69,15 +78,17 @@ def hold_roll_call(request: dict[str, Any]) -> tuple[list[int], str]:
                 link.settimeout(5)
                 rank = int(link.recv(16))
                 if 0 < rank < request["nodes"]:
-                    present[rank], own = link, link.getsockname()[0].rpartition(":")[2]
+                    present[rank] = link
+                    own_address = link.getsockname()[0].rpartition(":")[2]  # without IPv6's ::ffff:
     missing = [rank for rank in range(1, request["nodes"]) if rank not in present]
     for link in present.values():
         with contextlib.suppress(OSError), link:
             link.sendall(json.dumps(missing).encode())
-    return missing, own
+    return missing, own_address
 
 
 def answer_roll_call(request: dict[str, Any]) -> tuple[list[int], str]:
+    """On any other node, call the first until it answers. Returns the missing node ranks, and this node's address."""
     deadline = time.monotonic() + request["timeout"]
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError, ValueError), socket.create_connection((request["master"], request["port"] + 1), 2) as link:
@@ -89,6 +100,7 @@ def answer_roll_call(request: dict[str, Any]) -> tuple[list[int], str]:
 
 
 def interface_of(address: str) -> str | None:
+    """Return the name of the network interface that has this IPv4 address."""
     with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as handle:
         for _index, name in socket.if_nameindex():
             with contextlib.suppress(OSError):
@@ -98,10 +110,11 @@ def interface_of(address: str) -> str | None:
 
 
 def launch(request: dict[str, Any]) -> dict[str, Any]:
+    """Start this node's ranks under torchrun, and return their result."""
     interface: str | None = "lo"
     if request["nodes"] > 1:
         # torchrun would only time out. A roll call first tells who is missing.
-        missing, address = (answer_roll_call if request["node_rank"] else hold_roll_call)(request)
+        missing, address = hold_roll_call(request) if request["node_rank"] == 0 else answer_roll_call(request)
         if missing:
             return {"missing": missing}
         interface = interface_of(address)
@@ -109,9 +122,18 @@ def launch(request: dict[str, Any]) -> dict[str, Any]:
     names = (f"{library}_SOCKET_IFNAME" for library in ("GLOO", "NCCL", "HCCL"))
     env = {name: interface for name in names if interface and name not in os.environ}
     env.update(probe.selection(request, request["devices"]), OMP_NUM_THREADS="1")
-    options = {"nnodes": "nodes", "node_rank": "node_rank", "nproc_per_node": "ranks", "master_addr": "master", "master_port": "port"}
-    torchrun = [sys.executable, "-m", "torch.distributed.run", *(f"--{flag}={request[key]}" for flag, key in options.items())]
-    worker = probe.Worker([*torchrun, os.path.abspath(__file__), json.dumps({**request, "devices": None})], env, request["timeout"])
+    torchrun = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        f"--nnodes={request['nodes']}",
+        f"--node_rank={request['node_rank']}",
+        f"--nproc_per_node={request['ranks']}",
+        f"--master_addr={request['master']}",
+        f"--master_port={request['port']}",
+    ]
+    rank_request = json.dumps({**request, "devices": None})  # Without devices, this script acts as a rank.
+    worker = probe.Worker([*torchrun, os.path.abspath(__file__), rank_request], env, request["timeout"])
     while (record := worker.result()) is None:
         time.sleep(0.05)
     return record
@@ -119,7 +141,7 @@ def launch(request: dict[str, Any]) -> dict[str, Any]:
 
 def main(request: dict[str, Any]) -> int:
     try:
-        record = (reduce if request["devices"] is None else launch)(request)
+        record = reduce(request) if request["devices"] is None else launch(request)
     except Exception as error:
         probe.emit({"error": probe.failure(error)})
         return 1

@@ -10,8 +10,12 @@ import re
 
 def main() -> None:
     torch = importlib.import_module("torch")
-    flags = getattr(torch._C, "_cuda_getArchFlags", str)() or ""  # get_arch_list() is empty without a device
-    targets = [f"{major}.{minor}{'+PTX' * (kind == 'compute')}" for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", flags)]
+    flags = ""
+    if hasattr(torch._C, "_cuda_getArchFlags"):  # The public get_arch_list() is empty without a device.
+        flags = torch._C._cuda_getArchFlags() or ""
+    targets = []
+    for kind, major, minor in re.findall(r"(sm|compute)_(\d+)(\d)", flags):
+        targets.append(f"{major}.{minor}+PTX" if kind == "compute" else f"{major}.{minor}")
     env = {
         "CUDA_VERSION": torch.version.cuda,
         "ROCM_VERSION": getattr(torch.version, "hip", None),

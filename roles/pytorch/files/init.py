@@ -15,14 +15,18 @@ FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signa
 
 
 def add_packages() -> None:
-    """The user's own, from pytorch-run --install. Only in here are the image's PATH and PYTHONPATH known."""
-    if folder := os.environ.pop("TORCHYARD_PACKAGES", None):
+    """Put the packages from pytorch-run --install on PYTHONPATH and PATH, whose values only the container knows."""
+    folder = os.environ.pop("TORCHYARD_PACKAGES", None)
+    if folder:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{folder}/site", os.environ.get("PYTHONPATH")]))
         os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), f"{folder}/bin"])
 
 
 def take_terminal() -> None:
-    """Or Ctrl-C would arrive twice."""
+    """Move to a process group of our own, and give it the terminal.
+
+    In process 1's group, the command would get Ctrl-C twice: from the terminal, and passed on.
+    """
     os.setpgid(0, 0)
     if os.isatty(0):
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
@@ -30,7 +34,8 @@ def take_terminal() -> None:
             os.tcsetpgrp(0, os.getpid())
 
 
-def become(command: list[str]) -> None:
+def exec_command(command: list[str]) -> None:
+    """Replace this process by the command. If that fails, exit with the status that a shell would give."""
     for number in (signal.SIGTTOU, signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT):  # undo Python's own settings
         signal.signal(number, signal.SIG_DFL)
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
@@ -41,24 +46,34 @@ def become(command: list[str]) -> None:
         os._exit(127 if isinstance(error, FileNotFoundError) else 126)
 
 
+def reap(child: int) -> int | None:
+    """Collect all processes that have ended, orphans too. Returns child's exit status once it is among them."""
+    while True:
+        pid, status = os.waitpid(-1, os.WNOHANG)
+        if pid == 0:
+            return None
+        if pid == child:
+            return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
+
+
 def main(command: list[str]) -> int:
     add_packages()
     if os.getpid() != 1:  # Apptainer and environments have no process namespace, and need no init.
-        become(command)
+        exec_command(command)
     watched = {*FORWARDED, signal.SIGCHLD}
     signal.pthread_sigmask(signal.SIG_BLOCK, watched)
     child = os.fork()
     if child == 0:
         take_terminal()
-        become(command)
+        exec_command(command)
     while True:
         number = signal.sigwait(watched)
         if number != signal.SIGCHLD:
             os.kill(child, number)
             continue
-        while (ended := os.waitpid(-1, os.WNOHANG))[0]:  # Orphans end up here too.
-            if ended[0] == child:
-                return 128 + os.WTERMSIG(ended[1]) if os.WIFSIGNALED(ended[1]) else os.WEXITSTATUS(ended[1])
+        status = reap(child)
+        if status is not None:
+            return status
 
 
 if __name__ == "__main__":

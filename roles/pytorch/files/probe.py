@@ -36,22 +36,26 @@ FORMATS = {
 # Level -> (samples, seconds for each on an accelerator, and on a CPU).
 # A CPU's sample outlasts the kernel's 100 ms quota period, so that throttling shows in every one.
 SAMPLING = {"smoke": (7, 0.04, 0.12), "full": (9, 0.2, 0.2)}
+GIB = 2**30
 
 torch: Any = None  # imported only in a device's own process
 
 
 class Fault(Exception):
+    """A failed test, with the code of its problem."""
+
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
 
 
 def emit(record: dict[str, Any]) -> None:
+    """Print a result as a marked line of JSON."""
     print(f"\n{MARK}{json.dumps(record)}", flush=True)
 
 
 def cpu_threads(cgroup: str = "/sys/fs/cgroup") -> int:
-    """The CPUs that this process may really use: its affinity, and its cgroup's quota (v2, then v1)."""
+    """Count the CPUs that this process may really use, by its affinity and its cgroup's quota (v2, then v1)."""
     count = len(os.sched_getaffinity(0))
     for names in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
         with contextlib.suppress(OSError, ValueError):
@@ -67,11 +71,12 @@ def read(path: str) -> str:
 
 
 def scratch_file() -> IO[bytes]:
-    """In RAM where possible, since a user may have nowhere to write in the image."""
+    """Open a temporary file, in RAM where possible, since a user may have nowhere to write in the image."""
     return tempfile.TemporaryFile(dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None)
 
 
 def load_torch() -> dict[str, Any]:
+    """Import torch, and return which build it is."""
     global torch
     os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)  # NGC images turn every float32 matmul into TF32
     try:
@@ -112,12 +117,12 @@ class Device:
             self.api.synchronize()
 
     def step(self) -> None:
-        """Gaudi's lazy mode would otherwise drop work whose result is never read."""
+        """Make Gaudi run what is queued. Its lazy mode would otherwise drop work whose result is never read."""
         if self.kind == "hpu":
             sys.modules["habana_frameworks.torch.core"].mark_step()
 
     def describe(self) -> dict[str, Any]:
-        """Which device really holds a new tensor."""
+        """Make a tensor, check it, and describe the device that really holds it."""
         made = torch.arange(12, dtype=torch.float32, device=self.where).reshape(3, 4)
         if made.device.type != self.kind:
             raise Fault("wrong_device", f"a tensor made for {self.where} is on {made.device}")
@@ -134,7 +139,7 @@ class Device:
         return seen
 
     def formats(self) -> list[str]:
-        """Those that the hardware has. Emulated ones would measure the emulation."""
+        """Return the number formats that the hardware has. Emulated ones would measure the emulation."""
         if self.backend == "cpu":
             native = {"avx512_bf16", "amx_bf16", "bf16"} & set(read("/proc/cpuinfo").split())
             return ["float32", "bfloat16"] if native and torch.backends.mkldnn.is_available() else ["float32"]
@@ -143,25 +148,37 @@ class Device:
         properties = torch.cuda.get_device_properties(self.where)
         if self.backend == "rocm":
             arch = getattr(properties, "gcnArchName", "")
-            return [
-                name for name in FORMATS if not (name == "tf32" and "gfx942" not in arch) and not (name == "bfloat16" and "gfx10" in arch)
-            ]
+            names = list(FORMATS)
+            if "gfx942" not in arch:
+                names.remove("tf32")
+            if "gfx10" in arch:
+                names.remove("bfloat16")
+            return names
         return list(FORMATS) if properties.major >= 8 else ["float32", "float16"]
 
     def free_bytes(self) -> int:
-        return int(torch.cuda.mem_get_info(self.where)[0]) if self.kind == "cuda" else 4 << 30
+        return int(torch.cuda.mem_get_info(self.where)[0]) if self.kind == "cuda" else 4 * GIB
 
     def matrix_size(self, level: str) -> int:
-        """From what the device is and not how fast it runs today, so that like devices do like work."""
+        """Choose the size from what the device is, not from how fast it runs, so that like devices do like work."""
         if self.backend == "cpu":
-            return 1024 if torch.get_num_threads() < 16 else 2048 if torch.get_num_threads() < 64 else 4096
+            threads = torch.get_num_threads()
+            if threads < 16:
+                return 1024
+            return 2048 if threads < 64 else 4096
         free = self.free_bytes()
-        return 8192 if level == "full" and free > 12 << 30 else 4096 if free > 1 << 30 else 2048
+        if level == "full" and free > 12 * GIB:
+            return 8192
+        return 4096 if free > GIB else 2048
 
 
 def measure(device: Device, work: Callable[[], object], amount: float, level: str) -> tuple[float, float]:
-    """The median of amount per second, and the samples' spread: their interquartile range over that median."""
-    samples, seconds = SAMPLING[level][0], SAMPLING[level][1 if device.api else 2]
+    """Time work, each call of which does amount.
+
+    Returns the median amount per second, and the samples' spread: their interquartile range over that median.
+    """
+    samples, accelerator_seconds, cpu_seconds = SAMPLING[level]
+    seconds = accelerator_seconds if device.api else cpu_seconds
 
     def rate(batch: int) -> float:
         done, start = 0, time.perf_counter()
@@ -183,7 +200,10 @@ def measure(device: Device, work: Callable[[], object], amount: float, level: st
 
 
 def require_equal(what: str, got: Any, expected: Any, first_row: int = 0) -> None:
-    """Both are on the host, so the device under test is not its own judge."""
+    """Raise a fault that names the first element that differs.
+
+    Both tensors are on the host, so the device under test is not its own judge.
+    """
     if not torch.equal(got, expected):
         wrong = (got != expected).nonzero()
         row, column = wrong[0].tolist()
@@ -214,6 +234,7 @@ def check_matmul(device: Device, name: str, size: int) -> None:
 
 
 def check_backward(device: Device) -> None:
+    """Compare a matmul's gradient with the exact answer."""
     x, w, g = (torch.randint(-4, 5, shape) for shape in ((48, 64), (64, 32), (48, 32)))
     weights = w.float().to(device.where).requires_grad_()
     (torch.matmul(x.float().to(device.where), weights) * g.float().to(device.where)).sum().backward()
@@ -221,6 +242,7 @@ def check_backward(device: Device) -> None:
 
 
 def test_matmul(device: Device, name: str, size: int, level: str) -> tuple[float, float]:
+    """Time and check a matmul in one number format. Returns its TFLOP/s and their spread."""
     torch.backends.cuda.matmul.allow_tf32 = name == "tf32"
     # Timed on random numbers, which draw the power that real work does; checked afterwards, while the device is warm.
     a, b = (torch.randn(size, size, device=device.where).to(getattr(torch, FORMATS[name][0])) for _matrix in "ab")
@@ -231,22 +253,25 @@ def test_matmul(device: Device, name: str, size: int, level: str) -> tuple[float
 
 
 def test_bandwidth(device: Device) -> dict[str, float]:
-    """A copy of 256 MB, or less on a small device: more than any cache holds."""
+    """Time and check copies of 256 MB, or less on a small device: more than any cache holds."""
     host = torch.arange(min(1 << 26, device.free_bytes() // 32), dtype=torch.int32).reshape(1, -1)
     source = host.to(device.where)
     target, gigabytes = torch.empty_like(source), host.numel() * 4 / 1e9
-    figures = dict(zip(("memory_gbps", "memory_spread"), measure(device, lambda: target.copy_(source), 2 * gigabytes, "full")))
+    rate, spread = measure(device, lambda: target.copy_(source), 2 * gigabytes, "full")  # one read and one write
+    figures = {"memory_gbps": rate, "memory_spread": spread}
     require_equal("a copy within the device's memory", target.cpu(), host)
     if device.api:
         pinned = host.pin_memory() if device.kind == "cuda" else host
         target.zero_()
-        upload = measure(device, lambda: target.copy_(pinned, non_blocking=True), gigabytes, "full")
-        figures.update(zip(("host_to_device_gbps", "host_to_device_spread"), upload))
+        rate, spread = measure(device, lambda: target.copy_(pinned, non_blocking=True), gigabytes, "full")
+        figures.update(host_to_device_gbps=rate, host_to_device_spread=spread)
         require_equal("a copy from the host", target.cpu(), host)
     return figures
 
 
 def test_training(device: Device) -> dict[str, Any]:
+    """Train a small model, and then save and reload it."""
+
     def new_model() -> Any:
         return torch.nn.Sequential(torch.nn.Linear(32, 128), torch.nn.ReLU(), torch.nn.Linear(128, 1)).to(device.where)
 
@@ -272,8 +297,22 @@ def test_training(device: Device) -> dict[str, Any]:
     return {"training_loss": [round(losses[0], 4), round(losses[-1], 4)], "checkpoint": True}
 
 
+def formats_to_test(device: Device, level: str) -> list[str]:
+    """Return all of the device's formats, or for smoke only float32 and, on an accelerator, one of 16 bits.
+
+    Most of an accelerator's work is in 16 bits, on other circuits than float32's.
+    """
+    formats = device.formats()
+    if level == "full":
+        return formats
+    if not device.api:
+        return ["float32"]
+    sixteen_bits = [name for name in formats if "16" in name]
+    return ["float32", *sixteen_bits[:1]]
+
+
 def test_device(backend: str, level: str, record: dict[str, Any]) -> None:
-    """Fills record as it goes, so that a fault keeps the figures from before it."""
+    """Run the level's tests. record is filled as they go, so that a fault keeps the figures from before it."""
     record["torch"] = load_torch()
     started = time.perf_counter()
     torch.manual_seed(0)
@@ -281,9 +320,7 @@ def test_device(backend: str, level: str, record: dict[str, Any]) -> None:
     record["ran_on"] = device.describe()
     size = device.matrix_size(level)
     record.update(matrix_size=size, matmul_tflops={}, matmul_spread={})
-    formats = device.formats()
-    # Most of an accelerator's work is in 16 bits, on other circuits than float32's, so even smoke tests one such format.
-    for name in formats if level == "full" else ["float32", *[name for name in formats if device.api and "16" in name][:1]]:
+    for name in formats_to_test(device, level):
         record["matmul_tflops"][name], record["matmul_spread"][name] = test_matmul(device, name, size, level)
     check_backward(device)
     if level == "full":
@@ -293,6 +330,7 @@ def test_device(backend: str, level: str, record: dict[str, Any]) -> None:
 
 
 def failure(error: Exception) -> dict[str, str]:
+    """Turn an exception into a result's error. An unexpected one also prints its traceback."""
     if isinstance(error, Fault):
         return {"code": error.code, "message": str(error)}
     traceback.print_exc()
@@ -300,6 +338,7 @@ def failure(error: Exception) -> dict[str, str]:
 
 
 def work(request: dict[str, Any]) -> None:
+    """In a device's own process, test it and print the result."""
     record: dict[str, Any] = {}
     try:
         test_device(request["backend"], request["level"], record)
@@ -318,7 +357,7 @@ class Worker:
         self.process = subprocess.Popen(argv, env=environment, stdout=self.log, stderr=self.log, start_new_session=True)
 
     def result(self) -> dict[str, Any] | None:
-        """None while it runs and has time left."""
+        """Return the child's last result, with an error if it hung or crashed. None while it runs and has time left."""
         status = self.process.poll()
         if status is None and time.monotonic() < self.deadline:
             return None
@@ -334,14 +373,19 @@ class Worker:
         elif status or not record:
             how = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
             record.setdefault("error", {"code": "device_crashed", "message": f"its process {how}"})
-        return {**record, "output": (before if marked else after)[-3000:]} if "error" in record else record
+        if "error" in record:
+            printed = before if marked else after
+            record["output"] = printed[-3000:]
+        return record
 
 
 def selection(request: dict[str, Any], devices: list[dict[str, str]]) -> dict[str, str]:
+    """Return the variable that confines a process to these devices, if the backend has one."""
     return {request["variable"]: ",".join(device["selector"] for device in devices)} if request.get("variable") else {}
 
 
 def supervise(request: dict[str, Any]) -> None:
+    """Run this script again for each device, all at once, and print each result as it comes."""
     argv = [sys.executable, os.path.abspath(__file__), json.dumps({**request, "devices": None})]
     workers = {device["device"]: Worker(argv, selection(request, [device]), request["timeout"]) for device in request["devices"]}
     while workers:
@@ -355,4 +399,7 @@ def supervise(request: dict[str, Any]) -> None:
 
 if __name__ == "__main__":
     asked = json.loads(sys.argv[1])
-    (work if asked["devices"] is None else supervise)(asked)
+    if asked["devices"] is None:
+        work(asked)
+    else:
+        supervise(asked)
