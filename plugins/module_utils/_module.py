@@ -1,61 +1,173 @@
-"""What every module does around its one call."""
+"""What the modules share: groups of options, and the way from a piece of work to Ansible's result.
+
+plugins/doc_fragments has the documentation of each group of options.
+"""
 
 from __future__ import annotations
 
 import contextlib
+import re
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypedDict, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
 
 from ._problems import Failure
 from ._system import background, fileio
 from ._system.diagnosis import diagnose
-from ._system.numbers import Record
+from ._types import Problem
 
-# How to reach one registry. Credentials travel as base64(user:password): Ansible blanks a no_log value
-# wherever it occurs in a result, which a short password such as "pytorch" would ruin.
-ENDPOINT: Record = {
-    "address": {"type": "str", "required": True},
-    "ca": {"type": "str"},
+T = TypeVar("T")
+
+ENGINE = {
+    "engine": {
+        "type": "str",
+        "default": "auto",
+        "choices": ["auto", "nerdctl", "podman", "docker", "apptainer", "conda", "pip"],
+    },
+    "containerd_namespace": {"type": "str"},
+    "containerd_address": {"type": "str"},
+    "apptainer_program": {"type": "str"},
+    "hub": {"type": "str", "default": "/opt/torchyard/hub"},
+}
+HARDWARE = {
+    "vendor": {"type": "str", "default": "auto", "choices": ["auto", "nvidia", "amd", "gaudi", "cpu"]},
+    "ignore_devices": {"type": "list", "elements": "str", "default": []},
+    "detect_timeout": {"type": "int", "default": 60},
+}
+LAUNCH = {
+    "launch_flags": {"type": "str", "default": "minimal", "choices": ["minimal", "omnia"]},
+    "shm_size": {"type": "str", "default": "8g"},
+    "engine_args": {"type": "list", "elements": "str", "default": []},
+    "apptainer_args": {"type": "list", "elements": "str", "default": []},
+    "require_accelerator": {"type": "bool", "default": False},
+    "ignore_checks": {"type": "list", "elements": "str", "default": []},
+}
+# How to reach one registry. The roles give auth, which is base64(user:password), in place of a password:
+# Ansible blanks a no_log value wherever it occurs in a result, which a short password such as "pytorch" would ruin.
+ENDPOINT = {
+    "address": {"type": "str"},
+    "ca_cert": {"type": "str"},
     "cert_dir": {"type": "str"},
+    "username": {"type": "str"},
+    "password": {"type": "str", "no_log": True},
     "auth": {"type": "str", "no_log": True},
 }
-# Where to fetch an image: a registry, perhaps behind a proxy; or a folder of blobs, with the digest of the manifest among them.
-SOURCE: Record = {
-    **ENDPOINT,
-    **{name: {"type": "str"} for name in ("address", "repository", "no_proxy", "blobs", "digest")},
+SOURCES = {
+    "upstreams": {"type": "list", "elements": "dict", "default": [], "options": {**ENDPOINT, "host": {"type": "str"}}},
     "proxy": {"type": "str", "no_log": True},
+    "no_proxy": {"type": "list", "elements": "str", "default": []},
+    "retries": {"type": "int", "default": 3},
+}
+# The keys of a MirrorImage.
+MIRROR_IMAGE = {
+    "name": {"type": "str", "required": True},
+    "platform": {"type": "str", "required": True},
+    "digest": {"type": "str", "required": True},
+    "config": {"type": "dict", "required": True},
+    "layers": {"type": "list", "elements": "dict", "required": True},
+    "donors": {"type": "list", "elements": "dict", "default": []},
 }
 # Where conda and pip find packages.
-PACKAGE_SOURCES: Record = {
+PACKAGE_SOURCES = {
     "channels": {"type": "list", "elements": "str"},
     "conda_program": {"type": "str"},
     "pip": {"type": "dict"},
-    **{name: SOURCE[name] for name in ("proxy", "no_proxy")},
+    "proxy": {"type": "str", "no_log": True},
+    "no_proxy": {"type": "str"},
 }
 # For work that may take minutes: a token that names it, and the seconds to wait before answering with its progress.
-JOB: Record = {"job": {"type": "str", "required": True}, "patience": {"type": "int", "required": True}}
+JOB = {"job": {"type": "str"}, "wait": {"type": "int", "default": 0}}
+# What the action of such a module reads.
+PROGRESS_INTERVAL = 15
+PROGRESS = {"progress_interval": {"type": "int", "default": PROGRESS_INTERVAL}, "progress_dir": {"type": "str"}}
 
 
-def _caught(work: Callable[[], Record]) -> Record:
-    try:
-        return work()
-    except Failure as failure:
-        return {"failed": True, "problem": failure.problem}
-    except OSError as error:
-        return {"failed": True, "problem": diagnose("The system refused", str(error), "step_failed")}
+class FailureKeys(TypedDict):
+    """What every failed result has."""
+
+    msg: str
+    problem: Problem
 
 
-def finish(module: AnsibleModule, work: Callable[..., Record], exclusive: bool = False) -> None:
-    """Exit with work(check=..., **arguments), or fail with the problem that it raises."""
-    arguments = dict(module.params)
-    job, patience = arguments.pop("job", None), arguments.pop("patience", 0)
+class _NoResult(TypedDict, total=False):
+    """What detached work answers in place of a result: its progress, or the problem that ended it."""
 
-    def whole() -> Record:
-        with fileio.exclusive() if exclusive and not module.check_mode else contextlib.nullcontext():
-            return work(check=module.check_mode, **arguments)
+    progress: str
+    failed: bool
+    problem: Problem
 
-    result = _caught(lambda: background.attend(job, patience, lambda: _caught(whole)) if job else whole())
-    if result.get("failed"):
-        module.fail_json(msg=result["problem"]["message"], problem=result["problem"])
-    module.exit_json(**{"changed": False, **result})
+
+@dataclass(frozen=True)
+class Unfinished:
+    """The answer for detached work that is still running."""
+
+    progress: str
+
+
+def failure_keys(problem: Problem) -> FailureKeys:
+    return {"msg": f"{problem['message']}. {problem['remedy']}", "problem": problem}
+
+
+class Module(AnsibleModule):
+    """An AnsibleModule that takes an empty value for an option that is not set, and turns a Failure into its result."""
+
+    def _load_params(self) -> None:
+        """Drop the empty values of optional arguments before they are validated, so that their defaults apply."""
+        super()._load_params()
+        for name, spec in self.argument_spec.items():
+            if not spec.get("required") and name in self.params and self.params[name] in (None, "", {}):
+                del self.params[name]
+
+    def _locked(self, work: Callable[[], T], exclusive: bool) -> T:
+        lock = fileio.exclusive() if exclusive and not self.check_mode else contextlib.nullcontext()
+        try:
+            with lock:
+                return work()
+        except OSError as error:
+            raise Failure.of(diagnose("The system refused", str(error), "step_failed")) from error
+
+    def perform(self, work: Callable[[], T], exclusive: bool = False) -> T:
+        """Return what work returns, or fail the module with the problem that it raises.
+
+        Exclusive work waits for any other exclusive work on this host.
+        """
+        try:
+            return self._locked(work, exclusive)
+        except Failure as failure:
+            self.fail_json(**failure_keys(failure.problem))
+            raise  # fail_json has ended the process
+
+    def attend(self, work: Callable[[], T], exclusive: bool = False) -> T | Unfinished:
+        """Like perform, but in the detached process that the option job names, for as long as the option wait says."""
+        job = self.params["job"]
+
+        def detached() -> list[T] | background.Crash:
+            try:
+                return [self._locked(work, exclusive)]  # in a list, which tells it from the other answers
+            except Failure as failure:
+                return {"failed": True, "problem": failure.problem}
+
+        def wait_for_it() -> T | Unfinished:
+            if not re.fullmatch(r"[\w-]+", job):  # It becomes part of a folder's name.
+                raise Failure("bad_setting", f"job is {job!r}, but may hold only letters, digits and dashes")
+            answer = background.attend(job, self.params["wait"], detached)
+            if isinstance(answer, list):
+                return answer[0]
+            no_result: _NoResult = {**answer}
+            if "problem" in no_result:
+                raise Failure.of(no_result["problem"])
+            return Unfinished(no_result["progress"])
+
+        return self.perform(wait_for_it)
+
+    def perform_long(self, work: Callable[[], T], exclusive: bool = False) -> T:
+        """Like perform. But if an action follows the work, exit with its progress until it has ended."""
+        if not self.params["job"]:
+            return self.perform(work, exclusive)
+        answer = self.attend(work, exclusive)
+        if isinstance(answer, Unfinished):
+            self.exit_json(changed=False, progress=answer.progress)
+            raise SystemExit  # exit_json has done so already
+        return answer

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from ._system.numbers import Record
+from ._types import Problem
 
 ERROR, WARNING = "error", "warning"
 
@@ -261,6 +261,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "A layer does not match its digest.",
             "Run again: Torchyard's own registry is then read through and repaired. Any other needs its owner.",
         ),
+        "skopeo_missing": (
+            ERROR,
+            "skopeo is not installed on the host that must read a registry.",
+            "Install the skopeo package there, or run the module image_mirror, which installs it.",
+        ),
         "copy_failed": (ERROR, "skopeo failed, for a reason that is not known.", "The message has skopeo's own words."),
         "timed_out": (
             ERROR,
@@ -375,22 +380,25 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
 CODES = {code: entry for topic in TOPICS.values() for code, entry in topic.items()}
 
 
-def problem(code: str, message: str, remedy: str | None = None, severity: str | None = None) -> Record:
+def problem(code: str, message: str, remedy: str | None = None, severity: str | None = None) -> Problem:
+    """Make a problem. It has the usual remedy and severity of its code, unless others are given."""
     usual_severity, _meaning, usual_remedy = CODES[code]
     return {"code": code, "severity": severity or usual_severity, "message": message, "remedy": remedy or usual_remedy}
 
 
-def errors(problems: Iterable[Record]) -> list[Record]:
-    return [entry for entry in problems if entry["severity"] == ERROR]
+def errors(problems: Iterable[Problem]) -> list[Problem]:
+    """Return the problems that are errors, without the warnings."""
+    return [each for each in problems if each["severity"] == ERROR]
 
 
 class Failure(Exception):
-    """A problem that ends the step in hand."""
+    """A problem that ends the step in hand. It is always an error."""
 
     def __init__(self, code: str, message: str, remedy: str | None = None) -> None:
         super().__init__(message)
         self.problem = problem(code, message, remedy, ERROR)
 
     @classmethod
-    def of(cls, entry: Record) -> Failure:
+    def of(cls, entry: Problem) -> Failure:
+        """Make an exception of a problem that was found earlier."""
         return cls(entry["code"], entry["message"], entry["remedy"])

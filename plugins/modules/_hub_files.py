@@ -1,11 +1,13 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _hub_files
 short_description: Write and remove files in the hub (private)
-extends_documentation_fragment: torchyard.cluster._private
+extends_documentation_fragment:
+  - torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
 options:
   hub: {description: The shared folder., type: str, required: true}
@@ -14,22 +16,23 @@ options:
 """
 
 EXAMPLES = r"""
-# Called only by torchyard.cluster._stage.
+# Only the collection's own roles use it.
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
 from ..module_utils._hub.contents import write
-from ..module_utils._module import finish
+from ..module_utils._module import Module
+
+ARGUMENTS = {
+    "hub": {"type": "str", "required": True},
+    "files": {"type": "list", "elements": "dict", "required": True},
+    "remove": {"type": "list", "elements": "str", "required": True},
+}
 
 
 def main() -> None:
-    arguments = {
-        "hub": {"type": "str", "required": True},
-        "files": {"type": "list", "elements": "dict", "required": True},
-        "remove": {"type": "list", "elements": "str", "required": True},
-    }
-    finish(AnsibleModule(arguments, supports_check_mode=True), write)
+    module = Module(ARGUMENTS, supports_check_mode=True)
+    params, check = module.params, module.check_mode
+    module.exit_json(**module.perform(lambda: write(check, params["hub"], params["files"], params["remove"])))
 
 
 if __name__ == "__main__":

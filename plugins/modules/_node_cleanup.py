@@ -6,27 +6,30 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _node_cleanup
 short_description: Remove old images, or all that we made, from a node (private)
-extends_documentation_fragment: torchyard.cluster._private
+extends_documentation_fragment:
+  - torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
 options:
   everything: {description: Whether to uninstall., type: bool, required: true}
 """
 
 EXAMPLES = r"""
-# Called only by torchyard.cluster._stage.
+# Only the collection's own roles use it.
 """
 
-from ansible.module_utils.basic import AnsibleModule
-
-from ..module_utils._module import finish
+from ..module_utils._module import Module, failure_keys
 from ..module_utils._node.cleanup import clean
+from ..module_utils._problems import errors
+
+ARGUMENTS = {"everything": {"type": "bool", "required": True}}
 
 
 def main() -> None:
-    arguments = {
-        "everything": {"type": "bool", "required": True},
-    }
-    finish(AnsibleModule(arguments, supports_check_mode=True), clean, exclusive=True)
+    module = Module(ARGUMENTS, supports_check_mode=True)
+    result = module.perform(lambda: clean(module.params["everything"], module.check_mode), exclusive=True)
+    if errors(result["problems"]):
+        module.fail_json(**failure_keys(errors(result["problems"])[0]), **result)
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

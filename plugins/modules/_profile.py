@@ -1,31 +1,32 @@
 #!/usr/bin/python
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
 from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _profile
 short_description: Put the hub on a node's MODULEPATH (private)
-extends_documentation_fragment: torchyard.cluster._private
+extends_documentation_fragment:
+  - torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
 options:
   text: {description: The login script., type: str, required: true}
 """
 
 EXAMPLES = r"""
-# Called only by torchyard.cluster._stage.
+# Only the collection's own roles use it.
 """
 
-from ansible.module_utils.basic import AnsibleModule
+from ..module_utils._module import Module
+from ..module_utils._node.profile import write_profile
 
-from ..module_utils._module import finish
-from ..module_utils._node.profile import announce
+ARGUMENTS = {"text": {"type": "str", "required": True}}
 
 
 def main() -> None:
-    arguments = {
-        "text": {"type": "str", "required": True},
-    }
-    finish(AnsibleModule(arguments, supports_check_mode=True), announce, exclusive=True)
+    module = Module(ARGUMENTS, supports_check_mode=True)
+    changed = module.perform(lambda: write_profile(module.params["text"], module.check_mode), exclusive=True)
+    module.exit_json(changed=changed)
 
 
 if __name__ == "__main__":

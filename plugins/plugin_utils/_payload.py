@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from ..module_utils._node.activate import LAUNCHER, LIBRARY
+from pathlib import Path
+
+from ..module_utils._node.launcher import LAUNCHER, LIBRARY
 from ..module_utils._system.fileio import fingerprint
-from ._settings.reading import ROOT
+
+ROOT = Path(__file__).resolve().parents[2]  # of the collection
 
 SCRIPT = '''#!{python} -IB
 """Runs a command in this node's verified PyTorch image. Written by Torchyard; see pytorch-run --help."""
@@ -18,15 +21,20 @@ sys.exit(main({scripts!r}, {release!r}))
 
 
 def container_files() -> dict[str, str]:
-    """What runs inside the container."""
+    """Return name -> text of the scripts that run inside the container."""
     return {path.name: path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("roles/pytorch/files/*.py"))}
 
 
 def launcher_library(parent: str) -> tuple[str, dict[str, str]]:
-    """Its folder, and path -> text. The launcher uses the modules' own code, so it builds the very command that was verified."""
+    """Return the folder of pytorch-run's library under parent, and path -> text of its files.
+
+    The launcher uses the modules' own code, so it builds the very command that was verified.
+    """
     source = ROOT / "plugins/module_utils"
-    code = [path for path in sorted(source.rglob("*.py")) if path.parent.name != "_registry" and path.name != "_module.py"]
-    files = {f"torchyard/{path.relative_to(source)}": path.read_text(encoding="utf-8") for path in code}
+    files = {}
+    for path in sorted(source.rglob("*.py")):
+        if path.parent.name != "_registry" and path.name != "_module.py":
+            files[f"torchyard/{path.relative_to(source)}"] = path.read_text(encoding="utf-8")
     files["torchyard/__init__.py"] = '"""Private to pytorch-run."""\n'
     files.update({f"container/{name}": text for name, text in container_files().items()})
     folder = f"{parent}/{fingerprint(repr(files))[:12]}"
@@ -34,10 +42,14 @@ def launcher_library(parent: str) -> tuple[str, dict[str, str]]:
 
 
 def launcher(python: str, library: str, release: str | None = None) -> str:
+    """Return the text of pytorch-run, for that Python and library, and for one of the hub's releases if given."""
     return SCRIPT.format(python=python, folder=library, scripts=f"{library}/container", release=release)
 
 
 def launcher_files(python: str) -> dict[str, str]:
-    """Path on the node -> text. Each version has its own folder, and the script comes last, so that the switch to it is atomic."""
+    """Return path on the node -> text, for pytorch-run and its library.
+
+    Each version has its own folder, and the script comes last, so that the switch to it is atomic.
+    """
     folder, files = launcher_library(LIBRARY)
     return {**files, LAUNCHER: launcher(python, folder)}

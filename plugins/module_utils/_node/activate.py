@@ -1,67 +1,141 @@
-"""Points the image's usual name, and pytorch-run, at a verified image."""
+"""Points the image's usual name, and pytorch-run, at an image."""
 
 from __future__ import annotations
 
-import shutil
-from pathlib import Path
+from typing import TypedDict
 
 from .._engines.base import Engine
 from .._engines.known import engine_of
-from .._problems import Failure
-from .._system import fileio
-from .._system.host import Host
-from .._system.numbers import Record
-from .._system.reference import parse_reference
+from .._problems import WARNING, Failure, problem
+from .._types import Deployment, Deployments, NodeState, Problem
+from . import finding, launch, launcher
 from . import state as node_state
-
-LAUNCHER = "/usr/local/bin/pytorch-run"
-LIBRARY = "/usr/local/lib/torchyard"
-
-
-def usual_name(engine: Engine, image: Record) -> str | None:
-    return None if engine.uses_hub else parse_reference(image["name"]).usual_name
+from .naming import is_named, usual_name
+from .options import LaunchParams
 
 
-def is_named(engine: Engine, image: Record) -> bool:
-    """Whether the node has the image, under its usual name too."""
-    wanted, name = engine.image_id(image["local_reference"]), usual_name(engine, image)
-    return bool(wanted) and (not name or engine.image_id(name) == wanted)
+class ActivateParams(LaunchParams):
+    name: str | None
+    binds: list[str] | None
+    deployment: Deployment | None
+    rollback: bool
+    files: dict[str, str] | None
 
 
-def _install_launcher(files: dict[str, str], state: Record, check: bool) -> bool:
-    outgoing = Host().read(LAUNCHER)
-    if outgoing and "Torchyard" not in outgoing:
-        raise Failure("bad_file", f"{LAUNCHER} is somebody else's file", "Move it away.")
-    changes = [fileio.write(Path(path), text, 0o755 if path == LAUNCHER else 0o644, check) for path, text in files.items()]
-    if any(changes) and not check:
-        for version in Path(LIBRARY).iterdir():  # The outgoing version stays, for a launcher that is starting just now.
-            if version.name not in outgoing + files[LAUNCHER]:
-                shutil.rmtree(version)
-    state["files"] = [path for path in state["files"] if not path.startswith(LIBRARY)] + list(files)
-    return any(changes)
+class Summary(TypedDict):
+    """One side of the diff."""
+
+    active: str | None
+    previous: str | None
+    flags: list[str]
+    binds: list[str]
+    launcher: str
 
 
-def activate(check: bool, deployment: Record, launcher: dict[str, str] | None, going_back: bool) -> Record:
-    image, engine = deployment["image"], engine_of(deployment["engine"])
-    name = usual_name(engine, image)
-    state = node_state.load()
-    named = is_named(engine, image)
-    if not (named or check or engine.image_id(image["local_reference"])):
-        raise Failure("image_not_found", f"{image['local_reference']} is not on the node", "Run pytorch.yml to pull it.")
-    changed = bool(launcher and _install_launcher(launcher, state, check))
-    if going_back:  # The image that is given up is no place to return to, so a second rollback changes nothing.
-        state["previous"] = None
-    elif state["active"] and node_state.build_of(state["active"]["image"]) != node_state.build_of(image):
-        state["previous"] = state["active"]
-    state.update(active=deployment, engine=engine.name)
-    changed |= node_state.save(state, check)
-    if check:
-        return {"changed": changed or not named, "problems": []}
-    if name and not named:
-        engine.tag(image["local_reference"], name)
-    warnings = [entry for each in filter(None, (image["local_reference"], name)) for entry in engine.protect(each)]
+class Diff(TypedDict):
+    before: Summary
+    after: Summary
+
+
+class Activated(TypedDict):
+    changed: bool
+    deployments: Deployments
+    problems: list[Problem]
+    diff: Diff
+
+
+def _title(deployment: Deployment | None) -> str | None:
+    if not deployment:
+        return None
+    image = deployment["image"]
+    return f"{image['name'].partition('@')[0]}@{node_state.build_of(image)}"
+
+
+def _summary(deployments: Deployments, launcher_is_current: bool) -> Summary:
+    active = deployments["active"]
+    binds = active["binds"] if active else []
     return {
-        "changed": changed or not named,
-        "problems": warnings[:1],
-        "deployments": {role: state[role] for role in ("active", "previous")},
+        "active": _title(active),
+        "previous": _title(deployments["previous"]),
+        "flags": engine_of(active["engine"]).spec_flags(active["spec"]) if active else [],
+        "binds": [f"{bind['source']}:{bind['target']}:{'ro' if bind['read_only'] else 'rw'}" for bind in binds],
+        "launcher": "current" if launcher_is_current else "missing or outdated",
     }
+
+
+def _record(state: NodeState, deployment: Deployment, rollback: bool) -> None:
+    """Make a deployment the active one. The one that it replaces becomes the previous one if its image differs."""
+    outgoing = state["active"]
+    if rollback:  # The image that is given up is no place to return to, so a second rollback changes nothing.
+        state["previous"] = None
+    elif outgoing and node_state.build_of(outgoing["image"]) != node_state.build_of(deployment["image"]):
+        state["previous"] = outgoing
+    state["active"] = deployment
+    state["engine"] = deployment["engine"]["name"]
+
+
+def _name_and_protect(engine: Engine, deployment: Deployment, named: bool) -> list[Problem]:
+    """Give the image its usual name, and keep kubelet from collecting either name. Return at most one warning."""
+    reference, name = deployment["image"]["local_reference"], usual_name(engine, deployment["image"]["name"])
+    if name and not named:
+        engine.tag(reference, name)
+    warnings = engine.protect(reference)
+    if name:
+        warnings += engine.protect(name)
+    return warnings[:1]
+
+
+def switch_to(deployment: Deployment, files: dict[str, str], rollback: bool, check: bool) -> Activated:
+    """Make a deployment the one that users run. files are those of pytorch-run."""
+    image, engine = deployment["image"], engine_of(deployment["engine"])
+    state = node_state.load()
+    before = node_state.deployments_in(state)
+    named = is_named(engine, image)
+    if not named and not check and not engine.image_id(image["local_reference"]):
+        raise Failure("image_not_found", f"{image['local_reference']} is not on the node", "Run pytorch.yml to pull it.")
+
+    launcher_changed = launcher.install(files, state, check)
+    _record(state, deployment, rollback)
+    state_changed = node_state.save(state, check)
+    warnings = [] if check else _name_and_protect(engine, deployment, named)
+    after = node_state.deployments_in(state)
+    return {
+        "changed": launcher_changed or state_changed or not named,
+        "deployments": after,
+        "problems": warnings,
+        "diff": {"before": _summary(before, not launcher_changed), "after": _summary(after, True)},
+    }
+
+
+def _not_pulled_yet(name: str, failure: Failure) -> Activated:
+    """Answer in check mode for an image that an earlier task would have pulled."""
+    deployments = node_state.deployments_in(node_state.load())
+    before = _summary(deployments, True)
+    return {
+        "changed": True,
+        "deployments": deployments,
+        "problems": [problem("image_not_found", str(failure), failure.problem["remedy"], WARNING)],
+        "diff": {"before": before, "after": {**before, "active": name, "previous": before["active"]}},
+    }
+
+
+def activate(params: ActivateParams, check: bool) -> Activated:
+    """Do the work of the module image_activate."""
+    files = params["files"]
+    if not files:
+        raise Failure("bad_setting", "The launcher's files are missing", "Run image_activate as a task, through its action.")
+    if params["deployment"]:
+        return switch_to(node_state.require_whole(params["deployment"]), files, params["rollback"], check)
+
+    name = params["name"] or ""
+    binds = [launch.parse_bind(text, "binds") for text in params["binds"] or []]
+    try:
+        found = finding.deployment_for(name, params)
+    except Failure as failure:
+        if check and failure.problem["code"] == "image_not_found":
+            return _not_pulled_yet(name, failure)
+        raise
+    if params["binds"] is not None:
+        found.deployment["binds"] = binds
+    result = switch_to(found.deployment, files, params["rollback"], check)
+    return {**result, "problems": found.problems + result["problems"]}

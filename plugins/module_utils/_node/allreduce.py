@@ -2,47 +2,100 @@
 
 from __future__ import annotations
 
+from typing import TypedDict
+
 from .._problems import problem
 from .._system import background, probing
-from .._system.numbers import Record
+from .._types import Deployment, LaunchSpec, Problem, RankPlace, RankResult, Unit
 from . import slurm
-from .container import mounted_payload, run_script
+from .container import Runner, scripts_folder
+
+LOCAL_PLACE: RankPlace = {"nodes": 1, "node_rank": 0, "master": "127.0.0.1", "port": 29500}
 
 
-def can_join(spec: Record, units: list[Record]) -> list[Record]:
-    """NCCL does not work between MIG instances or vGPUs."""
+class AllreduceParams(TypedDict):
+    timeout: int
+    deployment: Deployment
+    user: str | None
+    place: RankPlace
+    files: dict[str, str] | None
+
+
+class _Printed(TypedDict, total=False):
+    """What allreduce.py prints: an error with output, or the ranks that are missing, or the other three keys."""
+
+    error: probing.ScriptError
+    output: str
+    missing: list[int]
+    ranks: int
+    library: str
+    bus_gbps: float
+
+
+def can_join(spec: LaunchSpec, units: list[Unit]) -> list[Unit]:
+    """Return the units that can take part. NCCL does not work between MIG instances or vGPUs."""
     return [unit for unit in units if not (unit["partition"] and spec["backend"] == "cuda")]
 
 
-def _run(deployment: Record, folder: str, units: list[Record], timeout: float, place: Record) -> Record:
-    spec, across = deployment["spec"], place["nodes"] > 1
-    request = probing.request(spec, units, timeout=timeout, **{"ranks": len(units), **place})
+def _stopped_by(cause: Problem) -> RankResult:
+    return {"allreduce": None, "missing": [], "problems": [cause]}
+
+
+def _explain(spec: LaunchSpec, doing: str, output: str) -> Problem:
+    found = probing.explain(spec, doing, output, "allreduce_failed")
+    if found["code"].startswith("registry_"):  # A refused connection here is between ranks.
+        return problem("allreduce_failed", found["message"])
+    return found
+
+
+def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: RankPlace) -> RankResult:
+    spec, across = runner.deployment["spec"], place["nodes"] > 1
+    request = probing.request(
+        spec,
+        units,
+        timeout=timeout,
+        ranks=ranks,
+        nodes=place["nodes"],
+        node_rank=place["node_rank"],
+        master=place["master"],
+        port=place["port"],
+    )
     # Across nodes there is a roll call first, which may wait as long as the test itself.
-    outcome = run_script(deployment, folder, "allreduce.py", request, timeout * (3 if across else 1), host_network=across)
-    if deployment.get("slurm") and slurm.stayed_busy(outcome):
-        return {"problems": [problem("device_busy", "A Slurm job took the node before the all-reduce within it could run")]}
-    record = next(iter(probing.parse(outcome.stdout)), {"error": {"code": "", "message": outcome.output}})
-    if "error" not in record:
-        return {**record, "problems": []}
-    doing, error = f"The all-reduce {'across nodes' if across else 'within the node'}", record["error"]
-    if error["code"] == "wrong_result":
-        return {"problems": [problem("wrong_result", f"{doing}: {error['message']}")]}
-    found = probing.explain(spec, doing, f"{record.get('output', '')}\n{error['message']}", "allreduce_failed")
-    return {"problems": [problem("allreduce_failed", found["message"]) if found["code"].startswith("registry_") else found]}
+    outcome = runner.run("allreduce.py", request, 3 * timeout if across else timeout, host_network=across)
+    if runner.slurm_job and slurm.stayed_busy(outcome):
+        return _stopped_by(problem("device_busy", "A Slurm job took the node before the all-reduce within it could run"))
+
+    doing = "The all-reduce across nodes" if across else "The all-reduce within the node"
+    records: list[_Printed] = probing.parse(outcome.stdout)
+    if not records:
+        return _stopped_by(_explain(spec, doing, outcome.output))
+    record = records[0]
+    if "error" in record:
+        error = record["error"]
+        if error["code"] == "wrong_result":
+            return _stopped_by(problem("wrong_result", f"{doing}: {error['message']}"))
+        return _stopped_by(_explain(spec, doing, f"{record.get('output', '')}\n{error['message']}"))
+    if "missing" in record:
+        return {"allreduce": None, "missing": record["missing"], "problems": []}
+    return {
+        "allreduce": {"ranks": record["ranks"], "library": record["library"], "bus_gbps": record["bus_gbps"]},
+        "missing": [],
+        "problems": [],
+    }
 
 
-def within_node(deployment: Record, folder: str, passed: list[Record], timeout: float) -> Record | None:
-    """None where there are not two devices to join. A CPU plays two ranks."""
-    units = can_join(deployment["spec"], passed)
-    ranks = 2 * len(units) if deployment["spec"]["backend"] == "cpu" else len(units)
-    place = {"ranks": ranks, "nodes": 1, "node_rank": 0, "master": "127.0.0.1", "port": 29500}
-    return _run(deployment, folder, units, timeout, place) if ranks > 1 else None
+def within_node(runner: Runner, passed: list[Unit], timeout: float) -> RankResult | None:
+    """Run the all-reduce between the units that passed. None if there are not two to join. A CPU plays two ranks."""
+    spec = runner.deployment["spec"]
+    units = can_join(spec, passed)
+    ranks = 2 * len(units) if spec["backend"] == "cpu" else len(units)
+    return _run(runner, units, ranks, timeout, LOCAL_PLACE) if ranks > 1 else None
 
 
-def across_nodes(check: bool, timeout: float, deployment: Record, payload: dict[str, str], place: Record) -> Record:
-    """This node's part."""
-    if check:
-        return {"result": None}
+def across_nodes(params: AllreduceParams) -> RankResult:
+    """Take this node's part in an all-reduce across nodes."""
     background.doing(lambda: "The all-reduce across nodes is under way")
-    with mounted_payload(payload) as folder:
-        return {"result": _run(deployment, folder, can_join(deployment["spec"], deployment["spec"]["units"]), timeout, place)}
+    deployment = params["deployment"]
+    units = can_join(deployment["spec"], deployment["spec"]["units"])
+    with scripts_folder(params["files"]) as folder:
+        return _run(Runner(deployment, folder, params["user"]), units, len(units), params["timeout"], params["place"])

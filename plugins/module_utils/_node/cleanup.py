@@ -6,64 +6,91 @@ import shutil
 from pathlib import Path
 
 from .._engines.known import engine_of
-from .._problems import WARNING, Failure, problem
+from .._problems import ERROR, WARNING, Failure, problem
 from .._system import disks, fileio
 from .._system.host import Host
-from .._system.numbers import Record
+from .._types import Cleanup, NodeState, PulledImage
 from . import state as node_state
-from .activate import LAUNCHER, LIBRARY, usual_name
+from .launcher import LAUNCHER, LIBRARY
+from .naming import usual_name
 
 
-def _remove_image(image: Record, reference: str) -> None:
-    engine = engine_of(image["engine"])
-    ours, name = engine.image_id(reference), usual_name(engine, image)
-    if ours and name and engine.image_id(name) == ours:
+def _remove_image(image: PulledImage) -> None:
+    """Remove an image, and its usual name if that points at it."""
+    engine, reference = engine_of(image["engine"]), image["local_reference"]
+    image_id, name = engine.image_id(reference), usual_name(engine, image["name"])
+    if image_id and name and engine.image_id(name) == image_id:
         engine.remove_image(name)
     if engine.image_id(reference):  # Docker drops the digest along with the last tag.
         engine.remove_image(reference)
 
 
-def _free_bytes(images: list[Record]) -> int:
-    return sum(disks.describe(Host(), store)["free_bytes"] for store in {image["engine"]["store"] for image in images})
+def _free_bytes(stores: set[str]) -> int:
+    return sum(disks.describe(Host(), store)["free_bytes"] for store in stores)
 
 
-def _remove_images(state: Record, keep: list[str], check: bool) -> Record:
-    doomed = {key: image for key, image in state["images"].items() if image["digest"] not in keep}
-    removed, problems = [], []
+def _would_remove(state: NodeState, unwanted: dict[str, PulledImage]) -> Cleanup:
+    """Answer for check mode. It counts the compressed layers that no other image has, which is the least to be freed."""
+    staying = [image for key, image in state["images"].items() if key not in unwanted]
+    kept_layers = {layer["digest"] for image in staying for layer in image["layers"]}
+    sizes = {layer["digest"]: layer["size"] for image in unwanted.values() for layer in image["layers"]}
+    return {
+        "changed": bool(unwanted),
+        "removed": [image["local_reference"] for image in unwanted.values()],
+        "freed": sum(size for digest, size in sizes.items() if digest not in kept_layers),
+        "problems": [],
+    }
+
+
+def _remove_images(state: NodeState, keep: list[str], check: bool) -> Cleanup:
+    """Remove the recorded images whose digests are not in keep."""
+    unwanted = {key: image for key, image in state["images"].items() if image["digest"] not in keep}
     if check:
-        staying = {layer["digest"] for key, image in state["images"].items() if key not in doomed for layer in image["layers"]}
-        sizes = {layer["digest"]: layer["size"] for image in doomed.values() for layer in image["layers"] if layer["digest"] not in staying}
-        return {"removed": [image["local_reference"] for image in doomed.values()], "freed": sum(sizes.values()), "problems": []}
-    before = _free_bytes(list(doomed.values()))
-    for key, image in doomed.items():
+        return _would_remove(state, unwanted)
+    stores = {image["engine"]["store"] for image in unwanted.values()}
+    free_before = _free_bytes(stores)
+    removed, problems = [], []
+    for key, image in unwanted.items():
         try:
-            _remove_image(image, image["local_reference"])
+            _remove_image(image)
         except Failure as failure:
-            problems.append(problem("image_kept", str(failure), severity=WARNING if keep else None))
+            problems.append(problem("image_kept", str(failure), severity=WARNING if keep else ERROR))
             continue
-        removed.append(state["images"].pop(key)["local_reference"])
+        removed.append(image["local_reference"])
+        del state["images"][key]
         node_state.save(state, check)
-    return {"removed": removed, "freed": max(0, _free_bytes(list(doomed.values())) - before), "problems": problems}
+    freed = max(0, _free_bytes(stores) - free_before)
+    return {"changed": bool(removed), "removed": removed, "freed": freed, "problems": problems}
 
 
-def clean(check: bool, everything: bool) -> Record:
-    if not node_state.PATH.exists():
-        return {"removed": [], "freed": 0, "problems": []}
-    state = node_state.load()
-    if not everything:
-        result = _remove_images(state, [image["digest"] for image in node_state.held_images(state)], check)
-        return {**result, "changed": bool(result["removed"])}
-    # The launcher goes first, so that it never points at an image that is gone. The state goes last, so that a second try can finish.
-    files = sorted((path for path in state["files"] if not path.startswith(LIBRARY)), key=lambda path: path != LAUNCHER)
+def _uninstall(state: NodeState, check: bool) -> Cleanup:
+    """Remove all our files and images.
+
+    The launcher goes first, so that it never points at an image that is gone. The state goes last, so that a second
+    try can finish.
+    """
+    files = [path for path in state["files"] if not path.startswith(LIBRARY)]
+    files.sort(key=lambda path: path != LAUNCHER)
     if not check:
         for path in files:
             Path(path).unlink(missing_ok=True)
-            fileio.remove_empty_parents(Path(path), 0 if path == LAUNCHER else 1)
+            if path != LAUNCHER:
+                fileio.remove_empty_parents(Path(path), 1)
         shutil.rmtree(LIBRARY, ignore_errors=True)
-        state.update(active=None, previous=None, files=[])
+        state["active"], state["previous"], state["files"] = None, None, []
         node_state.save(state, check)
     result = _remove_images(state, [], check)
     if not check and not result["problems"]:
         node_state.PATH.unlink()
         fileio.remove_empty_parents(node_state.PATH, 1)
     return {**result, "changed": True, "removed": files + result["removed"]}
+
+
+def clean(everything: bool, check: bool) -> Cleanup:
+    """Remove the images that are neither active nor previous, or else everything."""
+    if not node_state.PATH.exists():
+        return {"changed": False, "removed": [], "freed": 0, "problems": []}
+    state = node_state.load()
+    if everything:
+        return _uninstall(state, check)
+    return _remove_images(state, [image["digest"] for image in node_state.held_images(state)], check)

@@ -7,13 +7,15 @@ from pathlib import Path
 
 from .._hub.layout import PROFILE
 from .._system import fileio
-from .._system.numbers import Record
 from . import state as node_state
 
 
-def announce(check: bool, text: str) -> Record:
+def write_profile(text: str, check: bool) -> bool:
+    """Write the login script and record it. Return whether anything changed."""
     if os.geteuid() != 0:  # Without root, users run "module use" themselves.
-        return {}
+        return False
     state = node_state.load()
     state["files"].append(PROFILE)
-    return {"changed": node_state.save(state, check) | fileio.write(Path(PROFILE), text, check=check)}
+    recorded = node_state.save(state, check)
+    written = fileio.write(Path(PROFILE), text, check=check)
+    return recorded or written

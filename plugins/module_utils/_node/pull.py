@@ -2,44 +2,192 @@
 
 from __future__ import annotations
 
+import re
+import time
+from dataclasses import dataclass
 from pathlib import Path
+from typing import TypedDict
 
-from .._engines.known import engine_of
-from .._system import background, disks, fileio, transfer
-from .._system.host import Host
-from .._system.numbers import Record, size_text
-from .._system.reference import parse_address
+from .._engines.base import Engine
+from .._problems import WARNING, Failure, problem
+from .._registry.endpoints import EndpointParams, read_endpoint
+from .._system import background, fileio, transfer
+from .._system.host import platform_name
+from .._system.numbers import size_text
+from .._system.reference import DIGEST, Address, Reference, parse_address, parse_reference, stored_as
+from .._types import Blob, Endpoint, NodeState, Problem
 from . import state as node_state
+from .options import EngineParams, chosen_engine
+
+# An engine keeps the registry that it is given off the proxy. An image's own host must go through it like any other.
+NO_REGISTRY = Address("localhost", "", plain_http=False)
+START_UP_BYTES = 2_000_000  # more than nerdctl reads before it downloads: its settings and the system's certificates
 
 
-def _is_foreign(path: str, state: Record) -> bool:
-    """A hosts.toml that the site wrote for its own registry stays as it is."""
-    return path not in state["files"] and path.endswith("hosts.toml") and Path(path).exists() and "Torchyard" not in Path(path).read_text()
+class PullParams(EngineParams):
+    name: str
+    digest: str | dict[str, str] | None
+    registry: EndpointParams | None
+    reference: str | None
+    layers: list[Blob] | None
+    timeout: int
+    retries: int
 
 
-def _narrate(image: Record, store: str) -> None:
-    """By the store's growth: no engine reports unpacking, which takes longest."""
-
-    def free() -> int:
-        return int(disks.describe(Host(), store)["free_bytes"])
-
-    before, size = free(), size_text(sum(layer["size"] for layer in image["layers"]))
-    background.doing(lambda: f"Pulling {image['name']} ({size} compressed): {size_text(max(0, before - free()))} written")
+class Diff(TypedDict):
+    before: dict[str, str]
+    after: dict[str, str]
 
 
-def pull(check: bool, engine: Record, image: Record, registry: Record, timeout: float, retries: int) -> Record:
-    tool, reference = engine_of(engine), image["local_reference"]
-    address = parse_address(registry["address"], "The registry's address")
+class Pulled(TypedDict):
+    changed: bool
+    reference: str | None  # None in check mode, while the digest is not known
+    digest: str | None
+    pulled: bool
+    problems: list[Problem]
+    diff: Diff
+
+
+@dataclass(frozen=True)
+class Registry:
+    address: Address
+    ca_cert: str | None = None
+    auth: str | None = None
+
+
+def chosen_digest(name: Reference, given: str | dict[str, str] | None, platform: str) -> str | None:
+    """Return the digest to pull: the one given, or the given one of this platform, or else the one in the name."""
+    if isinstance(given, dict):
+        if platform not in given:
+            message = f"digest is given for {', '.join(given)}, and this node is {platform}"
+            raise Failure("wrong_platform", message, "Add this platform to the platforms of image_mirror.")
+        given = given[platform]
+    if given and not re.fullmatch(DIGEST, str(given)):
+        raise Failure("bad_setting", f"digest is {given!r}, but must be sha256: and 64 lower-case hex digits")
+    return given or name.digest
+
+
+def derived_reference(name: Reference, digest: str, registry: Address | None) -> str:
+    """Return where the image is pulled from: its place in the mirror, or else its own repository."""
+    own = f"{name.host}/{name.repository}@{digest}"
+    if registry is None or own.startswith(f"{registry.locate('')}/"):
+        return own
+    return registry.locate(stored_as(str(name), digest))
+
+
+def _is_foreign(path: str, state: NodeState) -> bool:
+    """Tell whether a file is a hosts.toml that the site wrote for its own registry. That stays as it is."""
+    if path in state["files"] or not path.endswith("hosts.toml") or not Path(path).exists():
+        return False
+    return "Torchyard" not in Path(path).read_text(encoding="utf-8", errors="replace")
+
+
+def progress_text(name: str, downloaded: int, total: int, seconds: float) -> str:
+    """Say how far a pull has come. downloaded and total are bytes, and 0 where they are not known."""
+    if downloaded < START_UP_BYTES:
+        return f"Pulling {name}: {seconds:.0f} s so far"
+    if not total:
+        return f"Pulling {name}: {size_text(downloaded)} downloaded"
+    if downloaded < total:
+        return f"Pulling {name}: {size_text(downloaded)} of {size_text(total)} downloaded"
+    return f"Pulling {name}: {size_text(total)} downloaded; unpacking, {seconds:.0f} s so far"
+
+
+def _bytes_to_download(engine: Engine, layers: list[Blob], state: NodeState) -> int:
+    """Return the size of the layers that none of the node's other images has brought already."""
+    sizes = {layer["digest"]: layer["size"] for layer in layers}
+    for image in state["images"].values():
+        shared = sizes.keys() & {layer["digest"] for layer in image["layers"]}
+        if shared and image["engine"] == engine.facts and engine.image_id(image["local_reference"]):
+            sizes = {digest: size for digest, size in sizes.items() if digest not in shared}
+    return sum(sizes.values())
+
+
+def _report_progress(engine: Engine, name: str, layers: list[Blob], state: NodeState) -> None:
+    """Tell the pull's progress from now on.
+
+    Only what nerdctl reads is what it downloads, since containerd unpacks for it. Docker's daemon does the download,
+    and podman reads each layer again to unpack it.
+    """
+    start = time.monotonic()
+    if engine.name != "nerdctl":
+        background.doing(lambda: progress_text(name, 0, 0, time.monotonic() - start))
+        return
+    total = _bytes_to_download(engine, layers, state)
+    background.doing(lambda: progress_text(name, background.bytes_read_by_children(), total, time.monotonic() - start))
+
+
+def _without_digest(name: Reference, check: bool) -> Pulled:
+    """Fail for lack of a digest, except in check mode, where image_mirror may not have been able to find it."""
+    message = f"No digest is given for {name}"
+    remedy = "Give digest, as image_mirror or image_info returns it, or a name that ends in @DIGEST."
+    if not check:
+        raise Failure("bad_setting", message, remedy)
+    return {
+        "changed": True,
+        "reference": None,
+        "digest": None,
+        "pulled": True,
+        "problems": [problem("bad_setting", message, remedy, WARNING)],
+        "diff": {"before": {str(name): "unknown"}, "after": {str(name): "present"}},
+    }
+
+
+def _registry_of(endpoint: Endpoint | None) -> Registry | None:
+    if not endpoint:
+        return None
+    return Registry(parse_address(endpoint["address"], "registry.address"), endpoint.get("ca_cert"), endpoint.get("auth"))
+
+
+def pull(params: PullParams, check: bool) -> Pulled:
+    """Do the work of the module image_pull."""
+    name = parse_reference(params["name"])
+    digest = chosen_digest(name, params["digest"], platform_name())
+    if not digest:
+        return _without_digest(name, check)
+    registry = _registry_of(read_endpoint(params["registry"], "registry"))
     state = node_state.load()
-    files = {path: text for path, text in tool.trust_files(address, registry["ca"]).items() if not _is_foreign(path, state)}
-    # Recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
-    state["files"] += files
-    state["images"][node_state.image_key(engine, reference)] = {**image, "engine": engine}
-    changed = node_state.save(state, check)
-    for path, text in files.items():
-        changed |= fileio.write(Path(path), text, check=check)
-    missing = not tool.image_id(reference)
+    engine = chosen_engine(params, state)
+    if engine.uses_hub and not params["reference"]:
+        message = f"The engine {engine.name} pulls nothing: it runs what was built in the hub"
+        raise Failure("bad_setting", message, "Give the path of that as reference, or choose another engine.")
+    reference = params["reference"] or derived_reference(name, digest, registry.address if registry else None)
+
+    trust_files = engine.trust_files(registry.address, registry.ca_cert) if registry else {}
+    trust_files = {path: text for path, text in trust_files.items() if not _is_foreign(path, state)}
+    key = node_state.image_key(engine.facts, reference)
+    layers = params["layers"]
+    if layers is None:
+        layers = state["images"][key]["layers"] if key in state["images"] else []
+
+    # The files and the image are recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
+    state["files"] += trust_files
+    state["images"][key] = {
+        "name": str(name),
+        "digest": digest,
+        "local_reference": reference,
+        "layers": layers,
+        "engine": engine.facts,
+    }
+    diff: Diff = {"before": {}, "after": {}}
+    if node_state.save(state, check):
+        diff["before"][str(node_state.PATH)], diff["after"][str(node_state.PATH)] = "outdated", f"records {name}"
+    for path, text in trust_files.items():
+        if fileio.write(Path(path), text, check=check):
+            diff["before"][path], diff["after"][path] = "missing or outdated", "current"
+
+    missing = not engine.image_id(reference)
+    if missing:
+        diff["before"][reference], diff["after"][reference] = "absent", "present"
     if missing and not check:
-        _narrate(image, engine["store"])
-        transfer.with_retries(lambda: tool.pull(reference, address, registry["auth"], timeout), retries)
-    return {"changed": changed or missing, "pulled": missing, "problems": [] if check else tool.protect(reference)}
+        source = registry or Registry(NO_REGISTRY)
+        _report_progress(engine, str(name), layers, state)
+        transfer.with_retries(lambda: engine.pull(reference, source.address, source.auth, params["timeout"]), params["retries"])
+    return {
+        "changed": bool(diff["after"]),
+        "reference": reference,
+        "digest": digest,
+        "pulled": missing,
+        "problems": [] if check else engine.protect(reference),
+        "diff": diff,
+    }

@@ -4,79 +4,103 @@ from __future__ import annotations
 
 import re
 from collections import Counter
+from dataclasses import dataclass
 
 from .._problems import Failure
 from .._system.diagnosis import last_words
 from .._system.host import Host, short_name
-from .._system.numbers import Record
 from .._system.process import Outcome
+from .._types import LaunchSpec
+
+# One entry of GresUsed, such as gpu:a100:2(IDX:0-1): its kind, its count, and the numbers if they are listed.
+GRES_USED = r"(?:^|,)(gpu|hpu|gaudi|shard|mps)(?::\(null\)|:[^:,(]+)?:([0-9]+)(?:\((?:IDX:([0-9,-]+)|[^)]*)\))?(?=,|$)"
+# One entry of Gres, such as gpu:a100:4(S:0-1): its kind and its count.
+GRES = r"(?:^|,)(gpu|hpu|gaudi)(?::[^:,(]+)?:([0-9]+)(?=[(,]|$)"
+
+
+@dataclass(frozen=True)
+class Job:
+    """How to ask Slurm for this node."""
+
+    wait: int  # seconds
+    args: list[str]  # more flags for srun
 
 
 def parse_allocation(text: str) -> tuple[int, set[int] | None]:
-    """From scontrol --details show node: the allocated CPUs, and the allocated GPUs' numbers (None: some, but not known which)."""
-    cpus, used = re.search(r"\bCPUAlloc=([0-9]+)", text), re.search(r"\bGresUsed=(\S*)", text)
+    """Read the output of scontrol --details show node.
+
+    Return the count of allocated CPUs and the numbers of the allocated GPUs. None means some, but not known which.
+    """
+    allocation, used = re.search(r"\bCPUAlloc=([0-9]+)", text), re.search(r"\bGresUsed=(\S*)", text)
+    cpus = int(allocation[1]) if allocation else 0
     numbers: set[int] = set()
-    pattern = r"(?:^|,)(gpu|hpu|gaudi|shard|mps)(?::\(null\)|:[^:,(]+)?:([0-9]+)(?:\((?:IDX:([0-9,-]+)|[^)]*)\))?(?=,|$)"
-    for kind, count, listed in re.findall(pattern, used[1] if used else ""):
+    for kind, count, listed in re.findall(GRES_USED, used[1] if used else ""):
         if int(count) and (kind in ("shard", "mps") or not listed):
-            return int(cpus[1]) if cpus else 0, None
+            return cpus, None
         for low, high in re.findall(r"([0-9]{1,4})(?:-([0-9]{1,4}))?", listed):
             numbers.update(range(int(low), int(high or low) + 1))
-    return int(cpus[1]) if cpus else 0, numbers
+    return cpus, numbers
 
 
 def _show_node(host: Host) -> Outcome | None:
+    """Ask scontrol about this node, under the name that Slurm has for it."""
     aliases = host.tool("scontrol", "show", "aliases")
-    name = (aliases.stdout.split() if aliases and aliases.ok else []) or [short_name()]
-    return host.tool("scontrol", "--details", "show", "node", name[0])
+    names = aliases.stdout.split() if aliases and aliases.ok else []
+    return host.tool("scontrol", "--details", "show", "node", names[0] if names else short_name())
 
 
 def _why_not(answer: Outcome | None) -> str:
-    return (last_words(answer.output, 200) or "it timed out") if answer else "it is not on PATH"
+    if not answer:
+        return "it is not on PATH"
+    return last_words(answer.output, 200) or "it timed out"
 
 
 def whole_node(text: str) -> list[str]:
-    """From scontrol show node: srun's flags for all of that node."""
+    """Read the output of scontrol show node, and return srun's flags for all of that node."""
     fields = dict(re.findall(r"\b(NodeName|Partitions|Gres)=(\S+)", text))
     counts: Counter[str] = Counter()
-    for kind, count in re.findall(r"(?:^|,)(gpu|hpu|gaudi)(?::[^:,(]+)?:([0-9]+)(?=[(,]|$)", fields.get("Gres", "")):
+    for kind, count in re.findall(GRES, fields.get("Gres", "")):
         counts[kind] += int(count)
     wanted = {
         "nodelist": fields.get("NodeName"),
         "partition": fields.get("Partitions"),
-        "gres": ",".join(f"{k}:{n}" for k, n in counts.items()),
+        "gres": ",".join(f"{kind}:{count}" for kind, count in counts.items()),
     }
-    return ["--nodes=1", "--ntasks=1", "--exclusive", "--mem=0", *(f"--{flag}={value}" for flag, value in wanted.items() if value)]
+    flags = [f"--{flag}={value}" for flag, value in wanted.items() if value]
+    return ["--nodes=1", "--ntasks=1", "--exclusive", "--mem=0", *flags]
 
 
-def srun(timeout: float, wait: int, args: list[str]) -> list[str]:
-    """The start of a command that runs on this node once Slurm can give all of it."""
+def srun(timeout: float, job: Job) -> list[str]:
+    """Return the start of a command that runs on this node once Slurm can give all of it."""
     answer = _show_node(Host())
     if not answer or not answer.ok:
         raise Failure("slurm_failed", f"scontrol cannot describe this node: {_why_not(answer)}")
-    return ["srun", "--job-name=torchyard", f"--immediate={wait}", f"--time={int(timeout // 60) + 1}", *whole_node(answer.stdout), *args]
+    limits = [f"--immediate={job.wait}", f"--time={int(timeout // 60) + 1}"]
+    return ["srun", "--job-name=torchyard", *limits, *whole_node(answer.stdout), *job.args]
 
 
 def stayed_busy(outcome: Outcome) -> bool:
-    """Whether srun gave up waiting. Any other refusal is a failure."""
+    """Tell whether srun gave up waiting. Any other refusal is a failure."""
     refusal = re.search(r"Unable to allocate resources: (.*)|srun: (?:error: )?(unrecognized option.*)", outcome.stderr)
     if refusal and not re.search("busy|not available|timed out|Immediate execution", refusal[0]):
         raise Failure("slurm_failed", f"Slurm refused the probe's job: {last_words(outcome.stderr)}")
     return bool(refusal)
 
 
-def allocated(host: Host, spec: Record) -> dict[str, str]:
-    """Device -> why it must be left alone."""
+def allocated(host: Host, spec: LaunchSpec) -> dict[str, str]:
+    """Return device -> why it must be left alone, for the devices that Slurm has given away."""
     if not any(host.read(f"/proc/{pid}/comm") == "slurmd" for pid in host.names("/proc", "[0-9]+")):
         return {}
     answer = _show_node(host)
     units = spec["units"]
     if not answer or not answer.ok:
-        return {unit["device"]: f"Slurm perhaps; slurmd runs, but scontrol cannot say ({_why_not(answer)})" for unit in units}
+        reason = f"Slurm perhaps; slurmd runs, but scontrol cannot say ({_why_not(answer)})"
+        return {unit["device"]: reason for unit in units}
     cpus, numbers = parse_allocation(answer.stdout)
+    has_partitions = any(unit["partition"] for unit in units)  # Slurm numbers those in its own way.
     if spec["backend"] == "cpu":
         taken = units if cpus else []
-    elif numbers is None or (numbers and any(unit["partition"] for unit in units)):  # Slurm numbers partitions in its own way.
+    elif numbers is None or (numbers and has_partitions):
         taken = units
     else:
         taken = [unit for unit in units if unit["number"] in numbers]

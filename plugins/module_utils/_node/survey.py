@@ -1,87 +1,153 @@
-"""All that planning needs to know of a node, in one visit."""
+"""Gathers all that planning needs to know of a node, in one visit."""
 
 from __future__ import annotations
 
 import os
 import platform
 import re
-import sys
+from dataclasses import dataclass
 from pathlib import Path
 
-from .._engines.known import AUTO, find_engine
+from .._engines.base import Engine
 from .._hub import lookup
 from .._problems import Failure
 from .._system import disks, fileio, os_packages, process
-from .._system.host import Host, platform_name, short_name
-from .._system.numbers import Record
+from .._system.host import Host, launcher_python, pci_address, platform_name, short_name
+from .._types import Deployments, NodeFacts, NodeState, Problem
 from .._vendors.detection import detect
 from .._vendors.known import VENDORS
 from . import state as node_state
-from .activate import is_named
-from .verify import in_use
+from .busy import in_use
+from .launch import usable_cards
+from .naming import is_named
+from .options import NodeParams, chosen_engine
+
+
+@dataclass(frozen=True)
+class Installs:
+    """What a survey may install where it is missing."""
+
+    toolkit: bool = False
+    pigz: bool = False
+    check: bool = False  # only say that it would
+
+
+@dataclass
+class Survey:
+    facts: NodeFacts
+    problems: list[Problem]  # what kept the facts from being whole; those of the hardware are in the facts
+    changed: bool = False
+    failed: bool = False
+
+
+NO_INSTALLS = Installs()
 
 
 def cpu_name(host: Host) -> str:
     text = host.read("/proc/cpuinfo")
-    name = re.search(r"^model name\s*:\s*(.+)", text, re.MULTILINE) or re.search(r"^(CPU part\s*:.+)", text, re.MULTILINE)
-    return f"{' '.join(name[1].split()) if name else platform.machine()} ({os.cpu_count()} CPUs)"
-
-
-def launcher_python() -> str:
-    """The system's Python if it will do: Ansible's may be in a virtual environment that other users cannot read."""
-    system = "/usr/bin/python3"
-    same = os.path.realpath(system) == os.path.realpath(sys.executable)
-    return system if same or process.run([system, "-c", "import sys; sys.exit(sys.version_info < (3, 9))"], 30).ok else sys.executable
+    found = re.search(r"^model name\s*:\s*(.+)", text, re.MULTILINE)
+    found = found or re.search(r"^(CPU part\s*:.+)", text, re.MULTILINE)
+    name = " ".join(found[1].split()) if found else platform.machine()
+    return f"{name} ({os.cpu_count()} CPUs)"
 
 
 def runs_kubelet(host: Host) -> bool:
     return any(host.exists(f"/var/lib/kubelet/{name}") for name in ("config.yaml", "pods"))
 
 
-def survey(
-    check: bool,
-    engine: str,
-    engine_options: Record,
-    vendor: str | None,
-    ignore_devices: list[str],
-    timeout: float,
-    install_toolkit: bool,
-    install_pigz: bool,
-) -> Record:
-    host = Host(timeout=timeout)
-    state = node_state.load()
-    accelerator = detect(host, vendor, ignore_devices)
-    facts: Record = {
-        "accelerator": accelerator,
+def _pci_addresses(typed: list[str]) -> list[str]:
+    """Return the addresses as sysfs spells them. Users may leave out the domain."""
+    addresses = []
+    for text in typed:
+        address = pci_address(text) or pci_address(f"0000:{text}")
+        if not address:
+            raise Failure("bad_setting", f"ignore_devices holds {text!r}, which is not a PCI address such as 0000:19:00.0")
+        addresses.append(address)
+    return addresses
+
+
+def _facts_without_engine(host: Host, params: NodeParams, state: NodeState) -> NodeFacts:
+    forced_vendor = None if params["vendor"] == "auto" else params["vendor"]
+    return {
         "hostname": short_name(),
         "platform": platform_name(),
         "cpu": cpu_name(host),
-        "python": launcher_python(),
-        "state": state,
-        "files": {path: fileio.fingerprint(host.read(path)) for path in state["files"]},
+        "accelerator": detect(host, forced_vendor, _pci_addresses(params["ignore_devices"])),
         "engine": None,
+        "store": None,
+        "deployments": node_state.deployments_in(state),
+        "images": list(state["images"].values()),
+        "present": [],
+        "named": False,
+        "busy": {},
+        "support": {},
+        "python": launcher_python(),
+        "files": {path: fileio.fingerprint(host.read(path)) for path in state["files"]},
+        "lacks_pigz": False,
+        "lacks_toolkit": False,
     }
+
+
+def known_deployments(engine: Engine, state: NodeState) -> Deployments:
+    """Return the node's deployments. A diskless Apptainer node loses its state in a reboot, so the hub is asked then."""
+    if engine.name == "apptainer" and not state["active"]:
+        return lookup.recall(Path(engine.facts["store"]), engine.name)
+    return node_state.deployments_in(state)
+
+
+def _add_images(facts: NodeFacts, engine: Engine) -> None:
+    """Add which of the images that the node knows are really in the engine."""
+    active, previous = facts["deployments"]["active"], facts["deployments"]["previous"]
+    references = {image["local_reference"] for image in facts["images"] if image["engine"]["name"] == engine.name}
+    for deployment in (active, previous):
+        if deployment and deployment["engine"]["name"] == engine.name:
+            references.add(deployment["image"]["local_reference"])
+    facts["present"] = [reference for reference in sorted(references) if engine.image_id(reference)]
+    if active and active["image"]["local_reference"] in facts["present"]:
+        facts["named"] = is_named(engine, active["image"])
+
+
+def _add_support(facts: NodeFacts, host: Host, engine: Engine, installs: Installs) -> bool:
+    """Add what the node has for passing its cards to containers. Return whether the toolkit was installed first."""
+    vendor = VENDORS[facts["accelerator"]["vendor"]]
+    cards = usable_cards(facts["accelerator"], vendor.name)
+    only_look = installs.check or not installs.toolkit
+    was_missing = bool(cards) and vendor.prepare(host, cards, engine.facts, only_look)
+    installed = was_missing and installs.toolkit
+    facts["lacks_toolkit"] = was_missing and not installed
+    facts["support"] = {**vendor.support(host, cards, engine.facts), "promised": installed and installs.check}
+    return installed
+
+
+def _add_pigz(facts: NodeFacts, engine: Engine, installs: Installs) -> bool:
+    """Add whether the engine unpacks slowly for lack of pigz. Return whether pigz was installed first."""
+    was_missing = engine.unpacks_with_pigz and not process.which("unpigz")
+    installed = was_missing and installs.pigz
+    if installed and not installs.check:
+        os_packages.install("pigz")
+    facts["lacks_pigz"] = was_missing and not installed
+    return installed
+
+
+def survey(params: NodeParams, installs: Installs = NO_INSTALLS, engine: Engine | None = None) -> Survey:
+    """Describe the node, with the given engine or else the one that params choose."""
+    host, state = Host(timeout=params["detect_timeout"]), node_state.load()
+    facts = _facts_without_engine(host, params, state)
+    result = Survey(facts, [])
     try:
-        found = find_engine([engine] if engine != "auto" else [state["engine"]] if state["engine"] else AUTO, **engine_options)
-        facts["engine"] = found.facts
-        facts["store"] = {**disks.describe(host, found.facts["store"]), "kubelet": runs_kubelet(host)}
-        recorded = {image["local_reference"] for image in state["images"].values() if image["engine"]["name"] == found.name}
-        if found.name == "apptainer" and not state["active"]:
-            state.update(lookup.recall(Path(found.facts["store"]), found.name))
-            recorded.update(image["local_reference"] for image in node_state.held_images(state))
-        facts["present"] = [each for each in sorted(recorded) if found.image_id(each)]
-        active = state["active"] and state["active"]["image"]
-        facts["named"] = bool(active) and active["local_reference"] in facts["present"] and is_named(found, active)
+        engine = engine or chosen_engine(params, state)
+        facts["engine"] = engine.facts
+        facts["store"] = {**disks.describe(host, engine.facts["store"]), "kubelet": runs_kubelet(host)}
+        facts["deployments"] = known_deployments(engine, state)
+        _add_images(facts, engine)
+        active = facts["deployments"]["active"]
         # Only a hint for choosing canaries. A stuck driver is not asked again.
-        facts["busy"] = in_use(host, state["active"]) if state["active"] and accelerator["state"] != "broken" else {}
-        maker = VENDORS[accelerator["vendor"]]
-        cards = [card for card in accelerator["devices"] if card["usable"] and card["vendor"] == maker.name]
-        changed = install_toolkit and bool(cards) and maker.prepare(host, cards, found.facts, check)
-        facts["support"] = {**maker.support(host, cards, found.facts), "promised": changed and check}
-        lacks_pigz = found.unpacks_with_pigz and not process.which("unpigz")
-        if lacks_pigz and install_pigz and not check:
-            os_packages.install("pigz")
-        facts["lacks_pigz"], changed = lacks_pigz and not install_pigz, changed or (lacks_pigz and install_pigz)
+        if active and facts["accelerator"]["state"] != "broken":
+            facts["busy"] = in_use(host, active)
+        result.changed |= _add_support(facts, host, engine, installs)
+        result.changed |= _add_pigz(facts, engine, installs)
     except Failure as failure:  # The hardware is still worth reporting.
-        return {"facts": facts, "problems": [failure.problem]}
-    return {"changed": changed, "facts": facts, "problems": []}
+        result.problems.append(failure.problem)
+        has_no_engine = params["engine"] == "auto" and failure.problem["code"] == "engine_missing"
+        result.failed = not has_no_engine
+    return result

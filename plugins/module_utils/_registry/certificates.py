@@ -17,11 +17,11 @@ CA_EXTENSIONS = "basicConstraints=critical,CA:TRUE,pathlen:0\nkeyUsage=critical,
 LEAF_EXTENSIONS = "basicConstraints=CA:FALSE\nkeyUsage=critical,digitalSignature\nauthorityKeyIdentifier=keyid\n"
 
 
-def _openssl(*words: object) -> process.Outcome:
+def _openssl(*words: str | int | Path) -> process.Outcome:
     return process.run(["openssl", *map(str, words)], 60)
 
 
-def _make(*words: object) -> str:
+def _make(*words: str | int | Path) -> str:
     return _openssl(*words).require("Making the registry's certificates", "registry_failed")
 
 
@@ -34,6 +34,18 @@ def _is_ip(name: str) -> bool:
 
 
 @dataclass(frozen=True)
+class _Wanted:
+    """A certificate that must exist."""
+
+    certificate: Path
+    key: Path
+    subject: str
+    extensions: str
+    demands: tuple[str, ...] = ()  # flags of openssl verify that it must satisfy
+    group: int = -1  # that may read the key; -1 for none
+
+
+@dataclass(frozen=True)
 class Certificates:
     folder: Path
 
@@ -43,45 +55,63 @@ class Certificates:
 
     @property
     def client_folder(self) -> Path:
-        """Laid out as skopeo's --cert-dir wants it. Only root can read it, so only root can push."""
+        """The folder for skopeo's --cert-dir. Only root can read it, so only root can push."""
         return self.folder / "push"
 
-    def _lasts(self, certificate: Path, key: Path, *demands: str) -> bool:
-        later = int(time.time()) + RENEW_DAYS * DAY
-        return key.exists() and _openssl("verify", "-attime", later, "-CAfile", self.ca, *demands, certificate).ok
+    def _wanted(self, name: str, group: int) -> list[_Wanted]:
+        """Return the CA, the server's certificate for this name, and the client's."""
+        hosts = dict.fromkeys((name, "localhost", "127.0.0.1"))
+        alt_names = ",".join(f"{'IP' if _is_ip(host) else 'DNS'}:{host}" for host in hosts)
+        server = _Wanted(
+            self.folder / "server.crt",
+            self.folder / "server.key",
+            "Torchyard registry",
+            f"{LEAF_EXTENSIONS}extendedKeyUsage=serverAuth\nsubjectAltName={alt_names}\n",
+            demands=("-verify_ip" if _is_ip(name) else "-verify_hostname", name),
+            group=group,
+        )
+        client = _Wanted(
+            self.client_folder / "client.cert",
+            self.client_folder / "client.key",
+            "Torchyard admin",
+            f"{LEAF_EXTENSIONS}extendedKeyUsage=clientAuth\n",
+        )
+        return [_Wanted(self.ca, self.folder / "ca.key", "Torchyard registry CA", CA_EXTENSIONS), server, client]
 
-    def _issue(self, certificate: Path, key: Path, subject: str, extensions: str, group: int = -1) -> None:
-        """The key stays across renewals, so that an interruption cannot leave a pair that does not match."""
-        if not key.exists():
-            certificate.unlink(missing_ok=True)
-            text = _make("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
-            fileio.write(key, text, 0o600 if group < 0 else 0o640, group=group)
-        is_ca = certificate == self.ca
-        signer = ["-signkey", key, "-days", CA_DAYS] if is_ca else ["-CA", self.ca, "-CAkey", self.folder / "ca.key", "-days", LEAF_DAYS]
+    def _lasts(self, wanted: _Wanted) -> bool:
+        """Tell whether a certificate will still be valid in RENEW_DAYS."""
+        if not wanted.key.exists():
+            return False
+        later = int(time.time()) + RENEW_DAYS * DAY
+        return _openssl("verify", "-attime", later, "-CAfile", self.ca, *wanted.demands, wanted.certificate).ok
+
+    def _issue(self, wanted: _Wanted) -> None:
+        """Write a new certificate. Its key stays, so that an interruption cannot leave a pair that does not match."""
+        if not wanted.key.exists():
+            wanted.certificate.unlink(missing_ok=True)
+            key = _make("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
+            fileio.write(wanted.key, key, 0o600 if wanted.group < 0 else 0o640, group=wanted.group)
+        if wanted.certificate == self.ca:
+            signer = ["-signkey", str(wanted.key), "-days", str(CA_DAYS)]
+        else:
+            signer = ["-CA", str(self.ca), "-CAkey", str(self.folder / "ca.key"), "-days", str(LEAF_DAYS)]
         with tempfile.TemporaryDirectory() as scratch:
-            Path(scratch, "extensions").write_text(extensions)
-            _make("req", "-new", "-key", key, "-subj", f"/CN={subject}", "-out", f"{scratch}/request")
-            options = ["-set_serial", secrets.randbits(120), "-extfile", f"{scratch}/extensions", "-sha256"]
-            fileio.write(certificate, _make("x509", "-req", "-in", f"{scratch}/request", *signer, *options))
+            request, extensions = Path(scratch, "request"), Path(scratch, "extensions")
+            extensions.write_text(wanted.extensions)
+            _make("req", "-new", "-key", wanted.key, "-subj", f"/CN={wanted.subject}", "-out", request)
+            options = ["-set_serial", str(secrets.randbits(120)), "-extfile", str(extensions), "-sha256"]
+            fileio.write(wanted.certificate, _make("x509", "-req", "-in", request, *signer, *options))
 
     def ensure(self, name: str, group: int, check: bool) -> bool:
-        """Make whatever is missing, near its end, or for another name. Returns whether anything was."""
-        name = name.strip("[]")
-        ca_key, server, client = self.folder / "ca.key", self.folder / "server.crt", self.client_folder / "client.cert"
-        names = ",".join(f"{'IP' if _is_ip(each) else 'DNS'}:{each}" for each in dict.fromkeys((name, "localhost", "127.0.0.1")))
-        wanted = [
-            (self.ca, ca_key, [], "Torchyard registry CA", CA_EXTENSIONS, -1),
-            (server, server.with_suffix(".key"), ["-verify_ip" if _is_ip(name) else "-verify_hostname", name], "Torchyard registry",
-             f"{LEAF_EXTENSIONS}extendedKeyUsage=serverAuth\nsubjectAltName={names}\n", group),
-            (client, client.with_suffix(".key"), [], "Torchyard admin", f"{LEAF_EXTENSIONS}extendedKeyUsage=clientAuth\n", -1),
-        ]  # fmt: skip
+        """Make whatever is missing, near its end, or for another name. Return whether anything was."""
         if not check:
             fileio.make_folder(self.client_folder, 0o700)
         changed = False
-        for certificate, key, demands, subject, extensions, owner in wanted:
-            if not self._lasts(certificate, key, *demands):
-                if check:
-                    return True
-                self._issue(certificate, key, subject, extensions, owner)
-                changed = True
+        for wanted in self._wanted(name.strip("[]"), group):
+            if self._lasts(wanted):
+                continue
+            if check:
+                return True
+            self._issue(wanted)
+            changed = True
         return fileio.write(self.client_folder / "ca.crt", self.ca.read_text(), check=check) or changed

@@ -4,82 +4,209 @@ from __future__ import annotations
 
 import contextlib
 from dataclasses import dataclass
+from typing import TypedDict
 
-from .._problems import Failure
+from .._problems import Failure, problem
 from .._system.background import copying, doing
-from .._system.numbers import Record
-from .._system.reference import parse_address
-from .skopeo import Skopeo, ensure_installed, first_source, in_registry
-from .storage import Storage
+from .._system.reference import mirror_tag, parse_reference
+from .._types import MirrorImage, Problem
+from . import service
+from .endpoints import EndpointParams, read_endpoint
+from .resolve import platforms_or_own, resolve
+from .skopeo import Place, ensure_installed, first_source, in_blobs, in_registry
+from .sources import SourceParams, sources_of
+from .target import Target, find_target
+
+
+class MirrorParams(SourceParams):
+    images: list[str]
+    platforms: list[str] | None
+    resolved: list[MirrorImage]
+    registry: EndpointParams | None
+    push: bool
+    scrub: bool
+    blobs: str | None
+    timeout: int
+
+
+class Outcome(TypedDict):
+    """What became of one platform of one image."""
+
+    name: str
+    platform: str
+    digest: str | None  # None if the name was not resolved
+    path: str
+    tag: str | None
+    copied: bool
+    problem: Problem | None
+
+
+class Diff(TypedDict):
+    before: dict[str, str]
+    after: dict[str, str]
+
+
+class Mirrored(TypedDict):
+    changed: bool
+    images: list[Outcome]
+    digests: dict[str, dict[str, str]]
+    diff: Diff
 
 
 @dataclass(frozen=True)
-class Mirror:
-    skopeo: Skopeo
-    registry: Record
-    storage: Storage | None
+class _Item:
+    """One platform of an image that was asked for."""
 
-    @classmethod
-    def of(cls, registry: Record, storage: str | None, retries: int = 0, timeout: float = 3600) -> Mirror:
-        host = parse_address(registry["address"], "The registry's address").host
-        return cls(Skopeo(retries, timeout, host), registry, Storage(storage) if storage else None)
+    given_name: str
+    platform: str
+    image: MirrorImage | None = None  # None if the name was not resolved
+    problem: Problem | None = None  # why not; None in check mode without skopeo
 
-    def has(self, image: Record) -> bool:
-        with in_registry(self.registry, f"{image['path']}@{image['digest']}") as pinned:
-            return self.skopeo.has(pinned)
 
-    def damaged(self, image: Record, read: bool = False) -> list[str]:
-        return self.storage.damaged(list(filter(None, [image["config"], *image["layers"]])), read) if self.storage else []
+def _resolve_name(given: str, platforms: list[str], params: MirrorParams) -> list[_Item]:
+    doing(lambda: f"Resolving {given}")
+    try:
+        info = resolve(parse_reference(given), platforms, params)
+    except Failure as failure:
+        return [_Item(given, platform, problem=failure.problem) for platform in platforms]
+    items = []
+    for platform in platforms:
+        found = info["platforms"].get(platform)
+        if not found:
+            message = f"{info['name']} is built for {', '.join(info['platforms'])}, and not for {platform}"
+            items.append(_Item(given, platform, problem=problem("wrong_platform", message, "Change platforms, or the image.")))
+            continue
+        image: MirrorImage = {
+            "name": info["name"],
+            "platform": platform,
+            "digest": found["digest"],
+            "config": found["config"],
+            "layers": found["layers"],
+            "donors": [],
+        }
+        items.append(_Item(given, platform, image))
+    return items
 
-    def _borrow(self, image: Record) -> None:
-        """A bundle leaves out layers that another of the registry's images has. A registry lends them only within a repository."""
-        for donor in image["donors"] or []:
-            if donor["path"] != image["path"]:
-                source, target = f"{donor['path']}@{donor['digest']}", f"{image['path']}:{donor['tag']}"
-                with in_registry(self.registry, source) as there, in_registry(self.registry, target) as here:
-                    self.skopeo.copy(there, here)
 
-    def ensure(self, image: Record, push: bool, scrub: bool, check: bool, place: str = "") -> bool:
-        doing(lambda: f"Checking {image['name']}{place} in the registry")
-        damaged = self.damaged(image, scrub)
-        if not damaged and self.has(image):
-            return False
-        if self.storage:
-            self.storage.require_room(image["name"], image["layers"])
-        if check and push:
-            return True
-        with contextlib.ExitStack() as stack:
-            source = stack.enter_context(first_source(self.skopeo, image["sources"] if push else image["sources"][-1:], image["digest"]))
-            target = stack.enter_context(in_registry(self.registry, f"{image['path']}:{image['tag']}"))
-            if not push:
-                command = f"skopeo copy --preserve-digests {source.name} {target.name}"
-                remedy = f"Set pytorch_registry.push, or have the registry's owner run: {command}"
-                raise Failure("image_not_found", f"The site's registry does not have {image['path']}@{image['digest']}", remedy)
-            if self.storage:
-                for digest in damaged:  # or the registry would claim to have them
-                    self.storage.blob(digest).unlink(missing_ok=True)
-            self._borrow(image)
-            copying(f"Mirroring {image['name']}{place}", image["layers"])
-            self.skopeo.copy(source, target)
-        if not self.has(image):
-            raise Failure(
-                "copy_failed", f"The copy of {image['name']} has another digest", "Upgrade skopeo to 1.6 or later on the mirror host."
-            )
+def _items(params: MirrorParams, can_resolve: bool) -> list[_Item]:
+    platforms = platforms_or_own(params["platforms"])
+    items = []
+    for given in dict.fromkeys(params["images"]):
+        if can_resolve:
+            items += _resolve_name(given, platforms, params)
+        else:
+            items += [_Item(given, platform) for platform in platforms]
+    return items + [_Item(image["name"], image["platform"], image) for image in params["resolved"]]
+
+
+def _source(image: MirrorImage, target: Target, params: MirrorParams) -> contextlib.AbstractContextManager[Place]:
+    if params["blobs"]:
+        return in_blobs(params["blobs"], image["digest"])
+    sources = sources_of(parse_reference(image["name"]), params)
+    # A host that may not push need have no way to the upstreams, so none is asked then.
+    return first_source(target.skopeo, sources if params["push"] else sources[-1:], image["digest"])
+
+
+def _copy_donors(image: MirrorImage, path: str, target: Target) -> None:
+    """Copy the images that have the layers which a bundle left out. A registry lends layers only within a repository."""
+    for donor in image["donors"] or []:
+        if donor["path"] != path:
+            there, here = f"{donor['path']}@{donor['digest']}", f"{path}:{donor['tag']}"
+            with in_registry(target.endpoint, there) as source, in_registry(target.endpoint, here) as destination:
+                target.skopeo.copy(source, destination)
+
+
+def _ensure(image: MirrorImage, target: Target, params: MirrorParams, title: str, check: bool) -> bool:
+    """Copy an image unless the registry has it whole. Return whether it had to be copied."""
+    name, digest = image["name"], image["digest"]
+    path, tag = parse_reference(name).mirror_path, mirror_tag(name, image["platform"], digest)
+    doing(lambda: f"Checking {title} in the registry")
+    damaged = target.damaged([image["config"], *image["layers"]], params["scrub"])
+    if not damaged and target.has(path, digest):
+        return False
+    if target.storage:
+        target.storage.require_room(name, image["layers"])
+    if check and params["push"]:
         return True
 
+    with _source(image, target, params) as source, in_registry(target.endpoint, f"{path}:{tag}") as destination:
+        if not params["push"]:
+            command = f"skopeo copy --preserve-digests {source.name} {destination.name}"
+            remedy = f"Set pytorch_registry.push, or have the registry's owner run: {command}"
+            raise Failure("image_not_found", f"The site's registry does not have {path}@{digest}", remedy)
+        if target.storage:
+            for blob in damaged:  # or the registry would claim to have them
+                target.storage.blob(blob).unlink(missing_ok=True)
+        _copy_donors(image, path, target)
+        copying(f"Mirroring {title}", image["layers"])
+        target.skopeo.copy(source, destination)
+    if not target.has(path, digest):
+        remedy = "Upgrade skopeo to 1.6 or later on the mirror host."
+        raise Failure("copy_failed", f"The copy of {name} has another digest", remedy)
+    return True
 
-def mirror(
-    check: bool, images: list[Record], registry: Record, storage: str | None, push: bool, scrub: bool, timeout: float, retries: int
-) -> Record:
-    """In turn, so that a layer which images share moves once. One image's failure does not stop the others."""
+
+def _target(params: MirrorParams, check: bool) -> Target | None:
+    """Return the registry to fill. None in check mode, if that is ours and cannot be asked yet."""
+    site = read_endpoint(params["registry"], "registry")
+    if check and not site and not service.is_running(service.WRITER):
+        return None
+    target = find_target(site, params["retries"], params["timeout"])
+    if not target:
+        remedy = "Set one up with the module torchyard.cluster.registry, or name another in the option registry."
+        raise Failure("registry_failed", "This host has no registry of Torchyard's", remedy)
+    return target
+
+
+def _outcome(item: _Item, target: Target | None, params: MirrorParams, counter: str, check: bool) -> Outcome:
+    name, image = parse_reference(item.given_name), item.image
+    outcome: Outcome = {
+        "name": str(name),
+        "platform": item.platform,
+        "digest": image["digest"] if image else None,
+        "path": name.mirror_path,
+        "tag": mirror_tag(str(name), item.platform, image["digest"]) if image else None,
+        "copied": False,
+        "problem": item.problem,
+    }
+    if item.problem:
+        return outcome
+    if not image or not target:  # check mode, before there is a skopeo or a registry to ask
+        return {**outcome, "copied": True}
+    try:
+        return {**outcome, "copied": _ensure(image, target, params, f"{name} {counter}", check)}
+    except Failure as failure:
+        return {**outcome, "problem": failure.problem}
+
+
+def mirror(params: MirrorParams, check: bool) -> Mirrored:
+    """Do the work of the module image_mirror.
+
+    Images are copied in turn, so that a layer which they share moves once. One's failure does not stop the others.
+    """
+    for name in (*params["images"], *(image["name"] for image in params["resolved"])):
+        parse_reference(name)  # A mistyped name stops the task before anything is changed.
+    if params["blobs"] and params["images"]:
+        raise Failure("bad_setting", "A name cannot be resolved from blobs", "Give the images in resolved.")
+
+    result: Mirrored = {"changed": False, "images": [], "digests": {}, "diff": {"before": {}, "after": {}}}
+    before, after = result["diff"]["before"], result["diff"]["after"]
     installed = ensure_installed(check)
-    if installed and check:
-        return {"changed": True, "copied": [image["digest"] for image in images], "problems": {}}
-    target, copied, problems = Mirror.of(registry, storage, retries, timeout), [], {}
-    for number, image in enumerate(images, 1):
-        try:
-            if target.ensure(image, push, scrub, check, f" ({number} of {len(images)})"):
-                copied.append(image["digest"])
-        except Failure as failure:
-            problems[f"{image['path']}@{image['digest']}"] = failure.problem
-    return {"changed": installed or bool(copied), "copied": copied, "problems": problems}
+    if installed:
+        before["skopeo"], after["skopeo"] = "absent", "installed"
+    has_skopeo = not (installed and check)
+    has_work = bool(params["images"] or params["resolved"])
+    target = _target(params, check) if has_skopeo and has_work else None
+
+    items = _items(params, has_skopeo)
+    for number, item in enumerate(items, 1):
+        outcome = _outcome(item, target, params, f"({number} of {len(items)})", check)
+        result["images"].append(outcome)
+        digests = result["digests"].setdefault(item.given_name, {})
+        if outcome["digest"] and not outcome["problem"]:
+            digests[item.platform] = outcome["digest"]
+        if outcome["copied"]:
+            title = f"{outcome['name']} for {item.platform}"
+            before[title], after[title] = "absent or damaged", f"{outcome['path']}@{outcome['digest'] or '(not resolved)'}"
+    result["changed"] = bool(after)
+    return result

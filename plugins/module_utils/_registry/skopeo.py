@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import os
+import re
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,16 +13,29 @@ from pathlib import Path
 
 from .._problems import Failure
 from .._system import fileio, os_packages, process, transfer
-from .._system.numbers import Record, version_of
+from .._system.numbers import version_of
 from .._system.reference import parse_address
+from .._types import Endpoint
 from . import layout
+from .sources import Proxy, Source
 
 INSPECT_TIMEOUT = 120
+# What skopeo puts before the cause of an error. These only repeat the image's name, which our message has, and the
+# first suggests a fault in that name where there is none. Releases up to 1.4 start each with "error".
+WRAPPERS = re.compile(
+    r'(error )?(parsing image name "[^"]*"|initializing source \S+|pinging (container|docker) registry \S+'
+    r'|reading manifest \S+ in \S+): |Get "https?://[^"/]+/v2/": ',
+    re.IGNORECASE,
+)
+
+
+def is_installed() -> bool:
+    return bool(process.which("skopeo"))
 
 
 def ensure_installed(check: bool) -> bool:
-    """Returns whether it was missing."""
-    missing = not process.which("skopeo")
+    """Install skopeo if it is missing. Return whether it was."""
+    missing = not is_installed()
     if missing and not check:
         os_packages.install("skopeo")
     return missing
@@ -33,38 +47,45 @@ class Place:
 
     name: str
     options: tuple[str, ...] = ()
-    proxy: tuple[str | None, str | None] = (None, None)  # its URL, and the hosts that go around it
+    proxy: Proxy = Proxy()
 
     def flags(self, prefix: str = "") -> list[str]:
         return [f"--{prefix}{option}" for option in self.options]
 
 
 @contextlib.contextmanager
-def in_registry(endpoint: Record, path: str) -> Iterator[Place]:
+def in_registry(endpoint: Endpoint, path: str, proxy: Proxy | None = None) -> Iterator[Place]:
+    """Give the place of an image in a registry. Its CA and login are in temporary files meanwhile."""
     address = parse_address(endpoint["address"], "A registry's address")
+    ca_cert, cert_dir, auth = endpoint.get("ca_cert"), endpoint.get("cert_dir"), endpoint.get("auth")
     with tempfile.TemporaryDirectory(prefix="torchyard-") as scratch:
         options = ["tls-verify=false"] if address.plain_http else []
-        if endpoint.get("ca"):
-            fileio.write(Path(scratch, "ca.crt"), endpoint["ca"])
-        if endpoint.get("ca") or endpoint.get("cert_dir"):
-            options.append(f"cert-dir={endpoint.get('cert_dir') or scratch}")
-        if endpoint.get("auth"):
-            options.append(f"authfile={transfer.write_auth_file(Path(scratch), address.host, endpoint['auth'])}")
-        yield Place(f"docker://{address.locate(path)}", tuple(options), (endpoint.get("proxy"), endpoint.get("no_proxy")))
+        if ca_cert:
+            fileio.write(Path(scratch, "ca.crt"), ca_cert)
+        if ca_cert or cert_dir:
+            options.append(f"cert-dir={cert_dir or scratch}")
+        if auth:
+            options.append(f"authfile={transfer.write_auth_file(Path(scratch), address.host, auth)}")
+        yield Place(f"docker://{address.locate(path)}", tuple(options), proxy or Proxy())
 
 
-def in_source(source: Record, version: str) -> contextlib.AbstractContextManager[Place]:
-    return in_registry(source, source["repository"] + (f"@{version}" if ":" in version else f":{version}"))
+def in_source(source: Source, version: str) -> contextlib.AbstractContextManager[Place]:
+    """Give the place of a tag or a digest in a source."""
+    separator = "@" if ":" in version else ":"
+    return in_registry(source.endpoint, f"{source.repository}{separator}{version}", source.proxy)
 
 
 @contextlib.contextmanager
-def first_source(skopeo: Skopeo, sources: list[Record], version: str) -> Iterator[Place]:
-    """The image in the first of the sources that has it. The last is taken on trust, which saves asking it."""
+def in_blobs(blobs: str, digest: str) -> Iterator[Place]:
+    """Give the place of an image whose manifest and layers are in a folder of blobs."""
+    with layout.as_dir(blobs, digest) as folder:
+        yield Place(f"dir:{folder}")
+
+
+@contextlib.contextmanager
+def first_source(skopeo: Skopeo, sources: list[Source], version: str) -> Iterator[Place]:
+    """Give the image in the first of the sources that has it. The last is taken on trust, which saves asking it."""
     for source in sources:
-        if source.get("blobs"):
-            with layout.as_dir(source["blobs"], source["digest"]) as folder:
-                yield Place(f"dir:{folder}")
-            return
         with in_source(source, version) as place:
             if source is sources[-1] or skopeo.has(place):
                 yield place
@@ -74,20 +95,28 @@ def first_source(skopeo: Skopeo, sources: list[Record], version: str) -> Iterato
 @dataclass(frozen=True)
 class Skopeo:
     retries: int = 0
-    timeout: float = 3600
-    local_host: str = "localhost"
+    timeout: float = 3600  # for one copy
+    local_host: str = "localhost"  # the cluster's registry, which is never reached through a proxy
 
     def _run(self, words: list[str], doing: str, timeout: float, place: Place) -> str:
-        env = transfer.proxy_env(self.local_host, *place.proxy)
+        env = transfer.proxy_env(self.local_host, place.proxy.url, place.proxy.bypass)
         # A site's signature policy is honoured. Without one, skopeo would refuse everything.
-        argv = ["skopeo", *([] if os.path.exists("/etc/containers/policy.json") else ["--insecure-policy"]), *words]
-        return transfer.with_retries(lambda: process.run(argv, timeout, env).require(doing, "copy_failed"), self.retries)
+        policy = [] if os.path.exists("/etc/containers/policy.json") else ["--insecure-policy"]
+
+        def attempt() -> str:
+            return process.run(["skopeo", *policy, *words], timeout, env).require(doing, "copy_failed")
+
+        try:
+            return transfer.with_retries(attempt, self.retries)
+        except Failure as failure:
+            raise Failure.of({**failure.problem, "message": WRAPPERS.sub("", failure.problem["message"])}) from failure
 
     @functools.cached_property
     def version(self) -> tuple[int, ...]:
         return version_of(process.run(["skopeo", "--version"], 30).stdout)
 
     def raw(self, place: Place, *flags: str) -> str:
+        """Return an image's manifest, or with --config its config, byte for byte."""
         doing = f"Reading {place.name.removeprefix('docker://')}"
         return self._run(["inspect", "--raw", *flags, *place.flags(), place.name], doing, INSPECT_TIMEOUT, place)
 
@@ -101,8 +130,11 @@ class Skopeo:
         return True
 
     def copy(self, source: Place, target: Place, exact: bool = True) -> None:
+        """Copy an image. exact means that its digest must not change."""
+        flags = ["--quiet", "--remove-signatures"]
         # Before 1.6 there is no flag to insist on the digest. Callers check it afterwards either way.
-        flags = ["--quiet", "--remove-signatures", *(["--preserve-digests"] if exact and self.version >= (1, 6) else [])]
+        if exact and self.version >= (1, 6):
+            flags.append("--preserve-digests")
         words = ["copy", *flags, *source.flags("src-"), *target.flags("dest-"), source.name, target.name]
         self._run(words, f"Copying {source.name.removeprefix('docker://')}", self.timeout, source)
 

@@ -9,7 +9,8 @@ from pathlib import Path
 from .._problems import Failure
 from .._system import disks, fileio
 from .._system.host import Host
-from .._system.numbers import Record, size_text
+from .._system.numbers import size_text
+from .._types import Blob
 
 INODES_PER_BLOB = 5  # its folder and data, and a link in the repository
 
@@ -29,30 +30,34 @@ class Storage:
         return {f"sha256:{path.parent.name}": path.stat().st_size for path in self._top.glob("blobs/sha256/*/*/data")}
 
     def manifests(self) -> dict[tuple[str, str], list[str]]:
-        """(repository, digest) -> its tags."""
+        """Return (repository, digest) -> its tags, for every manifest."""
         found: dict[tuple[str, str], list[str]] = {}
         for folder in self._top.glob("repositories/**/_manifests"):
             repository = str(folder.parent.relative_to(self._top / "repositories"))
-            found.update({(repository, f"sha256:{link.parent.name}"): [] for link in folder.glob("revisions/sha256/*/link")})
+            for link in folder.glob("revisions/sha256/*/link"):
+                found[repository, f"sha256:{link.parent.name}"] = []
             for link in folder.glob("tags/*/current/link"):
                 found.get((repository, link.read_text().strip()), []).append(link.parents[1].name)
         return found
 
     def mentioned_by(self, manifest: str) -> set[str]:
+        """Return the digest of a manifest, and those of all the blobs that it names."""
         path = self.blob(manifest)
-        return {manifest, *re.findall(r"sha256:[0-9a-f]{64}", path.read_text(errors="replace") if path.exists() else "")}
+        text = path.read_text(errors="replace") if path.exists() else ""
+        return {manifest, *re.findall(r"sha256:[0-9a-f]{64}", text)}
 
-    def damaged(self, blobs: list[Record], read: bool) -> list[str]:
-        """The blobs that are missing or of the wrong size and, if they are read, those of the wrong content."""
-        return [
-            blob["digest"]
-            for blob in blobs
-            if not (path := self.blob(blob["digest"])).exists()
-            or path.stat().st_size != blob["size"]
-            or (read and fileio.digest_of_file(path) != blob["digest"])
-        ]
+    def _is_whole(self, blob: Blob, read: bool) -> bool:
+        path = self.blob(blob["digest"])
+        if not path.exists() or path.stat().st_size != blob["size"]:
+            return False
+        return not read or fileio.digest_of_file(path) == blob["digest"]
 
-    def require_room(self, name: str, blobs: list[Record]) -> None:
+    def damaged(self, blobs: list[Blob], read: bool) -> list[str]:
+        """Return the blobs that are missing or of the wrong size and, if they are read, those of the wrong content."""
+        return [blob["digest"] for blob in blobs if not self._is_whole(blob, read)]
+
+    def require_room(self, name: str, blobs: list[Blob]) -> None:
+        """Fail unless the disk has the bytes and inodes for those of the blobs that it lacks."""
         disk = disks.describe(Host(), str(self._top))
         new = {blob["digest"]: blob["size"] for blob in blobs if not self.blob(blob["digest"]).exists()}
         remedy = "Run prune.yml, free space on the registry host, or change pytorch_registry_storage."

@@ -1,0 +1,31 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+
+class ModuleDocFragment:
+    DOCUMENTATION = r"""
+options:
+  engine:
+    description:
+      - The container engine.
+      - V(auto) takes the one that the node's active image is in, and else the first of nerdctl, podman, Docker and
+        Apptainer that works.
+      - V(conda) and V(pip) stand for environments in O(hub), which run without a container.
+    type: str
+    default: auto
+    choices: [auto, nerdctl, podman, docker, apptainer, conda, pip]
+  containerd_namespace:
+    description: The namespace that nerdctl uses, such as V(k8s.io). If left out, nerdctl's own setting applies.
+    type: str
+  containerd_address:
+    description: The path of containerd's socket, as for k3s. If left out, nerdctl's own setting applies.
+    type: str
+  apptainer_program:
+    description: The path of C(apptainer) or C(singularity), if it is not on E(PATH).
+    type: str
+  hub:
+    description: The folder, shared by all nodes, that holds SIF files and environments. Other engines do not use it.
+    type: str
+    default: /opt/torchyard/hub
+"""

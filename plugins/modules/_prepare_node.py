@@ -1,0 +1,44 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _prepare_node
+short_description: Install what a node lacks, and describe it as node_info does (private)
+extends_documentation_fragment:
+  - torchyard.cluster._private
+  - torchyard.cluster._engine
+  - torchyard.cluster._hardware
+author: Torchyard maintainers (!UNKNOWN)
+options:
+  install_toolkit: {description: Install the vendor's container toolkit where it is missing., type: bool, default: false}
+  install_pigz: {description: Install pigz where the engine would use it., type: bool, default: false}
+"""
+
+EXAMPLES = r"""
+# Only the collection's own roles use it.
+"""
+
+from ..module_utils._module import ENGINE, HARDWARE, Module, failure_keys
+from ..module_utils._node.survey import Installs, survey
+
+ARGUMENTS = {
+    "install_toolkit": {"type": "bool", "default": False},
+    "install_pigz": {"type": "bool", "default": False},
+    **ENGINE,
+    **HARDWARE,
+}
+
+
+def main() -> None:
+    module = Module(ARGUMENTS, supports_check_mode=True)
+    installs = Installs(module.params["install_toolkit"], module.params["install_pigz"], module.check_mode)
+    node = module.perform(lambda: survey(module.params, installs))
+    if node.failed:
+        module.fail_json(**failure_keys(node.problems[0]), changed=node.changed, problems=node.problems, **node.facts)
+    module.exit_json(changed=node.changed, problems=node.problems, **node.facts)
+
+
+if __name__ == "__main__":
+    main()

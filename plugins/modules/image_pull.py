@@ -1,0 +1,137 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: image_pull
+short_description: Make a node trust a registry and hold an image, by digest
+version_added: 1.1.0
+description:
+  - Gives the node's engine the registry's CA, pulls the image unless it is there, and records it on the node.
+  - It never changes what users run. M(torchyard.cluster.image_activate) does that.
+author: Torchyard maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - torchyard.cluster._endpoint
+  - torchyard.cluster._engine
+  - torchyard.cluster._job
+  - torchyard.cluster._job.progress
+attributes:
+  check_mode:
+    description: Says what it would pull and write. A missing digest is then only a warning, as a mirror may not know it yet.
+    support: full
+  diff_mode:
+    description: Names the image that is pulled, and the files that are written.
+    support: full
+options:
+  name:
+    description: The image's upstream name, such as V(pytorch/pytorch:latest). It may end in C(@DIGEST).
+    type: str
+    required: true
+  digest:
+    description:
+      - The digest to pull. It is needed unless O(name) has one, and wins over that.
+      - It may also be a dictionary from platform to digest, as in the C(digests) that
+        M(torchyard.cluster.image_mirror) returns. The node then takes its own platform's.
+    type: raw
+  registry:
+    description:
+      - The mirror that holds the image, as M(torchyard.cluster.registry) returns it. Engines do not use C(cert_dir).
+      - If it is left out, or if O(name) lies in this registry, the image is pulled from its own repository.
+  reference:
+    description:
+      - Pull exactly this, in place of the reference that follows from the options above.
+      - For Apptainer it is required, and is the path of a SIF file in the hub. The node then only checks that it sees
+        that file.
+    type: str
+  layers:
+    description:
+      - The C(digest) and C(size) of each layer, as M(torchyard.cluster.image_info) returns them. They give the total
+        in lines of progress, and the estimates of disk space. If left out, those on record stay.
+    type: list
+    elements: dict
+  timeout:
+    description: Seconds for one attempt to pull.
+    type: int
+    default: 7200
+  retries:
+    description: How many more times to try after a passing fault, such as a broken connection.
+    type: int
+    default: 3
+notes:
+  - It needs root, so use C(become).
+seealso:
+  - module: torchyard.cluster.image_mirror
+  - module: torchyard.cluster.image_verify
+  - module: torchyard.cluster.image_activate
+"""
+
+EXAMPLES = r"""
+- name: Run a registry on the controller
+  torchyard.cluster.registry:
+  delegate_to: localhost
+  become: true
+  register: served
+
+- name: Mirror an image into it
+  torchyard.cluster.image_mirror:
+    images: [pytorch/pytorch:latest]
+  delegate_to: localhost
+  become: true
+  register: mirrored
+
+- name: Pull it, and leave users on the image that they have
+  torchyard.cluster.image_pull:
+    name: pytorch/pytorch:latest
+    digest: "{{ mirrored.digests['pytorch/pytorch:latest'] }}"
+    registry: "{{ served.registry }}"
+  become: true
+  register: pulled
+"""
+
+RETURN = r"""
+reference:
+  description:
+    - The image's name in the engine. It can be given as C(name) to M(torchyard.cluster.image_verify) and
+      M(torchyard.cluster.image_activate). Null in check mode without a digest.
+  returned: success
+  type: str
+  sample: "head:5001/docker.io/pytorch/pytorch@sha256:1c4eef651f65..."
+digest: {description: The digest that the node holds. Null in check mode without one., returned: success, type: str}
+pulled: {description: 'Whether the image was pulled, or in check mode would be.', returned: success, type: bool}
+problems: {description: 'Warnings, each like RV(problem).', returned: success, type: list, elements: dict}
+problem:
+  description: Why the task failed.
+  returned: failure, except for arguments that Ansible itself refuses
+  type: dict
+  contains:
+    code: {description: A fixed name for the kind of problem., type: str, sample: registry_untrusted}
+    severity: {description: V(error) or V(warning)., type: str}
+    message: {description: What happened., type: str}
+    remedy: {description: What to do about it., type: str}
+"""
+
+from ..module_utils._module import ENDPOINT, ENGINE, JOB, PROGRESS, Module
+from ..module_utils._node.pull import pull
+
+ARGUMENTS = {
+    "name": {"type": "str", "required": True},
+    "digest": {"type": "raw"},
+    "registry": {"type": "dict", "options": ENDPOINT},
+    "reference": {"type": "str"},
+    "layers": {"type": "list", "elements": "dict"},
+    "timeout": {"type": "int", "default": 7200},
+    "retries": {"type": "int", "default": 3},
+    **ENGINE,
+    **JOB,
+    **PROGRESS,
+}
+
+
+def main() -> None:
+    module = Module(ARGUMENTS, supports_check_mode=True)
+    module.exit_json(**module.perform_long(lambda: pull(module.params, module.check_mode), exclusive=True))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,194 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: image_verify
+short_description: Test an image on each of a node's devices
+version_added: 1.1.0
+description:
+  - Runs a PyTorch probe in the image on each device, with the flags that users get, and checks the numbers.
+  - A device that somebody is using is left alone, and reported as untested.
+  - Give O(name) or O(deployment). With neither, it tests what users run now.
+  - The task fails if any problem is an error. It never reports a change.
+author: Torchyard maintainers (!UNKNOWN)
+extends_documentation_fragment:
+  - torchyard.cluster._engine
+  - torchyard.cluster._hardware
+  - torchyard.cluster._launch
+attributes:
+  check_mode:
+    description: The task is skipped.
+    support: none
+  diff_mode:
+    description: Changes nothing, so there is no diff.
+    support: none
+options:
+  name:
+    description:
+      - An image on the node, whoever put it there. It may be a name as the engine knows it, short ones too; the
+        C(reference) that M(torchyard.cluster.image_pull) returned; the upstream C(NAME@DIGEST) of an image that was
+        pulled so; or the path of a SIF file.
+      - A tag means the image that the engine has under it now, and else the one image of that name that was pulled.
+      - With O(engine=auto), each engine is asked in turn. The flags are worked out from the node's hardware.
+    type: str
+  deployment:
+    description:
+      - A deployment as this module or M(torchyard.cluster.node_info) returns it. It is tested exactly as it is, and
+        nothing is detected.
+    type: dict
+  level:
+    description:
+      - V(smoke) checks a matrix product on each device.
+      - V(full) adds more number formats, bandwidths, a short training, a checkpoint and an all-reduce within the node.
+    type: str
+    default: smoke
+    choices: [smoke, full]
+  timeout:
+    description: Seconds for each device.
+    type: int
+    default: 300
+  user:
+    description: Run the probe as this user of the node, to test that such a user may open the devices.
+    type: str
+  through:
+    description: V(slurm) runs the probe as a Slurm job that has the whole node, and V(direct) runs it at once.
+    type: str
+    default: direct
+    choices: [direct, slurm]
+  slurm_wait:
+    description: Seconds to wait for Slurm to give the node. After that its devices are untested.
+    type: int
+    default: 600
+  slurm_args:
+    description: More flags for C(srun).
+    type: list
+    elements: str
+    default: []
+  devices:
+    description: The devices to test, such as V(cuda:0). If left out, all. If given, there is no all-reduce.
+    type: list
+    elements: str
+  compare_with:
+    description:
+      - The local reference of another image in the same engine. If only some devices fail, they are tried in that
+        one, which tells a bad image from a bad card. See RV(regressed).
+    type: str
+  files:
+    description: Internal, and set by the action. The files of the probe.
+    type: dict
+notes:
+  - The image needs a C(python3) that can import C(torch).
+  - Most engines answer only to root, so use C(become).
+seealso:
+  - module: torchyard.cluster.image_pull
+  - module: torchyard.cluster.image_activate
+  - module: torchyard.cluster.node_info
+"""
+
+EXAMPLES = r"""
+- name: Test an image that the site pulled itself
+  torchyard.cluster.image_verify:
+    name: pytorch/pytorch:latest
+  become: true
+  register: tested
+
+- name: Show each device's rates
+  ansible.builtin.debug:
+    msg: "{{ tested.devices | items2dict(key_name='device', value_name='matmul_tflops') }}"
+
+- name: Test in depth what users run now, when Slurm can spare the node
+  torchyard.cluster.image_verify:
+    level: full
+    through: slurm
+  become: true
+"""
+
+RETURN = r"""
+status:
+  description:
+    - V(fail) if any problem is an error. Otherwise V(untested) if no device was tested, V(warn) if there are
+      warnings, and else V(pass).
+  returned: unless skipped
+  type: str
+level: {description: The level of the test., returned: if the probe ran, type: str}
+devices:
+  description: One entry for each device, as in C(report.json). The level V(full) adds more measurements.
+  returned: if the probe ran
+  type: list
+  elements: dict
+  contains:
+    device: {description: Its name in PyTorch., type: str, sample: "cuda:0"}
+    status: {description: 'V(pass), V(fail) or V(untested).', type: str}
+    pci_address: {description: Null for a CPU., type: str}
+    uuid: {description: The driver's identifier., type: str}
+    model: {description: The card's name., type: str}
+    matmul_tflops: {description: The rate of the matrix product in each number format., type: dict}
+    ran_on: {description: The device that really held the tensors., type: dict, returned: if it was reached}
+problems:
+  description: All errors and warnings, each like RV(problem). With O(name), those of the hardware are among them.
+  returned: unless skipped
+  type: list
+  elements: dict
+torch:
+  description: The image's PyTorch, with C(version), C(cuda), C(hip), C(file) and C(python); null if it did not load.
+  returned: if the probe ran
+  type: dict
+regressed:
+  description: The devices that fail in this image and pass in O(compare_with).
+  returned: if the probe ran
+  type: list
+  elements: str
+allreduce:
+  description: The C(ranks), C(library) and C(bus_gbps) of the all-reduce within the node; null unless one passed.
+  returned: if the probe ran
+  type: dict
+allreduce_failed: {description: Whether that all-reduce was tried and failed., returned: if the probe ran, type: bool}
+deployment:
+  description: The image, engine and flags that were tested. M(torchyard.cluster.image_activate) takes it as it is.
+  returned: success, with O(name)
+  type: dict
+problem:
+  description: Why the task failed.
+  returned: failure, except for arguments that Ansible itself refuses
+  type: dict
+  contains:
+    code: {description: A fixed name for the kind of problem., type: str, sample: wrong_result}
+    severity: {description: V(error) or V(warning)., type: str}
+    message: {description: What happened., type: str}
+    remedy: {description: What to do about it., type: str}
+"""
+
+from ..module_utils._module import ENGINE, HARDWARE, LAUNCH, Module, failure_keys
+from ..module_utils._node.verify import verify_image
+from ..module_utils._problems import errors
+
+ARGUMENTS = {
+    "name": {"type": "str"},
+    "deployment": {"type": "dict"},
+    "level": {"type": "str", "default": "smoke", "choices": ["smoke", "full"]},
+    "timeout": {"type": "int", "default": 300},
+    "user": {"type": "str"},
+    "through": {"type": "str", "default": "direct", "choices": ["direct", "slurm"]},
+    "slurm_wait": {"type": "int", "default": 600},
+    "slurm_args": {"type": "list", "elements": "str", "default": []},
+    "devices": {"type": "list", "elements": "str"},
+    "compare_with": {"type": "str"},
+    "files": {"type": "dict"},
+    **ENGINE,
+    **HARDWARE,
+    **LAUNCH,
+}
+
+
+def main() -> None:
+    module = Module(ARGUMENTS, mutually_exclusive=[("name", "deployment")])
+    result = module.perform(lambda: verify_image(module.params))
+    if result["status"] == "fail":
+        module.fail_json(**failure_keys(errors(result["problems"])[0]), **result)
+    module.exit_json(changed=False, **result)
+
+
+if __name__ == "__main__":
+    main()
