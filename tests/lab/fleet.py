@@ -2,9 +2,10 @@
 
 from plugins.plugin_utils._planning import verdicts
 from plugins.plugin_utils._report import entries
-from plugins.plugin_utils._settings.reading import UNSET, Settings
+from plugins.plugin_utils._settings.groups import NodeSettings
+from plugins.plugin_utils._settings.reading import Settings
 
-LIMITS = Settings(lambda _name: UNSET).pick(*verdicts.THRESHOLDS)
+DEFAULTS = Settings(lambda _name: None).read(NodeSettings)
 MODEL = "NVIDIA H100 80GB HBM3"
 HEALTHY = {"float32": 51.0, "bfloat16": 700.0}
 
@@ -24,16 +25,34 @@ def device(index, factor, rng, noise=0.02):
 
 
 def node(devices, driver="580.105.08"):
-    cards = [{**each, "vendor": "nvidia", "usable": True} for each in devices]
-    accelerator = {"vendor": "nvidia", "state": "ready", "driver_version": driver, "devices": cards}
-    image = {"name": "nvcr.io/nvidia/pytorch:25.12-py3", "digest": "sha256:" + "3f" * 32, "created": "2025-12-15T10:00:00.123456789Z"}
-    record = {
-        "facts": {"accelerator": accelerator, "engine": {"name": "nerdctl"}, "cpu": "Xeon"},
-        "plan": {"image": image},
-        "result": {"devices": devices, "torch": {"version": "2.10.0"}},
+    return {
+        "status": entries.status([], devices),
+        "checked_at": "2026-12-25T06:00:00Z",
+        "vendor": "nvidia",
+        "accelerator": f"{len(devices)} x {devices[0]['model']}",
+        "cpu": "Xeon",
+        "driver_version": driver,
+        "engine": "nerdctl",
+        "namespace": "default",
+        "image": {
+            "name": "nvcr.io/nvidia/pytorch:25.12-py3",
+            "digest": "sha256:" + "3f" * 32,
+            "local_reference": None,
+            "created": "2025-12-15T10:00:00.123456789Z",
+            "recipe": None,
+        },
+        "active_digest": None,
+        "active_recipe": None,
+        "rejected_images": [],
+        "run_flags": [],
+        "verify_level": "smoke",
+        "torch_version": "2.10.0",
+        "torch_file": None,
+        "devices": devices,
+        "allreduce": None,
+        "network_allreduce": None,
         "problems": [],
     }
-    return entries.entry(record, "2026-12-25T06:00:00Z")
 
 
 def judged(rng, nodes, factor_of, history=None, is_error=False):
@@ -45,7 +64,7 @@ def judged(rng, nodes, factor_of, history=None, is_error=False):
     fleet = {host: node(measure(host)) for host in (f"gpu{number:04}" for number in range(nodes))}
     norms = verdicts.peer_norms(fleet)
     for host, entry in fleet.items():
-        suspected = verdicts.suspicions(entry, norms, (history or {}).get(host, {}), LIMITS)
+        suspected = verdicts.suspicions(entry, norms, (history or {}).get(host, {}), DEFAULTS)
         entry["problems"] += verdicts.accuse(entry["devices"], suspected, measure(host), is_error)
         entry["status"] = entries.status(entry["problems"], entry["devices"])
     return fleet

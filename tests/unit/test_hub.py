@@ -1,6 +1,7 @@
 """Environments, definitions, releases and the files that researchers get."""
 
 import contextlib
+import json
 import socket
 import subprocess
 
@@ -9,22 +10,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import hardware
 
-from plugins.module_utils._hub import contents, definition, sif, site_image
+from plugins.module_utils._hub import contents, definition, sif
+from plugins.module_utils._hub.site_image import recipe as site_recipe
 from plugins.module_utils._launcher import release as launcher
 from plugins.module_utils._problems import Failure
 from plugins.module_utils._system.host import Host
 from plugins.plugin_utils._hub import files, releases
-from plugins.plugin_utils._planning import environments
-from plugins.plugin_utils._planning.choice import plan_with
-from plugins.plugin_utils._settings import endpoints
-from plugins.plugin_utils._settings import site_image as wished
-from plugins.plugin_utils._stages.nodes import WISHES, deployment
-from unit.builders import ENGINES, digest, facts, plan, settings
+from plugins.plugin_utils._planning import environments, plans
+from plugins.plugin_utils._planning.choice import Choice
+from plugins.plugin_utils._settings import site_image
+from plugins.plugin_utils._settings.groups import HubSettings, SiteImage
+from plugins.plugin_utils._state.node import Node, PlannedImage
+from unit.builders import ENGINES, digest, facts, plan, reader, settings
 
 
 def recipe(tree, **values):
-    node, chosen = facts(tree), settings(**values)
-    return environments.recipe(node, node["accelerator"]["vendor"], chosen.pick(*environments.SETTINGS), endpoints.package_sources(chosen))
+    node, channels = facts(tree), settings(HubSettings, **values).conda_channels
+    return environments.recipe(node, node["accelerator"]["vendor"], settings(**values), channels)
 
 
 @pytest.mark.parametrize(
@@ -40,9 +42,75 @@ def test_the_cuda_build_follows_the_compute_node(tree, model, driver, versions, 
     hardware.nvidia(tree, model=model, driver=driver)
     conda = recipe(tree, env_packages=["torchvision"])
     assert conda["specs"] == ["python", "pip", "pytorch=2.13.0=*cuda*", f"cuda-version{versions}", "torchvision"]
-    assert conda["cuda"] == versions.partition("<=")[2]
+    assert conda["cuda"] == environments.newest_cuda(facts(tree), "nvidia") == versions.partition("<=")[2]
     pip = recipe(tree, env_tool="pip", torch_index="https://index/{build}")
     assert pip["attempts"][0] == [f"--extra-index-url=https://index/{wheel}", f"torch==2.13.0+{wheel}"]
+
+
+# The expected values of the next three tests were computed by release 1.0.0. Hubs hold builds under them, and would
+# build everything again if they changed.
+@pytest.mark.parametrize(
+    ("vendor", "values", "folder"),
+    [
+        ("cpu", {}, "conda-2.13.0-cpu-ff303baadf54"),
+        (
+            "cpu",
+            {"env_python": "3.12", "env_packages": ["scipy"], "conda_channels": ["/mirror", "conda-forge"]},
+            "conda-2.13.0-cpu-2bea7b11c3e2",
+        ),
+        ("nvidia", {}, "conda-2.13.0-cuda-357887f58056"),
+        ("cpu", {"env_tool": "pip", "env_python": "3.11.4", "pip_index": "https://index/simple"}, "pip-2.13.0-cpu-b662002a12d7"),
+        ("nvidia", {"env_tool": "pip", "torch_index": "https://index/{build}"}, "pip-2.13.0-cuda-164694633887"),
+        ("amd", {"env_tool": "pip", "wheel_dir": "/w"}, "pip-2.13.0-rocm-a78be36f11b7"),
+    ],
+)
+def test_an_environment_keeps_its_digest(tree, vendor, values, folder):
+    if vendor != "cpu":
+        getattr(hardware, vendor)(tree)
+    found = recipe(tree, **values)
+    assert (found["folder"], found["digest"][7:19]) == (folder, folder[-12:])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "text", "expected"),
+    [
+        (
+            {"conda": ["pytorch=2.13.0", "scipy"]},
+            '{"conda": ["pytorch=2.13.0", "scipy"], "conda_torch": "pytorch=2.13.0", "cuda": "12.9", '
+            '"origins": [["conda-forge"], null], "pip": []}',
+            "sha256:8de2e26ff9c95fee2cd2cad53b84360ef13690edf32c8a8dde805ce34285a677",
+        ),
+        (
+            {"pip": "timm"},
+            '{"conda": [], "conda_torch": null, "cuda": "", '
+            '"origins": [null, {"PIP_FIND_LINKS": "/w", "PIP_NO_INDEX": "1"}], "pip": ["timm"]}',
+            "sha256:0e8eb1d8e9c3fda8fa8bf6549bf1ec14b52116f67d7ef9e2e56101ab7518aeda",
+        ),
+        (
+            {"definition": "a.def"},
+            r'{"files": {"run.sh": [493, "dHJ1ZQo="]}, "text": "Bootstrap: docker\nFrom: a/b\n%files\n run.sh\n"}',
+            "sha256:62fb0df311f8aa3ae4c9a2c93e27323f9554d4ea4580902f3b5dc30d142e5b0b",
+        ),
+    ],
+)
+def test_a_site_image_keeps_its_inputs_and_recipe(tmp_path, monkeypatch, wanted, text, expected):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "a.def").write_text("Bootstrap: docker\nFrom: a/b\n%files\n run.sh\n")
+    (tmp_path / "run.sh").write_text("true\n")
+    (tmp_path / "run.sh").chmod(0o700)
+    chosen = settings(site_image=wanted, wheel_dir="/w")
+    inputs = site_image.inputs(chosen.site_image, "12.9", {"channels": ["conda-forge"], "pip": chosen.pip_variables})
+    assert json.dumps(inputs, sort_keys=True) == text
+    assert site_recipe({"reference": "r", "digest": digest("base"), "site": inputs}) == expected
+
+
+def test_only_a_definition_without_a_base_has_its_own_name():
+    assert site_image.own_name(SiteImage("/site/My Tools.def")) == (
+        "localhost/my-tools:definition",
+        "sha256:6c4b79f88267bff6042683d37c081787533902d65cb98db10e5d7ccba17704fa",
+    )
+    for site in (None, SiteImage(pip=("timm",)), SiteImage("/site/a.def", base="docker.io/a/b:1")):
+        assert site_image.own_name(site) is None
 
 
 def test_other_hardware_and_an_override(tree):
@@ -79,7 +147,7 @@ def test_other_hardware_and_an_override(tree):
 )
 def test_bad_settings_name_their_cause(values, words):
     with pytest.raises(Failure) as caught:
-        settings(**values).check_all()
+        reader(**values).check_all()
     assert (words in str(caught.value), "hunter2" in str(caught.value)) == (True, False)
 
 
@@ -126,8 +194,8 @@ def test_a_recipe_changes_with_every_input_and_nothing_else(tmp_path):
     text = f"Bootstrap: docker\nFrom: a/b\n%files\n near\n {tmp_path}/far /\n"
 
     def fingerprint(base="1"):
-        site = wished.inputs(wished.glance(path), "", {})
-        return site_image.recipe({"reference": "r", "digest": base, "site": site})
+        site = site_image.inputs(site_image.read_definition(path), "", {})
+        return site_recipe({"reference": "r", "digest": base, "site": site})
 
     path.write_text(text)
     with pytest.raises(Failure, match="line 4: near is not in the definition's folder"):
@@ -174,15 +242,15 @@ def test_a_release_starts_when_a_host_moves_and_the_old_ones_stay():
 
 
 def publish(folder, offers, **values):
-    hub = {**contents.read(False, str(folder)), "privileged": False}
+    hub = {**contents.read(str(folder)), "privileged": False}
     release = releases.updated(releases.newest(hub["releases"]).get("apptainer"), offers)
-    wanted = files.publication(hub, release, offers, settings(**values).pick("module_default", "schedulers", "job"))
+    wanted = files.publication(hub, release, offers, settings(HubSettings, **values))
     return contents.write(False, str(folder), wanted, [])["changed"], folder / "releases" / release["name"]
 
 
 def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_path, monkeypatch, capsys):
     hardware.nvidia(tree)
-    offers = {"cpu1": offer("2.1"), "gpu1": offer("2.0", "nvidia", plan(facts(tree, "apptainer"))["spec"])}
+    offers = {"cpu1": offer("2.1"), "gpu1": offer("2.0", "nvidia", plan(facts(tree, "apptainer")).spec)}
     (changed, folder), (again, _folder) = (publish(tmp_path / "hub", offers) for _run in range(2))
     assert (changed, again) == (True, False)
     monkeypatch.setattr(launcher, "platform_name", lambda: "linux/amd64")
@@ -198,11 +266,11 @@ def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_pat
 
 
 def test_a_cuda_environment_made_on_a_login_node_alone_serves_gpu_nodes(tree, tmp_path, monkeypatch):
-    login, chosen = facts(tree, "conda"), settings(env_build="cu129")
-    image = {**recipe(tree, env_build="cu129"), "torch": "2.13.0", "env": {"CUDA_VERSION": "12.9"}, "local_reference": "/hub/envs/a"}
-    wishes = {"pip": {}, **chosen.pick(*WISHES)}
-    node = {"facts": login, "wishes": wishes, "plan": plan_with(login, wishes, None, lambda _vendor: {"image": image, "problems": []})}
-    folder = publish(tmp_path / "hub", {"login": deployment(node)})[1]
+    node, wanted = Node("login", settings(env_build="cu129"), facts(tree, "conda")), recipe(tree, env_build="cu129")
+    built = {"torch": "2.13.0", "env": {"CUDA_VERSION": "12.9"}, "local_reference": "/hub/envs/a"}
+    image = PlannedImage(wanted["name"], wanted["digest"], wanted["platform"], environment=wanted, **built)
+    node.follow(plans.plan_with(node, lambda _vendor: Choice(image)))
+    folder = publish(tmp_path / "hub", {"login": node.deployment})[1]
     assert "--gres=gpu:1" in (tmp_path / "hub/jobs/train.slurm").read_text()
 
     hardware.nvidia(tree)

@@ -3,10 +3,11 @@ import random
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
+import pytest
 from lab import fleet
 
 from plugins.module_utils._problems import problem
-from plugins.plugin_utils._report import entries, files, text
+from plugins.plugin_utils._report import entries, files, html, text
 
 NASTY = "</td></script><img src=x onerror=alert(1)> ]]> &amp; \"' {{ 7*7 }} \x1b[2J\x00"
 
@@ -25,9 +26,7 @@ class Page(HTMLParser):
 
 
 def unreachable(message):
-    return entries.entry(
-        {"facts": None, "plan": None, "result": None, "problems": [problem("unreachable", message)]}, "2026-12-25T06:00:00Z"
-    )
+    return entries.unsurveyed_entry(problem("unreachable", message), "2026-12-25T06:00:00Z")
 
 
 def test_failures_come_first_and_outliers_are_marked(tmp_path):
@@ -58,7 +57,9 @@ def test_markup_stays_text(tmp_path):
     root = ElementTree.parse(tmp_path / "junit.xml").getroot()
     assert root.find(".//error").get("message").startswith(NASTY[:-6])
     assert root.get("failures") == "1"
-    assert "\x1b" not in "".join(text.results(nodes, []))
+    lines = text.table(["NODE"], [[host] for host in nodes]) + text.problem_lines(nodes, [])
+    assert sum("<img" in line for line in lines) >= 3
+    assert "\x1b" not in "".join(lines)
 
 
 def test_only_a_device_that_passed_makes_a_node_green():
@@ -67,3 +68,34 @@ def test_only_a_device_that_passed_makes_a_node_green():
     assert entries.status([], [passed]) == "pass"
     assert entries.status(busy, [passed, untested]) == "warn"
     assert entries.status(busy, [untested]) == entries.status([], []) == "untested"
+
+
+@pytest.mark.parametrize(
+    ("statuses", "shared", "expected"),
+    [
+        (["pass", "pass"], [], ("pass", "Every device computed correctly")),
+        (["pass", "untested"], [], ("untested", "1 of 2 nodes not tested")),
+        (["warn"], [], ("warn", "Warnings on 1 of 1 node")),
+        (["warn", "unreachable", "fail"], [], ("fail", "2 of 3 nodes failed")),
+        (["pass"], [problem("copy_failed", "lost")], ("fail", "The run failed")),
+    ],
+)
+def test_the_headline_gives_the_worst_status(statuses, shared, expected):
+    assert html.headline({number: {"status": status} for number, status in enumerate(statuses)}, shared) == expected
+
+
+def test_the_list_of_failed_hosts_goes_when_none_fails(tmp_path):
+    files.write(tmp_path, {"down": unreachable("No route")}, [])
+    assert (tmp_path / "failed-hosts.txt").exists()
+    files.write(tmp_path, fleet.judged(random.Random(0), 1, lambda *_: 1), [])
+    assert not (tmp_path / "failed-hosts.txt").exists()
+
+
+def test_nodes_share_a_line_for_an_all_reduce_and_for_an_image_passed_over():
+    nodes = fleet.judged(random.Random(0), 2, lambda *_: 1)
+    assert text.network_lines(nodes) == text.rejection_lines(nodes) == []
+    for node, rate in zip(nodes.values(), (20.0, 12.5)):
+        node["network_allreduce"] = {"nodes": 2, "ranks": 16, "library": "nccl", "bus_gbps": rate}
+        node["rejected_images"] = [{**problem("driver_too_old", "It needs 590"), "name": "a/b:1"}]
+    assert text.network_lines(nodes)[2:] == ["  gpu0000, gpu0001: correct sum, 12.5 GB/s bus bandwidth (16 ranks, nccl)"]
+    assert text.rejection_lines(nodes)[2:] == ["  gpu0000, gpu0001: a/b:1: It needs 590"]

@@ -60,11 +60,11 @@ def test_however_they_are_saved_they_read_the_same(tmp_path, save):
     assert not lock_file.save(tmp_path / "lock.json", ENTRIES, check=False)
     for name, document in OMNIA.items():
         save(tmp_path / name, json.loads(json.dumps(document).replace('"latest"', '" latest "').replace('"rhel"', '"rhel "')))
-    assert omnia.read(tmp_path) == {
-        "images": {"cpu": [NAME], "amd": [f"a.b/c@sha256:{'a' * 64}"]},
-        "vendors": ["cpu"],
-        "registries": [{"address": "10.0.0.1:5001", "ca_file": "/ca.crt"}, {"address": "http://r.test", "ca_file": ""}],
-    }
+    assert omnia.read(tmp_path) == omnia.OmniaFiles(
+        images={"cpu": [NAME], "amd": [f"a.b/c@sha256:{'a' * 64}"]},
+        vendors=["cpu"],
+        registries=[{"address": "10.0.0.1:5001", "ca_file": "/ca.crt"}, {"address": "http://r.test", "ca_file": None}],
+    )
 
 
 @reusing_tmp_path
@@ -101,10 +101,28 @@ def test_a_bad_lock_file_is_refused_and_not_overwritten(tmp_path, change, code, 
     assert (caught.value.problem["code"], path.read_text()) == (code, text)
 
 
+def test_an_entry_remembers_one_earlier_image_and_gains_platforms():
+    moved = lock_file.merged(ENTRIES[NAME], entry("newer"))
+    assert moved == {**entry("newer"), "previous": entry("new", {"CUDA_VERSION": "12.1"})}
+    arm = entry("newer", platform="linux/arm64")
+    arm["platforms"]["linux/amd64"] = {"digest": digest("newer")}  # listed this time, but not described
+    both = {**entry("newer")["platforms"], "linux/arm64": arm["platforms"]["linux/arm64"]}
+    assert lock_file.merged(moved, arm) == {**moved, "platforms": both}
+
+
+def test_only_described_platforms_are_images_but_all_have_a_stored_name():
+    current = {**ENTRIES[NAME], "platforms": {**ENTRIES[NAME]["platforms"], "linux/arm64": {"digest": digest("arm")}}}
+    images = lock_file.images({NAME: current})
+    assert [(image["name"], image["platform"], image["digest"]) for image in images] == [
+        (NAME, "linux/amd64", digest(version)) for version in ("new", "old")
+    ]
+    assert lock_file.stored_names({NAME: current}) == {f"docker.io/pytorch/pytorch@{digest(version)}" for version in ("new", "old", "arm")}
+
+
 def test_omnias_own_input_folder(captures):
     found = omnia.read(captures / "inventory/omnia-1.7/input")
-    assert (found["vendors"], found["registries"]) == (["amd", "cpu", "gaudi", "nvidia"], [])
-    assert found["images"] == {
+    assert (found.vendors, found.registries) == (["amd", "cpu", "gaudi", "nvidia"], [])
+    assert found.images == {
         "cpu": [NAME],
         "amd": ["docker.io/rocm/pytorch:latest"],
         "nvidia": ["nvcr.io/nvidia/pytorch:23.12-py3"],
@@ -134,6 +152,14 @@ def test_any_harmed_file_of_a_bundle_is_named(bundle, harm):
             bundles.open_verified(bundle)
         assert caught.value.problem["code"] == "bad_bundle"
         path.write_bytes(data)
+
+
+@pytest.mark.parametrize("name", ["../outside", "other.json", f"blobs/sha256/{'1' * 64}"])
+def test_the_checksums_may_name_only_our_documents_and_blobs_under_their_digest(bundle, name):
+    with open(bundle / "SHA256SUMS", "a") as stream:
+        stream.write(f"{'0' * 64}  {name}\n")
+    with pytest.raises(Failure, match="SHA256SUMS is damaged at line 8"):
+        bundles.open_verified(bundle)
 
 
 def test_newer_bundles_and_requests_are_refused_as_such(bundle):

@@ -9,7 +9,7 @@ from plugins.module_utils._node.slurm import parse_allocation
 from plugins.module_utils._system.host import Host
 from plugins.module_utils._vendors.known import VENDORS
 from plugins.plugin_utils._planning import verdicts
-from plugins.plugin_utils._stages.network import absentees
+from plugins.plugin_utils._planning.allreduce_groups import absentees
 from unit.builders import codes, facts, plan
 
 
@@ -58,17 +58,25 @@ def test_a_fleet_that_is_slow_all_over_is_caught_by_its_past_or_by_the_datasheet
 def test_only_like_devices_are_peers(difference):
     rng = random.Random(0)
     node = fleet.node([*(fleet.device(index, 1, rng) for index in range(7)), {**fleet.device(7, 0.7, rng), **difference}])
-    assert verdicts.suspicions(node, verdicts.peer_norms({"a": node}), {}, fleet.LIMITS) == []
+    assert verdicts.suspicions(node, verdicts.peer_norms({"a": node}), {}, fleet.DEFAULTS) == []
 
 
 @pytest.mark.parametrize(("status", "expected"), [("untested", "pass"), ("fail", "fail")])
 def test_a_second_measurement_that_did_not_happen_or_failed(status, expected):
     rng = random.Random(0)
     node = fleet.node([fleet.device(0, 0.1, rng)])
-    suspected = verdicts.suspicions(node, {}, {}, fleet.LIMITS)
+    suspected = verdicts.suspicions(node, {}, {}, fleet.DEFAULTS)
     assert suspected
     assert verdicts.accuse(node["devices"], suspected, [{"device": "cuda:0", "status": status, "matmul_tflops": {}}], False) == []
     assert node["devices"][0]["status"] == expected
+
+
+def test_the_history_keeps_the_keys_of_release_1_0_and_the_last_five_rates_of_one_image():
+    node = fleet.node([{**fleet.device(0, 1, random.Random(0)), "matmul_tflops": {"float32": 52.0}}])
+    key = f"0000:1a:00.0 GPU-0 cuda:0 {fleet.MODEL}  sha256:{'3f' * 32} float32 4096"
+    earlier = {key: [1, 2, 3, 4, 5], key.replace("3f", "00"): [9]}
+    assert verdicts.remembered(node, earlier) == {key: [2, 3, 4, 5, 52.0]}
+    assert verdicts.remembered({**node, "image": None, "devices": []}, earlier) == earlier
 
 
 def test_the_odd_driver_and_card_count():
@@ -77,6 +85,8 @@ def test_the_odd_driver_and_card_count():
 
     odd = verdicts.oddities({"a": node(), "b": node(), "c": node(7), "d": node(driver="535.104.05")})
     assert {host: codes(problems) for host, problems in odd.items()} == {"c": ["odd_card_count"], "d": ["odd_driver"]}
+    assert odd["c"][0]["message"] == f"It has 7 cards, while 3 of 4 nodes with {fleet.MODEL} have 8 cards"
+    assert not verdicts.oddities({"a": node(), "b": node(), "c": node(driver=None)})
     assert not verdicts.oddities({"a": node(), "b": node(), "c": node(4), "d": node(4)})
 
 
@@ -105,7 +115,7 @@ def test_a_process_on_a_card_makes_it_busy(tree, vendor):
     tree.tool("nvidia-smi", "--query-compute-apps=*", "00000000:2A:00.0, 4242, /usr/bin/python\n")
     tree.write("/sys/class/kfd/kfd/proc/4242/vram_5001", "0\n")
     tree.write("/sys/class/kfd/kfd/proc/4242/vram_5002", "4096\n")
-    ((device, user),) = VENDORS[vendor].busy(Host(str(tree.root)), plan(facts(tree))["spec"]["units"]).items()
+    ((device, user),) = VENDORS[vendor].busy(Host(str(tree.root)), plan(facts(tree)).spec["units"]).items()
     assert (device, user[:12]) == ("cuda:1", "process 4242")
 
 
