@@ -18,12 +18,14 @@ class Options:
 
 
 def _parser() -> argparse.ArgumentParser:
+    epilog = f"The exit status is the command's, or {OWN_FAILURE} if pytorch-run itself fails. "
+    epilog += "Example: pytorch-run python train.py"
     parser = argparse.ArgumentParser(
         prog="pytorch-run",
         usage="%(prog)s [-h] [--dry-run] [-e NAME[=VALUE]] [--check | --install PACKAGE ... | COMMAND ...]",
         description="Run a command, or a Python prompt, in this node's verified PyTorch image. "
         "The working directory is mounted, and the container gets the devices that the scheduler granted.",
-        epilog=f"The exit status is the command's, or {OWN_FAILURE} if pytorch-run itself fails. Example: pytorch-run python train.py",
+        epilog=epilog,
         allow_abbrev=False,
     )
     add = parser.add_argument

@@ -16,7 +16,7 @@ from .._problems import Failure
 from .._system import caller, probing, process
 from .._system.caller import Caller
 from .._types import Bind, Deployment, LaunchSpec
-from . import arguments, check, extras, grants, release
+from . import arguments, check, extras, grants
 from .arguments import Options
 
 
@@ -139,6 +139,9 @@ def launch(options: Options, scripts_folder: str, active: Deployment) -> int:
 
 def _deployment(release_folder: str | None) -> Deployment:
     if release_folder:
+        # Imported only here, since pytorch-run compiles all that it imports at every start.
+        from . import release
+
         return release.deployment(Path(release_folder))
     active = node_state.load()["active"]
     if not active:

@@ -17,12 +17,14 @@ from .._types import LaunchSpec
 
 # Mounting one of these in its own place would hide part of the image.
 IMAGE_FOLDERS = re.compile(
-    r"/|/(opt|var|run)|/(usr|etc|bin|sbin|lib\w*|proc|sys|dev(?!/shm))(/.*)?|/opt/(conda|venv|rocm[^/]*|nvidia|hpcx|habanalabs|pytorch)(/.*)?",
+    r"/|/(opt|var|run)|/(usr|etc|bin|sbin|lib\w*|proc|sys|dev(?!/shm))(/.*)?"
+    r"|/opt/(conda|venv|rocm[^/]*|nvidia|hpcx|habanalabs|pytorch)(/.*)?",
     re.DOTALL,
 )
 # The variables that describe the caller's job or terminal, and so go into the container.
 PASSED_ON = re.compile(
-    r"SLURM_(?!JWT)\w+|SGE_TASK_ID|JOB_ID|NSLOTS|(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)|OMP_NUM_THREADS|(NCCL|GLOO)_\w+|TERM"
+    r"SLURM_(?!JWT)\w+|SGE_TASK_ID|JOB_ID|NSLOTS|(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)"
+    r"|OMP_NUM_THREADS|(NCCL|GLOO)_\w+|TERM"
 )
 
 

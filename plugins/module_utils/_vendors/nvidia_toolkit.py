@@ -107,9 +107,12 @@ def obstacles(support: Support, engine: EngineFacts) -> list[Problem]:
     specs = _nvidia_specs(support)
     if not specs:
         return [problem("cdi_missing", f"There is no CDI spec of kind {KIND}. {describe_cdi(support, engine)}")]
-    return [
-        problem("cdi_stale", f"{spec['file']} names files that are gone: {', '.join(spec['gone'][:4])}") for spec in specs if spec["gone"]
-    ]
+    problems = []
+    for spec in specs:
+        if spec["gone"]:
+            message = f"{spec['file']} names files that are gone: {', '.join(spec['gone'][:4])}"
+            problems.append(problem("cdi_stale", message))
+    return problems
 
 
 def install(host: Host, engine: EngineFacts, support: Support) -> None:
