@@ -10,7 +10,8 @@ import pytest
 from plugins.module_utils._registry import oci
 from plugins.module_utils._system.host import pci_address
 from plugins.module_utils._vendors import nvidia_smi
-from unit.builders import accelerator, codes
+from unit.builders import codes
+from unit.test_detection import accelerator
 
 
 @pytest.fixture(scope="module")
@@ -127,12 +128,13 @@ def test_oci(captures):
         return oci.parse_manifest((captures / "oci" / name).read_text(), name)
 
     def platforms(name):
-        return [child["platform"] and child["platform"][6:] for child in read(name)["children"]]
+        return [child.platform and child.platform.removeprefix("linux/") for child in read(name).children]
 
     assert platforms("docker-manifest-list.json") == ["amd64", "arm", "arm", "arm64", "386", "ppc64le", "s390x"]
     assert platforms("index_with-attestation.json") == ["amd64"]
     assert platforms("index_no-platforms.json") == [None] * 3
     config = (captures / "oci/docker-schema2-config.json").read_text()
     manifest = read("docker-schema2-manifest.json")
-    assert (len(manifest["layers"]), manifest["config"]["digest"]) == (5, oci.digest_of(config))
-    assert {"platform": "linux/amd64", "env": {}}.items() <= oci.parse_config(config, "httpd").items()
+    assert (len(manifest.layers), manifest.config["digest"]) == (5, oci.digest_of(config))
+    parsed = oci.parse_config(config, "httpd")
+    assert (parsed.platform, parsed.env) == ("linux/amd64", {})

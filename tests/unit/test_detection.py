@@ -4,10 +4,16 @@ import pytest
 from lab import hardware
 from lab.hardware import address, uuid
 
-from unit.builders import accelerator, codes
+from plugins.module_utils._system.host import Host
+from plugins.module_utils._vendors.detection import detect
+from unit.builders import codes
 
 MIG = "<mig_mode><current_mig>Enabled</current_mig></mig_mode><mig_devices>{}</mig_devices>"
 INSTANCE = "<mig_device><fb_memory_usage><total>9984 MiB</total></fb_memory_usage></mig_device>"
+
+
+def accelerator(tree, timeout=10, **options):
+    return detect(Host(str(tree.root), timeout), **options)
 
 
 def summary(found):

@@ -16,14 +16,14 @@ from plugins.module_utils._node import slurm
 from plugins.module_utils._problems import Failure, errors
 from plugins.module_utils._system import probing
 from plugins.module_utils._system.process import Outcome
-from unit.builders import codes, facts, plan
+from unit.builders import codes, deployment, facts, plan
 
 
 def command(tree, engine="apptainer", environ=None, may_open=lambda path: True, **values):
     node = facts(tree, engine, store={"in_ram": True, "free_bytes": 0})  # The hub is judged where it is written.
     planned = plan(node, **values)
-    assert planned["ready"], planned["problems"]
-    spec = grants.narrowed(planned["spec"], grants.granted(planned["spec"], environ or {}, may_open))
+    assert planned.ready, planned.problems
+    spec = grants.narrowed(planned.spec, grants.granted(planned.spec, environ or {}, may_open))
     return engine_of(node["engine"]).run_argv(spec, Container("/hub/a.sif", ["true"]))
 
 
@@ -31,8 +31,7 @@ def command(tree, engine="apptainer", environ=None, may_open=lambda path: True, 
 def test_a_check_says_when_it_left_the_accelerators_out(tree, cards, may_open, warned):
     if cards:
         hardware.nvidia(tree, cards)
-    active = plan(facts(tree, "apptainer"))
-    active["image"]["local_reference"] = "/hub/a.sif"
+    active = deployment(facts(tree, "apptainer"))
     spec = check.testable(grants.narrowed(active["spec"], grants.granted(active["spec"], {}, lambda path: may_open)))
     lines = check.describe(active, spec, probing.results(spec, spec["units"], Outcome(1, "", "")))
     assert any("Only the CPU was tested" in line for line in lines) == warned
@@ -45,7 +44,7 @@ def test_nvidia_needs_no_toolkit_but_needs_uvm(tree):
     without = command(tree, environ={"SLURM_JOB_ID": "1"})
     assert ("--nv" in without, "CUDA_VISIBLE_DEVICES=" in without) == (False, True)
     (tree.root / "dev/nvidia-uvm").unlink()
-    assert codes(errors(plan(facts(tree, "apptainer"))["problems"])) == ["device_node_missing"]
+    assert codes(errors(plan(facts(tree, "apptainer")).problems)) == ["device_node_missing"]
 
 
 @pytest.mark.parametrize("engine", ["apptainer", "conda"])
@@ -75,7 +74,7 @@ def test_gaudi_gets_its_files_and_modules_and_each_engine_its_own_arguments(tree
 def test_singularity_is_found_and_values_stay_out_of_argv(tree, answer, prefix, no_eval):
     tree.tool("singularity", "--version", answer)
     engine, container = find_engine(["docker", "apptainer"], hub="/hub"), Container("/a.sif", ["true"], env={"KEY": None, "UNSET": None})
-    argv = engine.run_argv(plan(facts(tree, "apptainer"))["spec"], container)
+    argv = engine.run_argv(plan(facts(tree, "apptainer")).spec, container)
     assert ("--no-eval" in argv, "secret" in " ".join(argv)) == (no_eval, False)
     assert engine.run_env(container, {"KEY": "secret"}).keys() == {"PATH", f"{prefix}ENV_KEY"}
 
@@ -97,7 +96,7 @@ def test_any_folder_can_be_bound(name):
 )
 def test_the_probes_job_asks_for_the_whole_node(gres, flag):
     flags = slurm.whole_node(f"NodeName=n1 Arch=x86_64\n   Gres={gres}\n   GresUsed=gpu:1\n   Partitions=a,b \n")
-    assert flags[4:] == ["--nodelist=n1", "--partition=a,b", *[f"--gres={flag}"] * bool(flag)]
+    assert flags[4:] == ["--nodelist=n1", "--partition=a,b", *([f"--gres={flag}"] if flag else [])]
 
 
 def test_a_busy_node_is_not_a_refusal():

@@ -1,23 +1,26 @@
 import json
 import os
+import shlex
 import socket
+import sys
 
 import pytest
 from lab import hardware
+from lab.cache import CHECKOUT
 from lab.hardware import RENDER_GID, VIDEO_GID, uuid
 
 from plugins.module_utils._engines.base import Container, mount_flag
-from plugins.module_utils._engines.known import engine_of
-from plugins.module_utils._engines.nerdctl import Nerdctl
-from plugins.module_utils._launcher import grants
+from plugins.module_utils._engines.known import engine_of, find_engine
+from plugins.module_utils._launcher import arguments, cli, grants
+from plugins.module_utils._node import state as node_state
 from plugins.module_utils._problems import Failure, errors
-from plugins.module_utils._system import caller, probing
+from plugins.module_utils._system import caller, probing, process
 from plugins.module_utils._system.host import Host
 from plugins.module_utils._system.process import Outcome
 from plugins.module_utils._system.reference import parse_address
 from plugins.module_utils._vendors.known import VENDORS
-from unit.builders import codes, facts, plan
-from unit.test_detection import INSTANCE, MIG
+from unit.builders import codes, deployment, facts, plan
+from unit.test_detection import INSTANCE, MIG, accelerator
 
 COMMON = {"--security-opt=no-new-privileges", "--shm-size=8g", "--env=CUDA_DEVICE_ORDER=PCI_BUS_ID"}
 
@@ -31,18 +34,18 @@ def launch(tree, engine="nerdctl", environ=None, may_open=lambda path: True, **v
     """The hardware's flags, and the errors that stand in their way."""
     node = facts(tree, engine)
     planned = plan(node, **values)
-    spec = grants.narrowed(planned["spec"], grants.granted(planned["spec"], environ or {}, may_open))
-    return set(engine_of(node["engine"]).spec_flags(spec)) - COMMON, errors(planned["problems"])
+    spec = grants.narrowed(planned.spec, grants.granted(planned.spec, environ or {}, may_open))
+    return set(engine_of(node["engine"]).spec_flags(spec)) - COMMON, errors(planned.problems)
 
 
 @pytest.mark.parametrize(("version", "method"), [("v1.7.7", "hook"), ("v2.2.1", "hook"), ("v2.3.0", "cdi"), ("v1.6.2", None)])
 def test_nerdctl_changes_method_with_its_version(tree, version, method):
     tree.tool("nerdctl", "*version*", version)
     if method:
-        assert Nerdctl.discover(address=str(tree.root / "absent.sock")).facts["gpu_method"] == method
+        assert find_engine(["nerdctl"], address=str(tree.root / "absent.sock")).facts["gpu_method"] == method
     else:
         with pytest.raises(Failure, match=r"older than 1\.7"):
-            Nerdctl.discover(address=str(tree.root / "absent.sock"))
+            find_engine(["nerdctl"], address=str(tree.root / "absent.sock"))
 
 
 @pytest.mark.parametrize(
@@ -62,7 +65,7 @@ def test_nvidia_flags_and_what_they_need(tree, engine, flag, code):
     for name in ("nvidia-container-cli", "nvidia-container-runtime-hook"):
         tree.write(f"/usr/local/nvidia/toolkit/{name}")  # as the GPU Operator leaves them
     assert launch(tree, engine) == ({flag}, [])
-    assert plan(facts(tree, engine))["spec"]["path"] == ["/usr/local/nvidia/toolkit"]
+    assert plan(facts(tree, engine)).spec["path"] == ["/usr/local/nvidia/toolkit"]
 
 
 def test_a_stale_cdi_spec_and_a_missing_uvm_are_found_beforehand(tree):
@@ -80,7 +83,7 @@ def test_a_stale_cdi_spec_and_a_missing_uvm_are_found_beforehand(tree):
 def test_an_unresolvable_cdi_device_is_explained_with_the_specs_that_exist(tree):
     hardware.nvidia(tree)
     tree.write("/etc/cdi/nvidia.yaml", cdi(["all"]))
-    spec = plan(facts(tree, "podman"))["spec"]
+    spec = plan(facts(tree, "podman")).spec
     (problem,) = probing.results(spec, spec["units"], Outcome(126, "", "Error: unresolvable CDI devices nvidia.com/gpu=all"))["problems"]
     assert "podman 4.4.1 sees these CDI specs: /etc/cdi/nvidia.yaml (kind nvidia.com/gpu, cdiVersion 0.6.0)" in problem["message"]
 
@@ -96,17 +99,17 @@ def test_the_toolkit_is_installed_on_request_and_only_once(tree, engine):
         0o755,
     )
     node = facts(tree, engine)
-    arguments = Host(str(tree.root)), node["accelerator"]["devices"], node["engine"]
-    assert VENDORS["nvidia"].prepare(*arguments, check=True)
+    given = Host(str(tree.root)), node["accelerator"]["devices"], node["engine"]
+    assert VENDORS["nvidia"].prepare(*given, check=True)
     assert launch(tree, engine)[1]
-    assert [VENDORS["nvidia"].prepare(*arguments, check=False) for _run in range(2)] == [True, False]
+    assert [VENDORS["nvidia"].prepare(*given, check=False) for _run in range(2)] == [True, False]
     assert not launch(tree, engine)[1]
 
 
 def test_each_mig_instance_is_a_device_of_its_own(tree):
     hardware.nvidia(tree, count=1, hook=True, extra={0: MIG.format(INSTANCE * 2)})
     tree.tool("nvidia-smi", "-L", f"GPU 0: H (UUID: {uuid(0)})\n  MIG 1g Device 0: (UUID: MIG-a)\n  MIG 1g Device 1: (UUID: MIG-b)\n")
-    spec = plan(facts(tree))["spec"]
+    spec = plan(facts(tree)).spec
     assert [device["selector"] for device in json.loads(probing.request(spec, spec["units"]))["devices"]] == ["MIG-a", "MIG-b"]
     assert launch(tree)[0] == {'--gpus="device=MIG-a,MIG-b"'}
     assert launch(tree, environ={"CUDA_VISIBLE_DEVICES": "MIG-b"})[0] == {'--gpus="device=MIG-b"'}
@@ -141,7 +144,7 @@ def test_gaudi_uses_its_runtime_where_the_engine_can(tree):
     assert launch(tree, "docker")[0] == devices | always
     assert "--privileged" in launch(tree, launch_flags="omnia")[0]
     assert "--privileged" not in launch(tree, environ={"SLURM_JOB_GPUS": "1"}, launch_flags="omnia")[0]
-    assert [unit["selector"] for unit in plan(facts(tree))["spec"]["units"]] == ["1", "0"]  # module ids, not indexes
+    assert [unit["selector"] for unit in plan(facts(tree)).spec["units"]] == ["1", "0"]  # module ids, not indexes
 
 
 @pytest.mark.parametrize(
@@ -174,7 +177,7 @@ def test_only_granted_devices(tree, environ, open_minors, expected):
 
 def test_an_ignored_card_stays_outside_and_keeps_its_number(tree):
     hardware.nvidia(tree, count=3, hook=True)
-    spec = plan(facts(tree, ignore=[hardware.address(0)]))["spec"]
+    spec = plan({**facts(tree), "accelerator": accelerator(tree, ignore=[hardware.address(0)])}).spec
     assert not spec["gpus"]["all"]
     assert [unit["uuid"] for unit in grants.granted(spec, {"CUDA_VISIBLE_DEVICES": "1"}, lambda path: True)] == [uuid(1)]
 
@@ -182,7 +185,7 @@ def test_an_ignored_card_stays_outside_and_keeps_its_number(tree):
 @pytest.mark.parametrize("engine", ["nerdctl", "podman", "docker"])
 def test_a_probe_has_no_terminal_no_network_and_never_pulls(tree, engine):
     node = facts(tree, engine)
-    argv = engine_of(node["engine"]).run_argv(plan(node)["spec"], Container("image", ["true"]))
+    argv = engine_of(node["engine"]).run_argv(plan(node).spec, Container("image", ["true"]))
     assert {"--rm", "--pull=never", "--network=none"} <= set(argv)
     assert not {"--tty", "--privileged"} & set(argv)
 
@@ -214,3 +217,62 @@ def test_input_that_is_at_its_end_counts_as_none(tmp_path):
     with open(tmp_path / "file", "rb", 0) as file, open(os.devnull) as null, open("/dev/zero") as zero:
         assert (caller.has_input(file.fileno()), file.read(), caller.has_input(file.fileno())) == (True, b"x", False)
         assert (caller.has_input(null.fileno()), caller.has_input(zero.fileno())) == (False, True)
+
+
+@pytest.fixture
+def dry_run(tree, tmp_path, monkeypatch, capsys):
+    """Runs pytorch-run --dry-run on a node with two cards, and returns the engine's command."""
+    hardware.nvidia(tree, hook=True)
+    (tmp_path / "data/run").mkdir(parents=True)
+    active = deployment(facts(tree))
+    active["binds"] = [
+        {"source": str(tmp_path / "data"), "target": "/data", "read_only": True},
+        {"source": str(tmp_path / "absent"), "target": "/absent", "read_only": False},
+    ]
+    active["pip"] = {"PIP_INDEX_URL": "https://site/simple"}
+    (tmp_path / "state.json").write_text(json.dumps({"format": 1, "active": active}))
+    monkeypatch.setattr(node_state, "PATH", tmp_path / "state.json")
+    monkeypatch.setenv("PYTORCH_RUN_PACKAGES", str(tmp_path / "packages"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "all")
+    monkeypatch.delenv("PIP_INDEX_URL", raising=False)
+    monkeypatch.chdir(tmp_path / "data/run")
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["pytorch-run", "--dry-run", *words])
+        assert cli.main("/scripts") == 0
+        return shlex.split(capsys.readouterr().out)
+
+    return run
+
+
+def test_the_launcher_mounts_what_exists_and_keeps_a_read_only_folder_so(dry_run, tmp_path):
+    argv = dry_run("-e", "A=1", "-e", "SECRET", "--", "python", "train.py")
+    here = tmp_path / "data/run"
+    mounts = [word.removeprefix("--volume=") for word in argv if word.startswith("--volume=")]
+    assert mounts == [f"{tmp_path}/data:/data:ro", f"{here}:{here}:ro", "/scripts:/.torchyard:ro"]
+    assert {"--env=A=1", "--env=SECRET", f"--workdir={here}"} <= set(argv)
+    assert argv[-3:] == ["/.torchyard/init.py", "python", "train.py"]
+
+
+def test_an_installation_gets_no_device_and_the_sites_index_unless_the_user_has_one(dry_run, monkeypatch):
+    argv = dry_run("--install", "rich")
+    assert {"--env=NVIDIA_VISIBLE_DEVICES=void", "--env=PIP_INDEX_URL=https://site/simple"} <= set(argv)
+    packages = json.loads(argv[-1])["into"]
+    assert f"--volume={packages}:{packages}" in argv
+    monkeypatch.setenv("PIP_INDEX_URL", "https://me:secret@mine/simple")
+    assert [word for word in dry_run("--install", "rich") if "PIP_INDEX_URL" in word] == ["--env=PIP_INDEX_URL"]
+    os.makedirs(packages)
+    assert {f"--volume={packages}:{packages}:ro", f"--env=TORCHYARD_PACKAGES={packages}"} <= set(dry_run("true"))
+
+
+@pytest.mark.parametrize(("words", "reason"), [(["--check", "true"], "takes no command"), (["--install"], "needs a package")])
+def test_options_that_make_no_sense_are_refused(capsys, words, reason):
+    with pytest.raises(SystemExit):
+        arguments.parse(words)
+    assert reason in capsys.readouterr().err
+
+
+def test_the_launcher_starts_without_the_vendors_or_the_hub():
+    script = "import sys, plugins.module_utils._launcher.cli; print(*sys.modules)"
+    modules = process.run([sys.executable, "-B", "-c", script], 60, cwd=CHECKOUT).stdout.split()
+    assert [name.rpartition(".")[2] for name in modules if "._vendors." in name or "._hub." in name] == ["base"]

@@ -56,8 +56,8 @@ def run(python, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(SABOTAGE)
 
     def probe(faults, backend="cpu", script="probe.py", timeout=120, **options):
-        units = [new_unit(f"dev:{n}", {"pci_address": f"0000:0{n}:00.0"}, selector=fault) for n, fault in enumerate(faults)]
-        spec = new_spec(backend, units=units, selector_variable="FAULT")
+        units = [{**new_unit(f"dev:{n}"), "pci_address": f"0000:0{n}:00.0", "selector": fault} for n, fault in enumerate(faults)]
+        spec = {**new_spec(backend, units), "selector_variable": "FAULT"}
         request = probing.request(spec, units, level="smoke", timeout=timeout, **options)
         outcome = process.run([python, str(FILES / script), request], 300, {"PYTHONPATH": str(tmp_path), "OMP_NUM_THREADS": "1"})
         return probing.results(spec, units, outcome) if script == "probe.py" else probing.parse(outcome.stdout)
@@ -129,7 +129,7 @@ def test_threads_respect_quota_and_affinity(tree, monkeypatch, files, expected):
 
 
 def test_silence_and_the_wrong_card_are_failures():
-    units = [new_unit(f"cuda:{n}", {"pci_address": f"0000:0{n}:00.0"}) for n in range(3)]
+    units = [{**new_unit(f"cuda:{n}"), "pci_address": f"0000:0{n}:00.0"} for n in range(3)]
     lines = "".join(f'{probing.MARK}{{"device": "cuda:{n}", "ran_on": {{"pci_address": "0000:00:00"}}}}\n' for n in (0, 1))
     result = probing.results(new_spec("cuda", units=units), units, process.Outcome(0, lines, ""))
     assert [device["status"] for device in result["devices"]] == ["pass", "fail", "fail"]
