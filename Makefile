@@ -3,7 +3,7 @@ TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
 
-.PHONY: demo test test-slow lint sanity publishing unit molecule cluster bench docs lab-prepare lab-up lab-down
+.PHONY: demo test test-slow lint sanity publishing unit flow molecule cluster bench docs lab-prepare lab-up lab-down
 # There is one lab, so goals run in turn.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -14,7 +14,7 @@ demo: lab-up
 	@echo "The lab is still running. Stop it with: make lab-down"
 
 test: lab-prepare
-	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 sanity lint publishing unit
+	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 flow sanity lint publishing unit
 	$(MAKE) --no-print-directory molecule cluster lab-down
 
 test-slow: lab-prepare lab-up
@@ -26,6 +26,7 @@ lint:
 	$(TOOL) ruff check
 	$(TOOL) ruff format --check --quiet
 	$(TOOL) mypy
+	$(TOOL) lint-imports --no-cache --no-logo
 	$(TOOL) ansible-lint
 
 sanity:
@@ -36,6 +37,9 @@ publishing:
 
 unit:
 	$(TOOL) pytest -q tests/unit
+
+flow:
+	$(TOOL) pytest -q tests/flow
 
 molecule: lab-prepare
 	$(IN_LAB) molecule test --all

@@ -52,7 +52,7 @@ def _resident(pid):
 def _mirror_processes():
     for path in Path("/proc").glob("[0-9]*/cmdline"):
         with contextlib.suppress(OSError):
-            if re.search(rb"^skopeo\0|AnsiballZ__mirror\.py\0$", path.read_bytes()):
+            if re.search(rb"^skopeo\0|AnsiballZ_image_mirror\.py\0$", path.read_bytes()):
                 yield path.parent.name
 
 

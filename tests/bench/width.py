@@ -2,7 +2,6 @@
 
 import contextlib
 import copy
-from dataclasses import fields
 from unittest import mock
 
 from lab import cluster, hardware, machines
@@ -10,12 +9,12 @@ from lab.cache import sh
 from lab.site import Site, each
 from unit import builders
 
-from plugins.plugin_utils._context import Context
-from plugins.plugin_utils._planning import catalog
-from plugins.plugin_utils._stages import nodes as node_stages
-from plugins.plugin_utils._stages import plan
-from plugins.plugin_utils._state import lock_file
-from plugins.plugin_utils._state.history import Scratch
+from plugins.plugin_utils._fleet import mirror_host, orders
+from plugins.plugin_utils._planning import catalog, plans
+from plugins.plugin_utils._planning.resolver import Resolver
+from plugins.plugin_utils._state.history import StateFolder
+from plugins.plugin_utils._state.node import Node
+from plugins.plugin_utils._state.run import Run
 
 from .measuring import alternate, play, ratio_row, seconds
 
@@ -35,33 +34,41 @@ def hundred_nodes(folder):
         yield "The same 100 nodes again, converged", f"{converged / 100:.3g} s for each node", None, None
 
 
-def _planner(folder, kinds, count):
-    """A function that plans for fresh records of so many nodes, and returns its seconds."""
-    settings, hosts = builders.settings(state_dir=str(folder), registry_address="head"), [f"node{number}" for number in range(count)]
-    known = {"hosts": hosts, "groups": {"all": hosts}, "settings": settings, "check": True, "forks": 50, "warn": print}
-    context = Context(**{**dict.fromkeys(field.name for field in fields(Context)), **known, "scratch": Scratch(folder / str(count))})
-    blank = {"ready": True, "problems": [], "active": None, "worked_before": None, "saw_corruption": False, "pipelining": True}
-    wishes = settings.pick(*node_stages.WISHES)
+def _planner(folder, kinds, count, locked):
+    """A function that plans for a fresh run of so many nodes, and returns its seconds."""
+    folder = folder / str(count)
+    folder.mkdir()
+    nodes = [Node(f"node{number}", builders.settings(), copy.deepcopy(kinds[number % len(kinds)])) for number in range(count)]
+    surveyed = Run(folder, False, StateFolder(folder), folder, "head", registry={"address": "head:5001"})
+    surveyed.hosts, surveyed.nodes = [node.name for node in nodes], {node.name: node for node in nodes}
+
+    def plan():
+        run, resolver = Run.load(folder), Resolver(None, locked)
+        for node in run.nodes.values():
+            node.follow(plans.plan_image(node, resolver.lookup))
+            mirror_host.locate(run, node.image)
+        orders.order_pulls(run, run.ready_nodes())
+        orders.order_probes(run, run.ready_nodes())
+        run.save()
+        orders.hand_out(run)
 
     def once():
-        context.save(
-            *({**blank, "name": host, "wishes": wishes, "facts": copy.copy(kinds[n % len(kinds)])} for n, host in enumerate(hosts))
-        )
-        taken = seconds(lambda: plan.plan(context))
-        assert all(node["plan"]["image"]["digest"] for node in context.nodes())
+        surveyed.save()
+        taken = seconds(plan)
+        assert all(orders.read(folder, host)["pull"] for host in surveyed.hosts)
         return taken
 
     return once
 
 
 def planning(folder):
-    """The whole plan stage, with its reading and writing of records, for nodes of 8 NVIDIA, 8 AMD or no cards."""
+    """Loading the run, planning, saving and handing out orders, for nodes of 8 NVIDIA, 8 AMD or no cards."""
     kinds = []
     for plug in (lambda tree: hardware.nvidia(tree, count=8, hook=True), lambda tree: hardware.amd(tree, count=8), lambda tree: None):
         plug(tree := hardware.Tree(folder / f"root{len(kinds)}"))
         with mock.patch.dict("os.environ", PATH=str(tree.root / "bin")):
-            kinds.append({**builders.facts(tree), "lacks_pigz": False})
+            kinds.append(builders.facts(tree))
     names = [each[0] for each in catalog.CATALOGS["omnia"].values() if "{" not in each[0]]
-    lock_file.save(folder / "lock.json", {name: builders.entry(name, layers=range(10**8, 10**8 + 50)) for name in names}, False)
-    many, few = (_planner(folder, kinds, count) for count in (1000, 100))
+    locked = {name: builders.entry(name, layers=range(10**8, 10**8 + 50)) for name in names}
+    many, few = (_planner(folder, kinds, count, locked) for count in (1000, 100))
     yield ratio_row("Planning for 1,000 nodes over that for 100", *alternate(many, few, 11), 12)

@@ -3,10 +3,13 @@ import re
 from checks import docs
 from lab.cache import CHECKOUT
 
+from plugins.module_utils import _module
+from plugins.module_utils._engines.known import ENGINES
 from plugins.module_utils._problems import CODES
-from plugins.plugin_utils._settings.reading import specs
+from plugins.module_utils._vendors.known import VENDORS
+from plugins.plugin_utils._settings.specs import SPECS
 
-PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md")]
+PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("roles/*/README.md")]
 
 
 def test_the_generated_tables_are_current():
@@ -22,7 +25,19 @@ def test_every_code_that_is_raised_is_listed_and_every_listed_code_is_used():
 
 def test_the_docs_name_only_variables_and_pages_that_exist():
     others = {"nodes", "registry_server", "result", "cpu", "amd", "nvidia", "gaudi"}  # groups, a fact, Omnia's names
+    for step in ("registry", "mirror", "pull", "verify", "activate"):  # roles and tags, and what the roles register
+        others |= {step, f"{step}_result"}
     for page in PAGES:
         text = page.read_text()
-        assert set(re.findall(r"(?<![\w/.-])pytorch_([a-z_]*[a-z])\b", text)) <= {*specs(), *others}, page
+        assert set(re.findall(r"(?<![\w/.-])pytorch_([a-z_]*[a-z])\b", text)) <= {*SPECS, *others}, page
         assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == [], page
+
+
+def test_every_setting_is_in_exactly_one_group():
+    assert sorted(name for names in docs.GROUPS.values() for name in names.split()) == sorted(SPECS)
+
+
+def test_every_vendor_and_engine_can_be_chosen():
+    assert set(SPECS["vendor"]["choices"]) == set(_module.HARDWARE["vendor"]["choices"]) == {"auto", *VENDORS}
+    assert set(SPECS["mirror_vendors"]["choices"]) == set(VENDORS)
+    assert {*SPECS["engine"]["choices"], *SPECS["env_tool"]["choices"]} == set(_module.ENGINE["engine"]["choices"]) == {"auto", *ENGINES}

@@ -2,8 +2,8 @@ import pytest
 from lab import hardware
 
 from plugins.module_utils._problems import Failure, errors
-from plugins.plugin_utils._planning import choice
-from plugins.plugin_utils._stages.nodes import WISHES
+from plugins.plugin_utils._planning import plans
+from plugins.plugin_utils._state.node import Node
 from unit.builders import GB, codes, digest, entry, facts, plan, settings
 
 NGC = "nvcr.io/nvidia/pytorch:{}-py3"
@@ -40,13 +40,13 @@ def judged(node_facts, vendor, env, name="example.org/torch:1", **values):
 def test_cuda_against_driver_and_card(tree, model, driver, env, expected):
     hardware.nvidia(tree, model=model, driver=driver, hook=True)
     planned = judged(facts(tree), "nvidia", env)
-    assert codes(planned["problems"]) == expected
-    assert planned["ready"] == (not {"driver_too_old", "arch_unsupported"} & set(expected))
+    assert codes(planned.problems) == expected
+    assert planned.ready == (not {"driver_too_old", "arch_unsupported"} & set(expected))
 
 
 def test_the_tag_tells_the_cuda_version_where_the_config_does_not(tree):
     hardware.nvidia(tree, driver="550.54.15", hook=True)
-    assert codes(judged(facts(tree), "nvidia", {}, "docker.io/pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime")["problems"]) == [
+    assert codes(judged(facts(tree), "nvidia", {}, "docker.io/pytorch/pytorch:2.13.0-cuda13.0-cudnn9-runtime").problems) == [
         "driver_too_old"
     ]
 
@@ -55,8 +55,8 @@ def test_blackwell_falls_through_to_the_current_catalog_and_says_why(tree):
     hardware.nvidia(tree, model="b200", driver="570.86.15", hook=True)
     envs = {"23.12": CUDA_12, "25.12": CUDA_13, "25.03": {"CUDA_VERSION": "12.8.1"}}
     planned = plan(facts(tree), {NGC.format(tag): entry(tag, env) for tag, env in envs.items()})
-    assert (planned["image"]["name"], planned["problems"]) == (NGC.format("25.03"), [])
-    assert [(lost["name"], lost["code"]) for lost in planned["rejected"]] == [
+    assert (planned.image.name, planned.problems) == (NGC.format("25.03"), [])
+    assert [(lost["name"], lost["code"]) for lost in planned.rejected] == [
         (NGC.format("23.12"), "arch_unsupported"),
         (NGC.format("25.12"), "driver_too_old"),
     ]
@@ -65,7 +65,7 @@ def test_blackwell_falls_through_to_the_current_catalog_and_says_why(tree):
 def test_a_refusal_can_be_overridden(tree):
     hardware.nvidia(tree, driver="535.104.05", hook=True)
     planned = judged(facts(tree), "nvidia", CUDA_13, ignore_checks=["driver_too_old"])
-    assert (planned["ready"], codes(planned["problems"]), errors(planned["problems"])) == (True, ["driver_too_old"], [])
+    assert (planned.ready, codes(planned.problems), errors(planned.problems)) == (True, ["driver_too_old"], [])
 
 
 def test_an_outage_does_not_move_a_node_to_the_next_candidate(tree):
@@ -74,13 +74,13 @@ def test_an_outage_does_not_move_a_node_to_the_next_candidate(tree):
             raise Failure("registry_unreachable", "down")
         return entry(name)
 
-    planned = choice.plan_node(facts(tree), settings(images={"cpu": ["a/first", "a/second"]}).pick(*WISHES), None, lookup)
-    assert (planned["image"], codes(planned["problems"])) == (None, ["registry_unreachable"])
+    planned = plans.plan_image(Node("node", settings(images={"cpu": ["a/first", "a/second"]}), facts(tree)), lookup)
+    assert (planned.image, codes(planned.problems)) == (None, ["registry_unreachable"])
 
 
 def test_another_architecture_is_refused_even_when_overridden(tree):
     planned = judged({**facts(tree), "platform": "linux/arm64"}, "cpu", {}, ignore_checks=["wrong_platform"])
-    assert (planned["ready"], codes(planned["problems"])) == (False, ["wrong_platform"])
+    assert (planned.ready, codes(planned.problems)) == (False, ["wrong_platform"])
 
 
 @pytest.mark.parametrize(
@@ -95,8 +95,8 @@ def test_another_architecture_is_refused_even_when_overridden(tree):
 def test_gfx_target(tree, target, env, name, expected):
     hardware.amd(tree, target=target)
     planned = judged(facts(tree), "amd", env, f"docker.io/{name}")
-    assert codes(planned["problems"]) == expected
-    assert "HSA_OVERRIDE_GFX_VERSION" not in planned["spec"]["env"]
+    assert codes(planned.problems) == expected
+    assert "HSA_OVERRIDE_GFX_VERSION" not in planned.spec["env"]
 
 
 @pytest.mark.parametrize(
@@ -111,13 +111,13 @@ def test_gfx_target(tree, target, env, name, expected):
 def test_the_gaudi_image_follows_the_driver(tree, driver, path):
     hardware.gaudi(tree, driver=driver)
     planned = plan(facts(tree))
-    assert (planned["image"] or {}).get("name") == (path and f"vault.habana.ai/gaudi-docker/{path}:latest")
-    assert codes(planned["problems"]) == ([] if path else ["no_image"])
+    assert (planned.image and planned.image.name) == (path and f"vault.habana.ai/gaudi-docker/{path}:latest")
+    assert codes(planned.problems) == ([] if path else ["no_image"])
 
 
 def test_a_gaudi_image_of_another_release_is_refused(tree):
     hardware.gaudi(tree, driver="1.16.0-1")
-    assert codes(judged(facts(tree), "gaudi", {}, "vault.habana.ai/gaudi-docker/1.15.1/x:latest")["problems"]) == ["gaudi_version_mismatch"]
+    assert codes(judged(facts(tree), "gaudi", {}, "vault.habana.ai/gaudi-docker/1.15.1/x:latest").problems) == ["gaudi_version_mismatch"]
 
 
 @pytest.mark.parametrize(
@@ -134,64 +134,45 @@ def test_a_gaudi_image_of_another_release_is_refused(tree):
 )
 def test_room(tree, store, expected):
     planned = plan(facts(tree, store=store))
-    assert (codes(planned["problems"]), planned["ready"]) == (expected, not expected)
+    assert (codes(planned.problems), planned.ready) == (expected, not expected)
 
 
 def test_layers_on_the_node_or_twice_in_the_image_count_once(tree):
     node = facts(tree, store={"free_bytes": 4 * GB})
     image = {"docker.io/pytorch/pytorch:latest": entry("new", layers=(20 * GB, GB, GB))}
-    node["state"]["images"]["key"] = {"local_reference": "old", "layers": [{"digest": digest(f"layer of {20 * GB}")}]}
-    assert not plan(node, image)["ready"]  # recorded, but no longer there
-    assert plan({**node, "present": ["old"]}, image)["ready"]
+    node["images"] = [{"local_reference": "old", "layers": [{"digest": digest(f"layer of {20 * GB}")}]}]
+    assert not plan(node, image).ready  # recorded, but no longer there
+    assert plan({**node, "present": ["old"]}, image).ready
 
 
 def test_a_node_without_its_driver(tree):
     hardware.nvidia(tree, bound=None)
     node = facts(tree)
     never = plan(node)
-    assert (never["vendor"], never["ready"], codes(never["problems"]), errors(never["problems"])) == ("cpu", True, ["no_driver"], [])
-    assert plan(node, worked_before="cpu")["ready"]
+    assert (never.vendor, never.ready, codes(never.problems), errors(never.problems)) == ("cpu", True, ["no_driver"], [])
+    assert plan(node, worked_before="cpu").ready
     for planned, code in ((plan(node, require_accelerator=True), "no_driver"), (plan(node, worked_before="nvidia"), "accelerator_gone")):
-        assert (planned["image"], codes(errors(planned["problems"]))) == (None, [code])
+        assert (planned.image, codes(errors(planned.problems))) == (None, [code])
 
 
 def test_cards_that_left_the_bus_fail_the_node_until_the_admin_says_cpu(tree):
-    assert codes(plan(facts(tree), worked_before="amd")["problems"]) == ["accelerator_gone"]
-    assert plan(facts(tree, vendor="cpu"), worked_before="amd", vendor="cpu")["problems"] == []
+    assert codes(plan(facts(tree), worked_before="amd").problems) == ["accelerator_gone"]
+    assert plan(facts(tree, vendor="cpu"), worked_before="amd", vendor="cpu").problems == []
 
 
 def test_a_degraded_node_goes_on_with_its_good_cards_and_a_broken_one_stops(tree):
     hardware.nvidia(tree, hook=True)
     tree.tool("nvidia-smi", "-q -x", hardware.nvidia_xml([1]))
     planned = judged(facts(tree), "nvidia", CUDA_12)
-    assert (planned["ready"], codes(errors(planned["problems"]))) == (True, ["device_lost"])
-    assert [unit["uuid"] for unit in planned["spec"]["units"]] == [hardware.uuid(1)]
+    assert (planned.ready, codes(errors(planned.problems))) == (True, ["device_lost"])
+    assert [unit["uuid"] for unit in planned.spec["units"]] == [hardware.uuid(1)]
     tree.tool("nvidia-smi", "*", "no", rc=9)
-    assert plan(facts(tree))["image"] is None
+    assert plan(facts(tree)).image is None
 
 
 @pytest.mark.parametrize("vendor", ["nvidia", "amd", "gaudi"])
 def test_a_vendor_that_is_forced_on_a_node_is_tested_as_that_vendor(tree, vendor):
     planned = judged(facts(tree, vendor=vendor), vendor, {})
-    assert "devices_undetected" in codes(planned["problems"])
-    assert planned["spec"]["backend"] != "cpu"
-    assert len(planned["spec"]["units"]) == 1
-
-
-@pytest.mark.parametrize(
-    ("statuses", "regressed", "active", "expected"),
-    [
-        (None, [], "old", True),
-        (["pass", "fail"], [], "old", True),
-        (["pass", "fail"], ["cuda:1"], "old", False),
-        (["fail"], [], None, False),
-        (["untested"], [], None, True),
-        (["untested"], [], "old", False),
-        (["untested"], [], "new", True),
-        (["untested", "fail"], [], None, False),
-    ],
-)
-def test_verify_then_switch(statuses, regressed, active, expected):
-    result = statuses and {"devices": [{"status": status} for status in statuses], "regressed": regressed}
-    current = active and {"image": {"digest": active}, "spec": {}}
-    assert choice.may_activate({"image": {"digest": "new"}, "spec": {}}, current, result) == expected
+    assert "devices_undetected" in codes(planned.problems)
+    assert planned.spec["backend"] != "cpu"
+    assert len(planned.spec["units"]) == 1

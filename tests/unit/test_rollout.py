@@ -1,27 +1,28 @@
 import pytest
 
-from plugins.plugin_utils._planning import rollout
-from unit.builders import codes
+from plugins.plugin_utils._planning import rollback, rollout
+from plugins.plugin_utils._state.node import Node, Plan, PlannedImage
+from plugins.plugin_utils._state.run import Pins
+from unit.builders import codes, settings
 
 
-def node(name, model="H100", old="old", statuses=None, **wishes):
-    cards = [{"vendor": "nvidia", "usable": True, "model": model}]
-    return {
-        "name": name,
-        "ready": True,
-        "failed_before": False,
-        "canary": bool(statuses),
-        "wishes": {"verify_level": "smoke", "canary": False, **wishes},
-        "facts": {"accelerator": {"devices": cards, "driver_version": "580"}, "engine": {"name": "nerdctl"}, "busy": {}},
-        "active": old and {"image": {"digest": old}},
-        "plan": {"vendor": "nvidia", "image": {"name": "ngc", "digest": "new"}, "problems": [], "rejected": []},
-        "result": statuses and {"devices": [{"status": status} for status in statuses]},
-    }
+def node(name, model="H100", old="old", statuses=None, **values):
+    """A node that is to get the digest "new". One with statuses is a canary that has been tested."""
+    accelerator = {"devices": [{"vendor": "nvidia", "usable": True, "model": model}], "driver_version": "580"}
+    return Node(
+        name,
+        settings(**values),
+        {"accelerator": accelerator, "engine": {"name": "nerdctl"}, "busy": {}},
+        canary=bool(statuses),
+        active=old and {"image": {"digest": old}, "spec": {}},
+        plan=Plan("nvidia", PlannedImage("ngc", "new"), {}),
+        result=statuses and {"devices": [{"status": status} for status in statuses], "regressed": [], "allreduce_failed": False},
+    )
 
 
 def test_one_idle_canary_for_each_kind_that_changes():
     busy = node("busy")
-    busy["facts"]["busy"] = {"cuda:0": "a job"}
+    busy.facts["busy"] = {"cuda:0": "a job"}
     nodes = [
         node("fresh", old=None),
         node("done", old="new"),
@@ -30,8 +31,9 @@ def test_one_idle_canary_for_each_kind_that_changes():
         node("spare"),
         node("a", "V100"),
         node("b", "V100", canary=True),
+        node("blind", "T4", verify_level="none"),
     ]
-    assert [canary["name"] for canary in rollout.choose_canaries([*nodes, node("blind", "T4", verify_level="none")])] == ["idle", "b"]
+    assert [canary.name for canary in rollout.choose_canaries(nodes)] == ["idle", "b"]
 
 
 @pytest.mark.parametrize(
@@ -40,26 +42,46 @@ def test_one_idle_canary_for_each_kind_that_changes():
         (["pass", "untested"], {}, None),
         (["pass", "fail"], {"regressed": []}, None),
         (["pass", "fail"], {"regressed": ["cuda:1"]}, "failed"),
-        (["pass", "pass"], {"allreduce": {}}, "failed"),
+        (["pass", "pass"], {"allreduce_failed": True}, "failed"),
         (["untested"], {}, "could not be tested"),
     ],
 )
 def test_what_a_canary_approves(statuses, more, expected):
     canary = node("a", statuses=statuses)
-    canary["result"].update(more)
+    canary.result.update(more)
     assert rollout.objection(canary) == expected
 
 
 def test_a_failed_canary_holds_its_kind_and_a_moved_tag_waits_for_all_kinds():
     nodes = [node("a", statuses=["fail"]), node("b"), node("c", "V100", statuses=["pass"]), node("d", "V100")]
-    assert list(rollout.holds(nodes, set())) == ["a", "b"]
-    assert list(rollout.holds(nodes, {"ngc"})) == ["a", "b", "c", "d"]
+    assert list(rollout.held_back(nodes, set())) == ["a", "b"]
+    assert list(rollout.held_back(nodes, {"ngc"})) == ["a", "b", "c", "d"]
+
+
+@pytest.mark.parametrize(
+    ("statuses", "regressed", "active", "expected"),
+    [
+        (None, [], "old", True),
+        (["pass", "fail"], [], "old", True),
+        (["pass", "fail"], ["cuda:1"], "old", False),
+        (["fail"], [], None, False),
+        (["untested"], [], None, True),
+        (["untested"], [], "old", False),
+        (["untested"], [], "new", True),
+        (["untested", "fail"], [], None, False),
+    ],
+)
+def test_verify_then_switch(statuses, regressed, active, expected):
+    tested = node("a", old=active, statuses=statuses)
+    if tested.result:
+        tested.result["regressed"] = regressed
+    assert rollout.may_switch(tested) == expected
 
 
 def test_a_pin_moves_only_with_a_node_behind_it():
-    pins = {"ngc": 1, "moved": 2, "refused": 3}
-    assert list(rollout.pins_to_keep(pins, {"ngc", "moved"}, [node("a")["plan"]], any_held=False)) == ["ngc", "refused"]
-    assert rollout.pins_to_keep(pins, set(), [], any_held=True) == {}
+    entries = {"ngc": 1, "moved": 2, "refused": 3}
+    assert list(rollout.pins_to_keep(Pins(entries, {"ngc", "moved"}), [node("a")], canary_objected=False)) == ["ngc", "refused"]
+    assert rollout.pins_to_keep(Pins(entries), [], canary_objected=True) == {}
 
 
 @pytest.mark.parametrize(
@@ -78,5 +100,6 @@ def test_where_a_rollback_leads(active, previous, lock, target, problems):
         return text and {"vendor": "cpu", "image": dict(zip(("name", "digest"), text.split(":")))}
 
     now, before = (digest and {"platforms": {"p": {"digest": digest}}} for digest in lock)
-    image, found = rollout.rollback_target({"active": deployed(active), "previous": deployed(previous)}, {**now, "previous": before}, "p")
+    deployments = {"active": deployed(active), "previous": deployed(previous)}
+    image, found = rollback.earlier_image(deployments, {**now, "previous": before}, "p")
     assert (image and image["digest"], codes(found)) == (target, problems)

@@ -1,13 +1,14 @@
 import base64
+import dataclasses
 
 import pytest
 import yaml
 from lab.cache import CHECKOUT
 
 from plugins.module_utils._problems import Failure
-from plugins.plugin_utils._settings import inventory
-from plugins.plugin_utils._settings.reading import specs
-from unit.builders import settings
+from plugins.plugin_utils._settings import groups, inventory
+from plugins.plugin_utils._settings.specs import SPECS
+from unit.builders import reader
 
 PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 
@@ -15,9 +16,10 @@ PEM = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
 def test_defaults_and_argument_specs_agree():
     defaults = {}
     for path in CHECKOUT.glob("roles/*/defaults/main.yml"):
-        defaults.update(yaml.safe_load(path.read_text()))
-    assert defaults == {f"pytorch_{name}": spec["default"] for name, spec in specs().items()}
-    settings().check_all()
+        for name, value in yaml.safe_load(path.read_text()).items():
+            assert defaults.setdefault(name, value) == value, f"two roles disagree on {name}"
+    assert defaults == {f"pytorch_{name}": spec["default"] for name, spec in SPECS.items()}
+    reader().check_all()
 
 
 @pytest.mark.parametrize(
@@ -47,26 +49,26 @@ def test_defaults_and_argument_specs_agree():
 )
 def test_bad_settings_name_their_cause(values, words):
     with pytest.raises(Failure) as caught:
-        settings(**values).check_all()
+        reader(**values).check_all()
     assert words in str(caught.value)
     assert "hunter2" not in str(caught.value)
 
 
 @pytest.mark.parametrize(("given", "expected"), [("true", 4), (True, 4), ("False", 0), ("amd, cpu", 2), (["nvidia"], 1)])
 def test_update_as_the_command_line_gives_it(given, expected):
-    assert len(settings(update=given)["update"]) == expected
+    assert len(reader(update=given).value("update")) == expected
 
 
 def test_an_upstream_carries_its_certificates_but_no_key(tmp_path):
     (tmp_path / "both.pem").write_text("-----BEGIN PRIVATE KEY-----\nBBBB\n-----END PRIVATE KEY-----\n" + PEM)
     given = {"index.docker.io": {"ca_file": str(tmp_path / "both.pem"), "username": "me", "password": 1234}}
-    assert settings(upstreams=given)["upstreams"] == {
-        "docker.io": {"address": "index.docker.io", "ca": PEM, "auth": base64.b64encode(b"me:1234").decode()}
-    }
+    assert reader(upstreams=given).value("upstreams") == [
+        {"host": "docker.io", "address": "index.docker.io", "ca_cert": PEM, "auth": base64.b64encode(b"me:1234").decode()}
+    ]
 
 
 @pytest.mark.parametrize(
-    ("groups", "expected"),
+    ("listed", "expected"),
     [
         ({"pytorch_nodes": ["a"], "kube_node": ["b"]}, ["a"]),
         ({"pytorch_nodes": [], "kube_node": ["b"]}, []),
@@ -74,5 +76,32 @@ def test_an_upstream_carries_its_certificates_but_no_key(tmp_path):
         ({"login": ["c"]}, ["a", "b", "c"]),
     ],
 )
-def test_which_hosts_are_nodes(groups, expected):
-    assert inventory.nodes({"all": ["a", "b", "c"], **groups}) == expected
+def test_which_hosts_are_nodes(listed, expected):
+    assert inventory.nodes({"all": ["a", "b", "c"], **listed}) == expected
+
+
+def test_falling_back_to_all_hosts_is_said_only_where_there_are_groups():
+    assert inventory.fallback_warning({"all": ["a"], "ungrouped": ["a"]}) is None
+    assert inventory.fallback_warning({"all": ["a"], "kube_node": ["a"], "own": []}) is None
+    warning = inventory.fallback_warning({"all": ["a", "head"], "gpus": ["a"], "pytorch_registry_server": ["head"]})
+    assert ("pytorch_nodes" in warning, "the registry host head too" in warning) == (True, True)
+
+
+@pytest.mark.parametrize("group", [each for name, each in vars(groups).items() if name.endswith(("Settings", "Folders"))])
+def test_every_field_of_a_group_is_a_setting(group):
+    assert {field.name for field in dataclasses.fields(reader().read(group))} <= set(SPECS)
+
+
+@pytest.mark.parametrize(("name", "text", "value"), [("registry", "{}", None), ("fail_on_error", "no", False), ("retries", "7", 7)])
+def test_text_from_the_command_line_gets_its_type(name, text, value):
+    assert reader(**{name: text}).value(name) == value
+
+
+def test_a_fingerprint_tells_registries_apart_but_not_passwords():
+    def fingerprints(address, password):
+        registry = {"address": address, "username": "me", "password": password}
+        return reader(registry=registry, proxy=f"http://me:{password}@proxy:3128").run_wide_fingerprints()
+
+    assert reader().run_wide_fingerprints() == {}
+    assert set(fingerprints("a.b", "one")) == {"registry", "proxy"}
+    assert fingerprints("a.b", "one") == fingerprints("a.b", "two") != fingerprints("c.d", "one")

@@ -5,18 +5,23 @@ argument_specs:
     description: Surveys the nodes, mirrors their images, pulls, verifies, activates and reports.
     options: &options
       pytorch_catalog:
-        description: The default images. V(omnia) falls through to V(current) for hardware that its images cannot serve.
+        description: >-
+          Which set of default images to use. V(omnia) falls through to V(current) for hardware that its images cannot
+          serve.
         type: str
         choices: [omnia, current]
         default: omnia
       pytorch_images:
         description: >-
-          C(cpu), C(nvidia), C(amd) or C(gaudi) to a reference, or to a list in order of preference. A vendor left out keeps the
-          catalog's. A Gaudi reference may hold C({version}), C({os}) and C({torch}), which follow the node's driver.
+          The image for each vendor, in place of the catalog's, as in C({nvidia: nvcr.io/nvidia/pytorch:25.12-py3}). The
+          keys are C(cpu), C(nvidia), C(amd) and C(gaudi). A list gives several images in order of preference. A Gaudi
+          name may hold C({version}), C({os}) and C({torch}), which follow the node's driver.
         type: dict
         default: {}
       pytorch_update:
-        description: V(true), or a list of vendors, resolves tags again. Otherwise the lock file decides.
+        description: >-
+          Set this to V(true), or to a list of vendors, to resolve tags again and roll out what they now mean. Otherwise
+          the lock file decides.
         type: raw
         default: false
       pytorch_canary:
@@ -29,8 +34,9 @@ argument_specs:
         default: ""
       pytorch_upstreams:
         description: >-
-          Upstream host to C(address), C(ca_file), C(username) and C(password), which say where and how to fetch its images.
-          An address that starts with C(http://) is used without TLS. C(ca_file) is on the controller.
+          Where and how to fetch the images of each upstream host, as in C({docker.io: {address: cache.example.org/hub}}).
+          Each host may have C(address), C(ca_file), C(username) and C(password). An address that starts with C(http://)
+          is used without TLS. C(ca_file) is on the controller.
         type: dict
         default: {}
       pytorch_registry:
@@ -44,12 +50,14 @@ argument_specs:
         type: str
         default: ""
       pytorch_no_proxy:
-        description: Upstream hosts and domains to reach without that proxy.
+        description: >-
+          The upstream hosts and domains to reach without C(pytorch_proxy).
         type: list
         elements: str
         default: []
       pytorch_retries:
-        description: Further attempts, with growing pauses, when a registry is unreachable or answers 5xx.
+        description: >-
+          How many more times to try, with growing pauses, when a registry is unreachable or answers 5xx.
         type: int
         default: 3
       pytorch_transfer_timeout:
@@ -89,7 +97,8 @@ argument_specs:
         type: path
         default: ""
       pytorch_bundle_request:
-        description: The C(request.json) that C(survey.yml) wrote. Without it, the C(pytorch_mirror_) settings say what to export.
+        description: >-
+          The C(request.json) that C(survey.yml) wrote. Without it, the export takes the same images as C(local_repo.yml).
         type: path
         default: ""
       pytorch_bundle_registry_image:
@@ -97,11 +106,15 @@ argument_specs:
         type: bool
         default: false
       pytorch_remove_registry_data:
-        description: Let C(uninstall.yml) delete the registry's images too.
+        description: >-
+          Let C(uninstall.yml) also delete the registry's images, and the SIF files and environments that researchers use
+          in the hub.
         type: bool
         default: false
       pytorch_engine:
-        description: V(auto) is the engine that the node used before, or else the first of the others that works.
+        description: >-
+          The container engine to use. V(auto) is the one that the node used before, or else the first of the others that
+          works.
         type: str
         choices: [auto, nerdctl, podman, docker, apptainer]
         default: auto
@@ -114,7 +127,8 @@ argument_specs:
         type: str
         default: ""
       pytorch_vendor:
-        description: Overrides detection.
+        description: >-
+          Treat the node as this vendor's, whatever is detected.
         type: str
         choices: [auto, cpu, nvidia, amd, gaudi]
         default: auto
@@ -129,8 +143,8 @@ argument_specs:
         default: []
       pytorch_ignore_checks:
         description: >-
-          Codes of refusals made before the download, such as V(store_in_ram), to turn into warnings.
-          V(odd_driver) and V(odd_card_count) are dropped altogether.
+          The codes of refusals to turn into warnings, such as V(store_in_ram). This works for those that are made before
+          the download. The warnings V(odd_driver) and V(odd_card_count) are dropped altogether.
         type: list
         elements: str
         default: []
@@ -143,7 +157,8 @@ argument_specs:
         type: bool
         default: false
       pytorch_launch_flags:
-        description: V(minimal) grants containers the least that works. V(omnia) grants what Omnia documents.
+        description: >-
+          Which privileges containers get. V(minimal) grants the least that works, and V(omnia) what Omnia documents.
         type: str
         choices: [minimal, omnia]
         default: minimal
@@ -185,36 +200,45 @@ argument_specs:
         choices: [direct, slurm]
         default: direct
       pytorch_slurm_wait:
-        description: Seconds that such a job may wait. A node that stays busy is reported as untested.
+        description: >-
+          Seconds that the test may wait for Slurm to give it the node. A node that stays busy is reported as untested.
         type: int
         default: 600
       pytorch_slurm_args:
-        description: More arguments for that job's C(srun), such as V(--account=admin).
+        description: >-
+          More arguments for the C(srun) that runs the test, such as V(--account=admin).
         type: list
         elements: str
         default: []
       pytorch_verify_network:
-        description: Also run an all-reduce across the nodes that have the same image.
+        description: >-
+          Also run an all-reduce across the nodes that have this setting and the same image.
         type: bool
         default: false
       pytorch_network_address:
-        description: This node's address for that test. Empty means the address that Ansible uses.
+        description: >-
+          This node's address for the all-reduce across nodes. Empty means the address that Ansible uses.
         type: str
         default: ""
       pytorch_network_port:
-        description: The port for that test. The next one is used too.
+        description: >-
+          The port for the all-reduce across nodes. The next port is used too.
         type: int
         default: 29650
       pytorch_network_timeout:
-        description: Seconds for the nodes to join that test, and again for the test itself.
+        description: >-
+          Seconds for the nodes to join the all-reduce across nodes, and again for the all-reduce itself.
         type: int
         default: 120
       pytorch_slow_peer_shortfall:
-        description: The least fraction by which a slow device is below the median of its peers.
+        description: >-
+          A device is slow only if it is at least this fraction below the median of its peers.
         type: float
         default: 0.08
       pytorch_slow_peer_deviations:
-        description: The least number of robust standard deviations by which it is below that median. They never excuse over half of it.
+        description: >-
+          A device is slow only if it is also this many robust standard deviations below the median of its peers. Such
+          noise never excuses more than half of that median.
         type: float
         default: 3.5
       pytorch_slow_history_shortfall:
@@ -231,8 +255,8 @@ argument_specs:
         default: false
       pytorch_hub:
         description: >-
-          A folder that the builder and all nodes share, for SIF files, environments and module files. For C(python_env.yml), one that
-          starts with C(~/) needs no root.
+          A folder that the builder and all nodes share, for SIF files, environments and module files. For
+          C(python_env.yml), one that starts with C(~/) needs no root.
         type: str
         default: /opt/torchyard/hub
       pytorch_builder:
@@ -270,20 +294,26 @@ argument_specs:
         choices: [conda, pip]
         default: conda
       pytorch_env_torch:
-        description: The environment's version of PyTorch.
+        description: >-
+          The version of PyTorch in the conda environment or venv.
         type: str
         default: "2.13.0"
       pytorch_env_python:
-        description: Its version of Python, such as V(3.12). Empty means the solver's choice, or for a venv the builder's C(python3).
+        description: >-
+          The version of Python in the conda environment or venv, such as V(3.12). Empty means the solver's choice, or for
+          a venv the builder's C(python3).
         type: str
         default: ""
       pytorch_env_packages:
-        description: More packages for it, such as V(torchvision).
+        description: >-
+          More packages for the conda environment or venv, such as V(torchvision).
         type: list
         elements: str
         default: []
       pytorch_env_build:
-        description: Its build, such as V(cpu), V(cu126) or V(rocm7.2). V(auto) follows each node's hardware.
+        description: >-
+          The build of PyTorch in the conda environment or venv, such as V(cpu), V(cu126) or V(rocm7.2). V(auto) follows
+          each node's hardware.
         type: str
         default: auto
       pytorch_conda_program:
@@ -291,7 +321,8 @@ argument_specs:
         type: str
         default: ""
       pytorch_conda_channels:
-        description: The channels to solve from, as names, URLs or the builder's folders.
+        description: >-
+          The conda channels to solve from, as names, URLs or folders on the builder.
         type: list
         elements: str
         default: [conda-forge]
@@ -308,7 +339,9 @@ argument_specs:
         type: str
         default: ""
       pytorch_module_default:
-        description: Which kind C(module load pytorch) gives. V(auto) keeps the first that was published.
+        description: >-
+          Whether C(module load pytorch) gives the SIF files, the conda environment or the venv. V(auto) keeps the first
+          that was published.
         type: str
         choices: [auto, apptainer, conda, pip]
         default: auto
@@ -320,12 +353,13 @@ argument_specs:
         default: []
       pytorch_job:
         description: >-
-          What those scripts ask for, as C(partition), C(queue), C(account), C(gpus), C(gres), C(cpus), C(memory), C(memory_resource)
-          and C(time).
+          What the job scripts ask the scheduler for, as in C({partition: gpu, memory: 32G}). The keys are C(partition),
+          C(queue), C(account), C(gpus), C(gres), C(cpus), C(memory), C(memory_resource) and C(time).
         type: dict
         default: {}
       pytorch_fail_on_error:
-        description: When false, failures are reported and the play goes on.
+        description: >-
+          Fail a node that has an error. When this is false, errors are reported and the play goes on.
         type: bool
         default: true
       pytorch_state_dir:
