@@ -40,7 +40,7 @@ options:
     type: dict
   level:
     description:
-      - V(smoke) checks a matrix product on each device.
+      - V(smoke) checks tensor creation, a backward pass and a timed matrix product on each device.
       - V(full) adds more number formats, bandwidths, a short training, a checkpoint and an all-reduce within the node.
     type: str
     default: smoke

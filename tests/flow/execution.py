@@ -41,6 +41,10 @@ class Declared(BaseException):
     """Ends a real module's main() as soon as it has said what it takes."""
 
 
+def real_module(name):
+    return importlib.import_module(f"ansible_collections.{COLLECTION}plugins.modules.{name}")
+
+
 def declaration(name, arguments):
     """Return the keywords with which the real module makes its AnsibleModule, and the arguments as it loads them."""
 
@@ -50,10 +54,9 @@ def declaration(name, arguments):
             instance._load_params()
         raise Declared({"argument_spec": argument_spec, **keywords}, instance.params)
 
-    module = importlib.import_module(f"ansible_collections.{COLLECTION}plugins.modules.{name}")
     try:
         with mock.patch.object(basic.AnsibleModule, "__init__", declare):
-            module.main()
+            real_module(name).main()
     except Declared as declared:
         return declared.args
     raise AssertionError(f"{name} made no AnsibleModule")

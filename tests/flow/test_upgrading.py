@@ -24,9 +24,7 @@ def test_a_canary_goes_first_and_nobody_switches_until_all_are_verified(first_up
 
 def test_the_table_says_from_which_image_a_node_changed(first_upgrade):
     for row in first_upgrade.run.table.values():
-        assert row["DIGEST"] == V2[7:19]
-        assert "pytorch/pytorch:latest" in row["CHANGE"]
-        assert V1[7:19] in row["CHANGE"]
+        assert (row["DIGEST"], row["CHANGE"]) == (V2[7:19], f"switched from pytorch/pytorch:latest {V1[7:19]}")
 
 
 def test_check_mode_says_from_which_image_a_node_would_change(deployed):
@@ -34,9 +32,7 @@ def test_check_mode_says_from_which_image_a_node_would_change(deployed):
     run = deployed.run("pytorch", "--check", "--diff", pytorch_update=True)
     assert list(run.table) == list(NODES)
     for row in run.table.values():
-        assert V2[7:19] in row["DIGEST"]
-        assert "pytorch/pytorch:latest" in row["CHANGE"]
-        assert V1[7:19] in row["CHANGE"]
+        assert (row["DIGEST"], row["PLAN"]) == (V2, f"change from pytorch/pytorch:latest {V1[7:19]}")
     assert f"-{CPU_IMAGE} linux/amd64 {V1}\n+{CPU_IMAGE} linux/amd64 {V2}" in run.output
     assert all(each.check for each in run.executions)
     assert (run.written, deployed.pinned()) == ([], {CPU_IMAGE: V1})
@@ -78,7 +74,7 @@ def test_a_rollback_needs_no_registry_and_a_second_one_changes_nothing(upgraded)
 def test_a_rollback_in_check_mode_changes_nothing(upgraded):
     run = upgraded.run("rollback", "--check")
     assert V1[7:19] in run.table["n1"]["DIGEST"]
-    assert V2[7:19] in run.table["n1"]["CHANGE"]
+    assert V2[7:19] in run.table["n1"]["PLAN"]
     assert all(each.check for each in run.executions)
     assert upgraded.pinned() == {CPU_IMAGE: V2}
 

@@ -1,14 +1,31 @@
 import os
+import re
 import secrets
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import pytest
+import yaml
+from lab.cache import CHECKOUT
 
 from plugins.module_utils._problems import Failure
 from plugins.module_utils._system import background
-from plugins.plugin_utils._context import next_turn
-from plugins.plugin_utils._planning import advice
-from plugins.plugin_utils._state.history import Scratch
+from plugins.plugin_utils._ansible.long_work import ProgressBoard
+from plugins.plugin_utils._report import advice
+from unit.builders import facts, planned_node
+from unit.fake_world import World
+
+ANSIBLE_PLAYBOOK = Path(sys.executable).with_name("ansible-playbook")
+CALLBACK = """
+from ansible.plugins.callback import {module}
+
+DOCUMENTATION = "{{name: chosen, extends_documentation_fragment: [default_callback, result_format_callback]}}"
+
+class CallbackModule({base}):
+    CALLBACK_VERSION, CALLBACK_TYPE, CALLBACK_NAME = 2.0, "stdout", "chosen"
+"""
 
 
 def test_work_is_started_once_and_tells_its_progress(tmp_path):
@@ -36,17 +53,79 @@ def test_work_that_dies_or_breaks_is_reported():
 
 
 def test_hosts_take_turns_at_telling_and_a_lone_one_tells_in_every_interval(tmp_path):
-    scratch = Scratch(tmp_path)
-    assert [next_turn(scratch, "mirror", now) for now in (10, 11, 12)] == [1, 1, 1]
-    assert [next_turn(scratch, "pull", 12) for _host in range(6)] == [1, 2, 3, 4, None, None]
-    assert next_turn(scratch, "pull", 13) == 4
+    board = ProgressBoard(tmp_path)
+    assert [board.next_turn("mirror", now) for now in (10, 11, 12)] == [1, 1, 1]
+    assert [board.next_turn("pull", 12) for _host in range(6)] == [1, 2, 3, 4, None, None]
+    assert board.next_turn("pull", 13) == 4
+
+
+def test_the_board_counts_the_expected_hosts_that_are_done(tmp_path):
+    board = ProgressBoard(tmp_path / "board")
+    board.mark_done("a")
+    assert board.heading("a") == ""
+    board.expect(["a", "b/1", "c"])
+    for host in ("b/1", "unexpected"):
+        ProgressBoard(tmp_path / "board").mark_done(host)
+    assert board.heading("a") == "1 of 3 nodes done. a: "
+    board.expect(["a", "b/1"])
+    assert board.heading("a") == "0 of 2 nodes done. a: "
+
+
+def play(tree, tasks, *flags, **environment):
+    """Run tasks on this machine, with the tree's tools as the only ones."""
+    variables = {"PATH": f"{tree.root}/bin", "NERDCTL_TOML": "/dev/null", "CONTAINERD_ADDRESS": f"{tree.root}/none"}
+    playbook = tree.write("play.yml", yaml.safe_dump([{"hosts": "all", "gather_facts": False, "environment": variables, "tasks": tasks}]))
+    environment.update(PATH=os.defpath, ANSIBLE_COLLECTIONS_PATH=str(CHECKOUT / "collections"), ANSIBLE_PIPELINING="true")
+    argv = [ANSIBLE_PLAYBOOK, "-i", "node1,", "-c", "local", "-e", f"ansible_python_interpreter={sys.executable}", *flags, playbook]
+    done = subprocess.run(argv, env={**os.environ, **environment}, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=180)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done
+
+
+@pytest.mark.parametrize(
+    ("module", "base", "stream"), [("default", "default.CallbackModule", "stdout"), ("CallbackBase", "CallbackBase", "stderr")]
+)
+def test_a_long_module_shows_its_progress_where_people_read_and_returns_its_result(tree, module, base, stream):
+    world = World(tree)
+    wanted = world.publish("docker.io/lab/app", architectures=["arm64"])["linux/arm64"]
+    world.set(seconds_per_copy=3)
+    ProgressBoard(tree.root / "board").expect(["node1", "node2"])
+    tree.write("callback_plugins/chosen.py", CALLBACK.format(module=module, base=base))
+    arguments = {"images": ["lab/app:1"], "platforms": ["linux/arm64"], "registry": {"address": "site.test:5000"}}
+    tasks = [
+        {"torchyard.cluster.image_mirror": {**arguments, "progress_interval": 1, "progress_dir": f"{tree.root}/board"}, "register": "got"},
+        {"ansible.builtin.assert": {"that": ["got is changed", f"got.images[0].digest == '{wanted}'"]}},
+    ]
+    done = play(tree, tasks, ANSIBLE_STDOUT_CALLBACK="chosen")
+    line = r"^0 of 2 nodes done. node1: Mirroring docker.io/lab/app:1 \(1 of 1\): .* of 1.0 kB$"
+    assert [name for name in ("stdout", "stderr") if re.search(line, getattr(done, name), re.MULTILINE)] == [stream]
+    assert (len(world.calls("copy")), ProgressBoard(tree.root / "board").heading("node2")) == (1, "1 of 2 nodes done. node2: ")
+
+
+def test_the_actions_send_their_files_and_keep_them_out_of_the_result(tree):
+    world = World(tree)
+    world.set(images={"docker.io/library/own:latest": "sha256:" + "1" * 64})
+    tree.tool("scontrol", "*", "CPUAlloc=0")  # in case this machine runs a slurmd
+    image = {"name": "own", "engine": "nerdctl", "vendor": "cpu"}
+    tasks = [
+        {"torchyard.cluster.image_verify": image, "register": "tested"},
+        {"torchyard.cluster.image_verify": image, "register": "untested", "check_mode": True},
+        {"torchyard.cluster.image_activate": {"deployment": "{{ tested.deployment }}"}, "register": "switched", "check_mode": True},
+        {"ansible.builtin.assert": {"that": ["tested.status == 'pass'", "untested is skipped", "switched is changed"]}},
+    ]
+    done = play(tree, tasks, "--diff", "-vvv")
+    assert '+    "active": "docker.io/library/own:latest@sha256:111' in done.stdout
+    assert "from __future__" not in done.stdout
+    assert [call["words"][3] for call in world.calls("run")] == ["/.torchyard/probe.py"]
 
 
 @pytest.mark.parametrize(
     ("count", "forks", "pipelining", "present", "expected"),
-    [(100, 5, False, [], ["20 turns", "Pipelining is off", "pigz"]), (100, 50, True, ["r"], []), (4, 1, False, ["r"], [])],
+    [(100, 5, False, False, ["20 turns", "Pipelining is off", "pigz"]), (100, 50, True, True, []), (4, 1, False, True, [])],
 )
-def test_what_slows_a_large_run_is_named(count, forks, pipelining, present, expected):
-    node = {"name": "n", "ready": True, "pipelining": pipelining, "plan": {"image": {"local_reference": "r"}}}
-    warnings = advice.speed_warnings([{**node, "facts": {"present": present, "lacks_pigz": True}}] * count, forks)
+def test_what_slows_a_large_run_is_named(tree, count, forks, pipelining, present, expected):
+    node = planned_node({**facts(tree), "lacks_pigz": True})
+    node.pipelining = pipelining
+    node.facts["present"] = [node.image.local_reference] if present else []
+    warnings = advice.speed_warnings([node] * count, forks)
     assert [words in warning for words, warning in zip(expected, warnings, strict=True)] == [True] * len(expected)

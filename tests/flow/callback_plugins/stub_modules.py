@@ -1,5 +1,7 @@
 """Replaces the execution of modules in this ansible-playbook. Ansible forks its workers, so they inherit the change."""
 
+import gc
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -7,6 +9,18 @@ from pathlib import Path
 from ansible.plugins.action import ActionBase
 from ansible.plugins.callback import CallbackBase
 from flow import execution
+
+
+def preload():
+    """Import once what each of some sixty workers would import for itself, and spare them the garbage collector.
+
+    Ansible's filters also run ldconfig when they are imported, which must happen before processes are forbidden.
+    """
+    for name in ("filter.core", "test.core", "connection.ssh"):
+        importlib.import_module(f"ansible.plugins.{name}")
+    for name in execution.STUBS:
+        execution.real_module(name)
+    gc.disable()
 
 
 class CallbackModule(CallbackBase):
@@ -27,5 +41,6 @@ class CallbackModule(CallbackBase):
             from ansible_mitogen.mixins import ActionModuleMixin
 
             ActionModuleMixin._execute_module = execute_module
+        preload()
         sys.addaudithook(stand_in.audit)
         stand_in.log("started")

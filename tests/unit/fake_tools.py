@@ -1,0 +1,85 @@
+"""A skopeo and a nerdctl that keep their images in a JSON file, and log their calls there.
+
+Usage: fake_tools.py FILE TOOL ARGUMENT...
+"""
+
+import json
+import os
+import sys
+import time
+
+
+def fatal(message):
+    sys.exit(f'time="2026-01-01T00:00:00Z" level=fatal msg={json.dumps(message)}')
+
+
+def skopeo(world, words, flags):
+    """world["registries"] is reference -> manifest, and world["refusing"] lists the hosts that are down."""
+
+    def manifest(place):
+        reference = place.removeprefix("docker://")
+        host = reference.partition("/")[0]
+        if host in world["refusing"]:
+            cause = f'Get "https://{host}/v2/": dial tcp 192.0.2.1:443: connect: connection refused'
+            fatal(f'Error parsing image name "{place}": pinging container registry {host}: {cause}')
+        if reference not in world["registries"]:
+            fatal(f'Error parsing image name "{place}": reading manifest 1 in {host}/lab/app: manifest unknown')
+        return world["registries"][reference]
+
+    if "--version" in flags:
+        print("skopeo version 1.9.3")
+    elif words[0] == "inspect":
+        text = manifest(words[1])
+        sys.stdout.write(world["configs"][json.loads(text)["config"]["digest"]] if "--config" in flags else text)
+    elif words[0] == "copy":
+        time.sleep(world["seconds_per_copy"])
+        if words[1].startswith("dir:"):
+            with open(f"{words[1][4:]}/manifest.json") as stream:
+                text, digest = stream.read(), f"sha256:{os.readlink(stream.name)}"
+        else:
+            text, digest = manifest(words[1]), words[1].partition("@")[2]
+        repository = words[2].removeprefix("docker://").rpartition(":")[0]
+        world["registries"][f"{repository}@{digest}"] = text
+
+
+def nerdctl(world, words, _flags):
+    """world["images"] is name -> digest. The probe passes on every device, except in the images of world["bad"]."""
+    images = world["images"]
+    if world["stopped"]:
+        fatal("cannot access containerd socket")
+    if words[0] == "version":
+        print("v2.0.3")
+    elif words[:2] == ["image", "inspect"] and words[2] in images:
+        print(words[2], images[words[2]])
+    elif words[0] == "pull":
+        if words[1] not in world["registries"]:
+            fatal(f"{words[1]}: not found")
+        images[words[1]] = words[1].partition("@")[2]
+    elif words[0] == "tag":
+        images[words[2]] = images[words[1]]
+    elif words[0] == "rmi":
+        del images[words[1]]
+    elif words[0] == "run" and words[3].endswith("allreduce.py"):
+        print("TORCHYARD-RESULT", json.dumps(world["allreduce"]))
+    elif words[0] == "run":
+        for device in json.loads(words[-1])["devices"]:
+            record = {"device": device["device"], "ran_on": {}, "matmul_tflops": {"fp32": 1.5}}
+            if device["device"] in world["bad"].get(words[1], []):
+                record["error"] = {"code": "wrong_result", "message": "one element is wrong"}
+            print("TORCHYARD-RESULT", json.dumps(record))
+
+
+def main(path, tool, *arguments):
+    with open(path) as stream:
+        world = json.load(stream)
+    words = [word for word in arguments if not word.startswith("-")]
+    world["calls"].append({"tool": tool, "words": words, "argv": arguments, "proxy": os.environ.get("HTTPS_PROXY")})
+    try:
+        {"skopeo": skopeo, "nerdctl": nerdctl}[tool](world, words, [word for word in arguments if word.startswith("-")])
+    finally:
+        with open(path, "w") as stream:
+            json.dump(world, stream)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
