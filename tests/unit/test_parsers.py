@@ -8,10 +8,12 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 from lab import hardware
 
-from plugins.module_utils import _disk, _oci, _probing, _reference
 from plugins.module_utils._engines import nerdctl
-from plugins.module_utils._host import pci_address
 from plugins.module_utils._problems import Failure
+from plugins.module_utils._registry import oci
+from plugins.module_utils._system import disks, probing
+from plugins.module_utils._system.host import pci_address
+from plugins.module_utils._system.reference import DIGEST, TAG, Reference, parse_address, parse_reference
 from plugins.module_utils._vendors import amd, gaudi, nvidia_cuda, nvidia_smi, nvidia_toolkit
 
 
@@ -39,19 +41,19 @@ WORDS = like(r"[A-Za-z0-9/._ #=-]{1,12}")
 @given(
     like(r"[a-z]{1,5}\.[a-z]{2,3}(:[0-9]{2,4})?"),
     like(r"[a-z0-9]{1,5}([._-][a-z0-9]{1,3})?/[a-z]{1,5}"),
-    like(_reference.TAG),
-    st.none() | like(_reference.DIGEST),
+    like(TAG),
+    st.none() | like(DIGEST),
 )
 def test_a_reference_survives_printing(host, repository, tag, digest):
-    reference = _reference.Reference(host, repository, tag, digest)
-    assert _reference.parse_reference(f" {reference}\n") == reference
+    reference = Reference(host, repository, tag, digest)
+    assert parse_reference(f" {reference}\n") == reference
 
 
 @given(st.text() | damaged("nvcr.io:443/nvidia/pytorch:23.12-py3@sha256:" + "a" * 64))
 def test_any_text_is_a_stable_reference_or_a_clear_error(text):
     with contextlib.suppress(Failure):
-        name = str(_reference.parse_reference(text))
-        assert str(_reference.parse_reference(name)) == name
+        name = str(parse_reference(text))
+        assert str(parse_reference(name)) == name
         assert not name.startswith("-")
         assert name.split() == [name]
 
@@ -66,14 +68,14 @@ def test_any_text_is_a_stable_reference_or_a_clear_error(text):
     ],
 )
 def test_short_names(text, name, path):
-    reference = _reference.parse_reference(text)
+    reference = parse_reference(text)
     assert (str(reference), reference.mirror_path) == (name, path)
 
 
 @given(st.text() | damaged("https://head.example:5000/a/b"))
 def test_any_text_is_an_address_that_names_a_host_or_a_clear_error(text):
     with contextlib.suppress(Failure):
-        address = _reference.parse_address(text, "it")
+        address = parse_address(text, "it")
         assert {".", ":"} & set(address.host)
         assert address.locate("a/b").split() == [address.locate("a/b")]
 
@@ -121,15 +123,15 @@ def test_nerdctl_toml(namespace, folders, end, quote):
 @given(JSON)
 def test_a_manifest_is_well_formed_or_refused(document):
     with contextlib.suppress(Failure):
-        manifest = _oci.parse_manifest(json.dumps(document), "it")
+        manifest = oci.parse_manifest(json.dumps(document), "it")
         assert all(blob["digest"].startswith("sha256:") for blob in manifest.get("children", manifest.get("layers")))
     with contextlib.suppress(Failure):
-        assert _oci.parse_config(json.dumps(document), "it")["env"] == {}
+        assert oci.parse_config(json.dumps(document), "it")["env"] == {}
 
 
 def test_only_version_variables_of_an_image_are_kept():
     env = ["CUDA_VERSION=12", "TORCH_CUDA_ARCH_LIST=9.0", "PYTORCH_ROCM_ARCH=gfx942", "NVIDIA_REQUIRE_CUDA=x", "NVIDIA_API_KEY=secret"]
-    assert len(kept := _oci.parse_config(json.dumps({"config": {"Env": env}}), "it")["env"]) == 4
+    assert len(kept := oci.parse_config(json.dumps({"config": {"Env": env}}), "it")["env"]) == 4
     assert "secret" not in kept.values()
 
 
@@ -160,12 +162,12 @@ def test_damage_in_a_cuda_requirement_does_not_spread_to_the_next_alternatives(t
 
 # Text with the mark in it is a result, not a banner. Hypothesis does try the mark: it draws on the constants of the
 # modules that are loaded, and which those are depends on how the tests are run.
-BANNERS = st.text().filter(lambda text: _probing.MARK not in text)
+BANNERS = st.text().filter(lambda text: probing.MARK not in text)
 
 
 @given(BANNERS, BANNERS, st.dictionaries(st.text(), st.text()))
 def test_a_result_is_found_among_any_banners(before, after, record):
-    assert _probing.parse(f"{before}{_probing.MARK}{json.dumps(record)}{after}") == [record]
+    assert probing.parse(f"{before}{probing.MARK}{json.dumps(record)}{after}") == [record]
 
 
 @pytest.mark.parametrize(
@@ -181,4 +183,4 @@ def test_a_result_is_found_among_any_banners(before, after, record):
     ],
 )
 def test_a_store_in_ram(mounts, expected):
-    assert _disk.in_ram(mounts, "/var/lib/a b/containerd") == expected
+    assert disks.in_ram(mounts, "/var/lib/a b/containerd") == expected

@@ -101,9 +101,9 @@ def identity(unit: Unit) -> DeviceResult:
     }
 
 
-def label(unit: Unit) -> str:
+def label(unit: Unit | DeviceResult) -> str:
     """Return a unit's name for messages, such as "cuda:0 (0000:1a:00.0)"."""
-    return f"{unit['device']} ({unit['pci_address']})" if unit["pci_address"] else unit["device"]
+    return f"{unit['device']} ({unit['pci_address']})" if unit["pci_address"] else str(unit["device"])
 
 
 def explain(spec: LaunchSpec, doing: str, text: str, fallback: str) -> Problem:

@@ -12,6 +12,7 @@ from ...module_utils._problems import ERROR, problem
 from ...module_utils._system.probing import label
 from ...module_utils._types import DeviceResult, Problem
 from .._settings.groups import NodeSettings
+from .._state.node import Comparison, Suspicion
 from .._state.records import ReportEntry
 from .datasheet import ATTAINABLE
 
@@ -53,25 +54,6 @@ class Measurement:
     def history_key(self) -> str:
         parts = (self.device["pci_address"], self.device["uuid"], self.device["device"], *self.key)
         return " ".join(map(str, parts))
-
-
-@dataclass(frozen=True)
-class Comparison:
-    """A rate that a device is expected to reach."""
-
-    code: str  # of the problem, if it stays below the floor
-    floor: float
-    expected: float
-    basis: str  # where the expectation comes from, in words
-
-
-@dataclass(frozen=True)
-class Suspicion:
-    """A rate that was too low once, and is to be measured again."""
-
-    device: str
-    number_format: str
-    failed: list[Comparison]  # the most telling first
 
 
 def measurements(entry: ReportEntry) -> Iterator[Measurement]:

@@ -18,7 +18,6 @@ from ...module_utils._types import (
     Problem,
     RankPlace,
 )
-from .._planning.verdicts import Suspicion
 from .._settings.groups import NodeSettings
 from .records import NetworkAllreduce, Rejection
 
@@ -91,6 +90,25 @@ class Plan:
     rejected: list[Rejection] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     ready: bool = False
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A rate that a device is expected to reach."""
+
+    code: str  # of the problem, if it stays below the floor
+    floor: float
+    expected: float
+    basis: str  # where the expectation comes from, in words
+
+
+@dataclass(frozen=True)
+class Suspicion:
+    """A rate that was too low once, and is to be measured again."""
+
+    device: str
+    number_format: str
+    failed: list[Comparison]  # the most telling first
 
 
 @dataclass
