@@ -6,7 +6,6 @@ from pathlib import Path
 
 import ansible_mitogen
 import pytest
-import yaml
 from lab import cluster, images, machines
 from lab.cache import CHECKOUT
 from lab.site import KEEPER, active, image_names

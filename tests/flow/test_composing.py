@@ -15,9 +15,7 @@ def play_with(how, condition):
     return play(tasks=[use_role(how=how, when=condition)])
 
 
-@pytest.mark.parametrize(
-    ("how", "skipped"), [("roles", "n1"), ("import_role", "n1"), ("include_role", "n1"), ("roles", "n2")]
-)
+@pytest.mark.parametrize(("how", "skipped"), [("roles", "n1"), ("import_role", "n1"), ("include_role", "n1"), ("roles", "n2")])
 def test_a_condition_skips_one_host_and_the_others_deploy(site, how, skipped):
     run = site.run([play_with(how, f"inventory_hostname != '{skipped}'")])
     others = [host for host in NODES if host != skipped]

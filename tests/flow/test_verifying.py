@@ -37,9 +37,7 @@ def test_working_nodes_with_the_same_image_form_a_group(tmp_path):
     run = site.run("pytorch", succeeds=False, pytorch_verify_network=True)
 
     calls = run.calls("_allreduce")
-    places = {
-        each.host: tuple(each.arguments["place"][key] for key in ("master", "node_rank", "nodes")) for each in calls
-    }
+    places = {each.host: tuple(each.arguments["place"][key] for key in ("master", "node_rank", "nodes")) for each in calls}
     assert places == {"c1": ("c1", 0, 2), "c2": ("c1", 1, 2), "g1": ("g1-ib", 0, 2), "g2": ("g1-ib", 1, 2)}
     assert [bool(each.arguments["wait"]) for each in calls] == [False] * 4 + [True] * 4  # All start before any waits.
     assert len({(each.host, each.arguments["job"]) for each in calls}) == 4

@@ -126,12 +126,12 @@ def test_a_manifest_is_well_formed_or_refused(document):
         manifest = oci.parse_manifest(json.dumps(document), "it")
         assert all(blob["digest"].startswith("sha256:") for blob in manifest.get("children", manifest.get("layers")))
     with contextlib.suppress(Failure):
-        assert oci.parse_config(json.dumps(document), "it")["env"] == {}
+        assert oci.parse_config(json.dumps(document), "it").env == {}
 
 
 def test_only_version_variables_of_an_image_are_kept():
     env = ["CUDA_VERSION=12", "TORCH_CUDA_ARCH_LIST=9.0", "PYTORCH_ROCM_ARCH=gfx942", "NVIDIA_REQUIRE_CUDA=x", "NVIDIA_API_KEY=secret"]
-    assert len(kept := oci.parse_config(json.dumps({"config": {"Env": env}}), "it")["env"]) == 4
+    assert len(kept := oci.parse_config(json.dumps({"config": {"Env": env}}), "it").env) == 4
     assert "secret" not in kept.values()
 
 

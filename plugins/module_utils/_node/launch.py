@@ -66,9 +66,7 @@ def overridden(problems: list[Problem], ignore_checks: Collection[str]) -> list[
     return result
 
 
-def launch_spec(
-    facts: NodeFacts, engine_facts: EngineFacts, vendor: str, options: LaunchOptions
-) -> tuple[LaunchSpec, list[Problem]]:
+def launch_spec(facts: NodeFacts, engine_facts: EngineFacts, vendor: str, options: LaunchOptions) -> tuple[LaunchSpec, list[Problem]]:
     """Return the launch spec for the node's usable cards, and whatever stands in its way."""
     cards = usable_cards(facts["accelerator"], vendor)
     omnia_flags = options.launch_flags == "omnia"

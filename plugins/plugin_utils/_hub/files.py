@@ -62,9 +62,7 @@ def _default_kind(hub: HubContents, wanted: str, kinds: list[str]) -> str:
     return next((kind for kind in kinds if f'"{kind}"' in hub["default"]), kinds[0])
 
 
-def _launcher_files(
-    hub: HubContents, release: Release, all_releases: list[Release], offers: dict[str, Deployment]
-) -> list[HubFile]:
+def _launcher_files(hub: HubContents, release: Release, all_releases: list[Release], offers: dict[str, Deployment]) -> list[HubFile]:
     """Return the launcher's library, each host's file, each release's pytorch-run, and the links to this release's."""
     root = hub["root"]
     library, texts = _payload.launcher_library(f"{root}/launcher")
@@ -113,9 +111,7 @@ def _guides(hub: HubContents, latest: dict[str, Release], default_kind: str, set
     return _as_files(texts)
 
 
-def publication(
-    hub: HubContents, release: Release, offers: dict[str, Deployment], settings: HubSettings
-) -> list[HubFile]:
+def publication(hub: HubContents, release: Release, offers: dict[str, Deployment], settings: HubSettings) -> list[HubFile]:
     """Return the files that offer a release. Each comes after those it needs, so an interrupted run breaks nothing."""
     others = [each for each in releases.offered(hub) if each["name"] != release["name"]]
     all_releases = [*others, release]

@@ -83,11 +83,7 @@ def offered(hub: HubContents) -> list[Release]:
     An admin retires a release by deleting its module file. The latest of a kind cannot be retired.
     """
     latest = newest(hub["releases"]).values()
-    return [
-        release
-        for release in hub["releases"]
-        if release in latest or f"modulefiles/pytorch/{release['name']}" in hub["paths"]
-    ]
+    return [release for release in hub["releases"] if release in latest or f"modulefiles/pytorch/{release['name']}" in hub["paths"]]
 
 
 def builds_in(hub: HubContents) -> list[str]:

@@ -34,9 +34,7 @@ CATALOGS = {
 }
 
 
-def candidates(
-    vendor: str, driver_version: str | None, images: dict[str, list[str]], catalog: str, fall_through: bool = True
-) -> list[str]:
+def candidates(vendor: str, driver_version: str | None, images: dict[str, list[str]], catalog: str, fall_through: bool = True) -> list[str]:
     """Return the full names of the images that a node might get, best first.
 
     images is the admin's own list for each vendor, which is never extended. A catalog's list falls through to the

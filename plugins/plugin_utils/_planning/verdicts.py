@@ -112,9 +112,7 @@ def _comparisons(
         yield Comparison("slow_against_datasheet", floor, attainable, "what this model can reach")
 
 
-def suspicions(
-    entry: ReportEntry, norms: Mapping[PeerKey, Norm], earlier: RateHistory, settings: NodeSettings
-) -> list[Suspicion]:
+def suspicions(entry: ReportEntry, norms: Mapping[PeerKey, Norm], earlier: RateHistory, settings: NodeSettings) -> list[Suspicion]:
     """Return a suspicion for each of the node's rates that is too low."""
     found = []
     for measurement in measurements(entry):
@@ -132,9 +130,7 @@ def _slow_problem(device: DeviceResult, number_format: str, comparison: Comparis
     return problem(comparison.code, message, severity=ERROR if is_error else None)
 
 
-def accuse(
-    devices: list[DeviceResult], suspected: list[Suspicion], again: list[DeviceResult], is_error: bool
-) -> list[Problem]:
+def accuse(devices: list[DeviceResult], suspected: list[Suspicion], again: list[DeviceResult], is_error: bool) -> list[Problem]:
     """Judge each suspect by the better of its two measurements, and return one problem for each slow device.
 
     This updates the rates and statuses in devices. One that could not be measured again is not accused.

@@ -33,9 +33,7 @@ JOB_KEYS = {
     "cpus": JobKey("4", r"[1-9][0-9]*", "a number"),
     "memory": JobKey("16G", r"[0-9]+[KMG]", "a size such as 16G"),
     "memory_resource": JobKey("rmem", r"\w+", "a name such as h_vmem"),
-    "time": JobKey(
-        "04:00:00", r"[0-9]+:[0-5][0-9]:[0-5][0-9]", 'hours, minutes and seconds in quotes, such as "12:00:00"'
-    ),
+    "time": JobKey("04:00:00", r"[0-9]+:[0-5][0-9]:[0-5][0-9]", 'hours, minutes and seconds in quotes, such as "12:00:00"'),
 }
 # A password in a URL, or the token of a private conda channel.
 CREDENTIALS = r"://[^/]*@|/t/[\w-]{16,}"
@@ -64,9 +62,7 @@ def _public_source(name: str, value: Value) -> Value:
     """Check one or more package sources, which every user of the hub can read."""
     for source in value if isinstance(value, list) else [value]:
         if re.search(CREDENTIALS, str(source)):  # The message leaves out the value, which holds a secret.
-            raise bad(
-                name, "must not hold credentials, which every user could then read. Put them in the builder's ~/.netrc"
-            )
+            raise bad(name, "must not hold credentials, which every user could then read. Put them in the builder's ~/.netrc")
     return like(r"[^\s,\x00-\x1f]*", "a name, URL or folder without spaces or commas")(name, value)
 
 
