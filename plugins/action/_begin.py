@@ -131,9 +131,10 @@ class ActionModule(FleetAction):
             folders = self.settings.read(Folders)
         except Failure as failure:
             return {"failed": True, "msg": f"{failure}. {failure.problem['remedy']}"}
-        has_site_registry = False
+        has_site_registry, run_wide = False, {}
         with contextlib.suppress(Failure):  # The settings' own check has reported it.
             has_site_registry = self.settings.value("registry") is not None
+            run_wide = self.settings.run_wide_fingerprints()
 
         run = Run(
             folder=Path(tempfile.mkdtemp(prefix="torchyard-run-")),
@@ -142,7 +143,7 @@ class ActionModule(FleetAction):
             report_dir=Path(folders.report_dir).absolute(),
             mirror_host=inventory.mirror_host(self.groups, has_site_registry),
             has_site_registry=has_site_registry,
-            run_wide=self.settings.run_wide_fingerprints(),
+            run_wide=run_wide,
         )
         self._gather(run)
         refuse_ignored_settings(run, run.ready_nodes(), FOLDERS)

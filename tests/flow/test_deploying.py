@@ -66,7 +66,8 @@ def test_a_mixed_cluster_with_failures_on_each_supported_ansible(tmp_path, way):
     assert site.running() == {"cpu": V1, "gpu": image_digest(GPU_IMAGE, 1)}
     assert run.shown("rescued") == {"full": "fail", "down": "unreachable"}
     assert run.shown("after") == run.report["nodes"]
-    assert way == "mitogen" or "DEPRECATION" not in run.output  # Mitogen's strategy is itself deprecated.
+    # Mitogen's strategy is itself deprecated, and 2.16 warns about its own task that validates a role's arguments.
+    assert way != "newest" or "DEPRECATION" not in run.output
 
 
 def test_a_shipped_playbook_runs_under_mitogen(site):
