@@ -90,8 +90,9 @@ def switch_to(deployment: Deployment, files: dict[str, str], rollback: bool, che
     image, engine = deployment["image"], engine_of(deployment["engine"])
     state = node_state.load()
     before = node_state.deployments_in(state)
-    named = is_named(engine, image)
-    if not named and not check and not engine.image_id(image["local_reference"]):
+    image_id = engine.image_id(image["local_reference"])
+    named = is_named(engine, image["name"], image_id)
+    if not image_id and not check:
         raise Failure("image_not_found", f"{image['local_reference']} is not on the node", "Run pytorch.yml to pull it.")
 
     launcher_changed = launcher.install(files, state, check)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from .._engines.base import Engine
 from .._system.reference import parse_reference
-from .._types import DeployedImage
 
 
 def usual_name(engine: Engine, name: str) -> str | None:
@@ -12,9 +11,9 @@ def usual_name(engine: Engine, name: str) -> str | None:
     return None if engine.uses_hub else parse_reference(name).usual_name
 
 
-def is_named(engine: Engine, image: DeployedImage) -> bool:
-    """Tell whether the node has the image, under its usual name too."""
-    image_id, name = engine.image_id(image["local_reference"]), usual_name(engine, image["name"])
+def is_named(engine: Engine, upstream_name: str, image_id: str | None) -> bool:
+    """Tell whether the image with this id has its usual name. The id is None if the node lacks the image."""
     if not image_id:
         return False
+    name = usual_name(engine, upstream_name)
     return not name or engine.image_id(name) == image_id

@@ -102,9 +102,10 @@ def _add_images(facts: NodeFacts, engine: Engine) -> None:
     for deployment in (active, previous):
         if deployment and deployment["engine"]["name"] == engine.name:
             references.add(deployment["image"]["local_reference"])
-    facts["present"] = [reference for reference in sorted(references) if engine.image_id(reference)]
-    if active and active["image"]["local_reference"] in facts["present"]:
-        facts["named"] = is_named(engine, active["image"])
+    ids = {reference: engine.image_id(reference) for reference in sorted(references)}
+    facts["present"] = [reference for reference, image_id in ids.items() if image_id]
+    if active:
+        facts["named"] = is_named(engine, active["image"]["name"], ids.get(active["image"]["local_reference"]))
 
 
 def _add_support(facts: NodeFacts, host: Host, engine: Engine, installs: Installs) -> bool:

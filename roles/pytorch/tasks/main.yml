@@ -2,7 +2,7 @@
 # Node tasks ignore errors, so that one bad node stops neither the others nor the report. The last step fails it.
 # Fleet steps run once, take the results that nodes have registered, and give each node its next __pytorch_orders.
 # They are in dynamic includes, so that run_once lands on a host that takes part.
-- name: Survey, plan and mirror
+- name: Survey and plan
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
   block:
     # Registers __pytorch_settings and __pytorch_survey.
@@ -38,19 +38,16 @@
     - name: Choose each node's image
       ansible.builtin.include_tasks: steps/plan.yml
 
-    # Runs the role pytorch_mirror on the mirror host. Registers pytorch_registry_result and pytorch_mirror_result.
-    - name: Fill the registry
-      ansible.builtin.include_tasks: steps/mirror.yml
-      vars:
-        __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
-        __pytorch_mirror_scrub: "{{ __pytorch_plan.scrub }}"
-
-# convert.yml makes SIF files for Apptainer nodes, and canaries.yml tries a changed image on one node of each kind.
-- name: Run the steps that the plan adds before the pull
+# mirror.yml runs the role pytorch_mirror on the mirror host, and registers pytorch_registry_result and pytorch_mirror_result.
+# The plan may add convert.yml, which makes SIF files, and canaries.yml, which tries a changed image on one node of each kind.
+- name: Fill the registry
   ansible.builtin.include_tasks: steps/{{ __pytorch_step }}.yml
-  loop: "{{ __pytorch_plan.steps_before_pull | default([]) }}"
+  loop: "{{ ['mirror'] + __pytorch_plan.steps_before_pull | default([]) }}"
   loop_control:
     loop_var: __pytorch_step
+  vars:
+    __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
+    __pytorch_mirror_scrub: "{{ __pytorch_plan.scrub }}"
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
 
 # Runs the role pytorch_pull. Registers pytorch_pull_result.
@@ -84,6 +81,10 @@
   tags: [pytorch_activate]
 
 # Takes __pytorch_switch. Writes the report files, sets pytorch_result, fails the nodes that have errors, and prints the table.
+# Where nodes use the hub, publish.yml first offers it to researchers.
 - name: Report
-  ansible.builtin.include_tasks: steps/report.yml
+  ansible.builtin.include_tasks: steps/{{ __pytorch_step }}.yml
+  loop: "{{ __pytorch_plan.steps_before_report | default([]) + ['report'] }}"
+  loop_control:
+    loop_var: __pytorch_step
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]

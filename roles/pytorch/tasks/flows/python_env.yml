@@ -13,7 +13,7 @@
   torchyard.cluster._build_environments:
     run: "{{ __pytorch_folder }}"
   when: __pytorch_plan.builder | default(none) is string
-  delegate_to: "{{ __pytorch_plan.builder | default(localhost, true) }}"
+  delegate_to: "{{ __pytorch_plan.builder | default('localhost', true) }}"
   delegate_facts: true
   become: "{{ __pytorch_become }}"
   run_once: true
@@ -34,5 +34,9 @@
   ignore_errors: true
   tags: [pytorch_activate]
 
+# Where nodes use the hub, publish.yml first offers it to researchers.
 - name: Report
-  ansible.builtin.import_tasks: ../steps/report.yml
+  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/{{ __pytorch_step }}.yml"
+  loop: "{{ __pytorch_plan.steps_before_report | default([]) + ['report'] }}"
+  loop_control:
+    loop_var: __pytorch_step

@@ -1,6 +1,7 @@
 ---
 - name: Fill the registry
   ansible.builtin.import_tasks: mirror_role.yml
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
 
 - name: Note what the registry can serve
   torchyard.cluster._assign:
@@ -9,3 +10,4 @@
     mirrored: pytorch_mirror_result
   run_once: true
   ignore_errors: true
+  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]

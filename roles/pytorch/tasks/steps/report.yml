@@ -1,12 +1,4 @@
 ---
-# publish.yml offers the hub to researchers.
-- name: Run the steps that the plan adds before the report
-  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/{{ __pytorch_step }}.yml"
-  loop: "{{ __pytorch_plan.steps_before_report | default([]) }}"
-  loop_control:
-    loop_var: __pytorch_step
-  tags: [pytorch_activate]
-
 - name: Write the report
   torchyard.cluster._report:
     run: "{{ __pytorch_folder }}"
