@@ -131,3 +131,13 @@ def test_uninstall_in_check_mode_foresees_the_registrys_removal(deployed):
     assert [each.arguments["state"] for each in run.calls("registry")] == ["absent"]
     assert all(each.check for each in run.executions)
     assert all(deployed.history(host) for host in NODES)
+
+
+@pytest.mark.parametrize("version", ["oldest", "newest"])
+def test_a_tag_takes_an_upgrade_through_its_canary_on_each_supported_ansible(deployed, version):
+    deployed.ansible = version
+    deployed.publish(CPU_IMAGE, 2)
+    run = deployed.run("pytorch", "--tags=pytorch_verify", pytorch_update=True)
+    assert steps(run)[:2] == [("image_pull", "n1"), ("image_verify", "n1")]
+    assert sorted(steps(run)) == [(module, host) for module in ("image_pull", "image_verify") for host in NODES]
+    assert (deployed.running(), deployed.pinned()) == (dict.fromkeys(NODES, V1), {CPU_IMAGE: V2})

@@ -55,7 +55,7 @@
   ansible.builtin.import_tasks: steps/pull.yml
   vars:
     __pytorch_to_pull: "{{ __pytorch_orders.pull }}"
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]
+  tags: [pytorch_pull, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]
 
 # Runs the role pytorch_verify. Registers pytorch_verify_result.
 - name: Test the devices in that image
@@ -63,7 +63,7 @@
   vars:
     __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
     __pytorch_depends_on: "{{ pytorch_pull_result | default({}) }}"
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
+  tags: [pytorch_verify, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
 
 # Takes pytorch_pull_result and pytorch_verify_result. Compares rates, approves nodes and writes the lock file.
 - name: Judge the results

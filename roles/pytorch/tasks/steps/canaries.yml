@@ -1,6 +1,6 @@
 ---
 - name: Try the new image on canaries first
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
+  tags: [pytorch_verify, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
   block:
     - name: Choose a canary of each hardware kind
       torchyard.cluster._choose_canaries:

@@ -7,4 +7,4 @@
   become: "{{ __pytorch_become }}"
   run_once: true
   ignore_errors: true
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]
+  tags: [pytorch_pull, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]

@@ -1,7 +1,7 @@
 ---
 - name: Compare the rates
   ansible.builtin.import_tasks: compare.yml
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
+  tags: [pytorch_verify, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
 
 - name: Approve and pin
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
