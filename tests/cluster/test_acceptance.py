@@ -67,7 +67,7 @@ def test_a_slow_device_is_measured_again_and_then_named(site):
     history = site.folder / ".torchyard/nodes/node1.json"
     history.write_text(re.sub(r'(float32 0": )\[[^]]*\]', r"\1[1000]", history.read_text()))  # as if it had once been a GPU
     run = site.play("verify", fails=True, pytorch_slow_is_error=True)
-    assert re.search(r"Measure slow devices again\] \*+ ok: \[node1\]", run.text)
+    assert len(re.findall(r"Verify that every device computes correctly\] \*+ ok: \[node1\]", run.text)) == 2
     assert (run.codes("node1"), run.nodes["node1"]["devices"][0]["slow"]) == (["slow_against_history"], ["float32"])
 
 

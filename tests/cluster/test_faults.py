@@ -72,14 +72,14 @@ def test_the_registry_dies_in_mid_copy_and_in_mid_pull(site, upstream):
     assert site.finish(process, fails=True).codes("node1") == ["registry_unreachable"]
     assert intact(site)
 
-    # The node's link goes dead after 2 MB, which holds the pull in the middle of the layer.
-    after = "-m connbytes --connbytes 2000000: --connbytes-dir reply --connbytes-mode bytes"
+    # The node's link goes dead after 4 MB, which holds the pull in the middle of the layer.
+    after = "-m connbytes --connbytes 4000000: --connbytes-dir reply --connbytes-mode bytes"
     rule = f"INPUT -p tcp -s {site.head.address} --sport 5001 -m length --length 1000: {after} -j DROP"
     node = site.nodes[0]
     node.sh(f"iptables -A {rule}")
     try:
         process = site.start("pytorch", pytorch_progress_interval=1)
-        assert prints(process, r"0 of 1 nodes done. node1: Pulling docker.io/lab/faults:1 .* written")
+        assert prints(process, r"0 of 1 nodes done. node1: Pulling docker.io/lab/faults:1: [\d.]+ MB of [\d.]+ MB downloaded")
         daemon.wait_for("the pull", lambda: node.run("find /var/lib/containerd/*content*/ingest -name data -size +500k | grep .").rc == 0)
         site.head.sh("systemctl kill --signal=KILL torchyard-registry; systemctl stop torchyard-registry")
     finally:

@@ -5,6 +5,7 @@ import pytest
 from plugins.module_utils._problems import CODES, Failure
 from plugins.module_utils._system import transfer
 from plugins.module_utils._system.diagnosis import SIGNATURES, diagnose
+from plugins.plugin_utils._fleet.results import failure_of
 
 TEXTS = {
     'exec: "nvidia-container-cli": executable file not found in $PATH': "toolkit_missing",
@@ -88,3 +89,9 @@ def test_a_signed_url_loses_its_grant():
         diagnose("Copying", 'Get "https://cdn/blob?Signature=s3cret&Expires=1": EOF', "copy_failed")["message"]
         == 'Copying: Get "https://cdn/blob": EOF'
     )
+
+
+def test_ansibles_excerpt_of_a_task_does_not_push_out_the_cause():
+    excerpt = "The error appears to be in 'main.yml': line 2, column 3, but may\nbe elsewhere.\n\nThe offending line appears to be:"
+    message = f"'x' is undefined\n\n{excerpt}\n\n---\n- name: Pull\n  ^ here\n"
+    assert failure_of({"failed": True, "msg": message})["message"] == "'x' is undefined"

@@ -124,7 +124,11 @@ def test_nerdctl_toml(namespace, folders, end, quote):
 def test_a_manifest_is_well_formed_or_refused(document):
     with contextlib.suppress(Failure):
         manifest = oci.parse_manifest(json.dumps(document), "it")
-        assert all(blob["digest"].startswith("sha256:") for blob in manifest.get("children", manifest.get("layers")))
+        if isinstance(manifest, oci.Index):
+            digests = [child.digest for child in manifest.children]
+        else:
+            digests = [blob["digest"] for blob in (manifest.config, *manifest.layers)]
+        assert all(digest.startswith("sha256:") for digest in digests)
     with contextlib.suppress(Failure):
         assert oci.parse_config(json.dumps(document), "it").env == {}
 
