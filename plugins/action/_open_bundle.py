@@ -68,7 +68,7 @@ class ActionModule(FleetStep):
         return {
             **registry,
             "needs_mirror": bool(contents["images"]),
-            "images": contents["images"],
+            "images_file": mirror_host.list_in_file(run, contents["images"]),
             "blobs": str(folder / "blobs/sha256"),
             "files_to_copy": [] if run.check_mode or self._is_on_controller() else files,
             "copy_name": f"torchyard-bundle-{secrets.token_hex(6)}",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Collection
 from typing import TypedDict
 
@@ -45,7 +46,7 @@ class MirrorPlan(Outcome, total=False):
     """The inputs of the role pytorch_mirror."""
 
     needs_mirror: bool  # In check mode it may, although no image could be resolved.
-    images: list[MirrorImage]
+    images_file: str  # a list of MirrorImage, as JSON
     registry: dict[str, str | int]  # the fields of RegistrySettings
     scrub: bool
 
@@ -151,8 +152,16 @@ def locate(run: Run, image: PlannedImage) -> None:
     image.in_registry = image.local_reference = address.locate(stored_as(image.name, image.digest))
 
 
+def list_in_file(run: Run, images: list[MirrorImage]) -> str:
+    """Write the images to a file and return its path. In a task's result, a failure would print every layer of them."""
+    path = run.folder / "images.json"
+    path.write_text(json.dumps(images))
+    return str(path)
+
+
 def images_to_mirror(run: Run) -> MirrorPlan:
-    return {"needs_mirror": bool(run.images), "images": [image.for_mirror() for image in run.images if image.digest]}
+    resolved = [image.for_mirror() for image in run.images if image.digest]
+    return {"needs_mirror": bool(run.images), "images_file": list_in_file(run, resolved)}
 
 
 def registry_contents(action: FleetAction, images: list[MirrorImage], donors: list[Donor]) -> RegistryContents:

@@ -46,7 +46,7 @@
   loop_control:
     loop_var: __pytorch_step
   vars:
-    __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
+    __pytorch_mirror_resolved: "{{ lookup('ansible.builtin.file', __pytorch_plan.images_file) | from_json }}"
     __pytorch_mirror_scrub: "{{ __pytorch_plan.scrub }}"
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
 

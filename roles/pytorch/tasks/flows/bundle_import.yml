@@ -52,7 +52,7 @@
     - name: Fill the registry
       ansible.builtin.import_tasks: ../steps/mirror_role.yml
       vars:
-        __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
+        __pytorch_mirror_resolved: "{{ lookup('ansible.builtin.file', __pytorch_plan.images_file) | from_json }}"
         # Even a bundle that the registry holds whole is the source, so that no upstream is ever asked.
         __pytorch_mirror_blobs: "{{ __pytorch_copy_folder.path if __pytorch_files else __pytorch_plan.blobs }}"
         __pytorch_registry_image_digest: "{{ __pytorch_plan.registry_image_digest }}"

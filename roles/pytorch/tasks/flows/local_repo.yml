@@ -15,7 +15,7 @@
 - name: Fill the registry
   ansible.builtin.import_tasks: ../steps/mirror.yml
   vars:
-    __pytorch_mirror_resolved: "{{ __pytorch_plan.images }}"
+    __pytorch_mirror_resolved: "{{ lookup('ansible.builtin.file', __pytorch_plan.images_file) | from_json }}"
 
 - name: Pin the digests in the lock file
   torchyard.cluster._pin:
