@@ -104,6 +104,7 @@ def test_the_main_job_runs_under_mitogen(site):
     site.nodes = site.nodes[:2]
     plugins = Path(ansible_mitogen.__file__).parent / "plugins/strategy"
     site.env.update(ANSIBLE_STRATEGY="mitogen_linear", ANSIBLE_STRATEGY_PLUGINS=str(plugins))
+    site.env["ANSIBLE_HOST_KEY_CHECKING"] = "false"  # Mitogen does not take this from the inventory's ssh arguments.
     run = site.play("pytorch", "-vvv")
     assert run.statuses == {"node1": "pass", "node2": "pass"}
     assert ("[mux " in run.output, "SSH: EXEC" in run.output) == (True, False)

@@ -150,12 +150,12 @@ def test_node_info_fails_only_for_an_engine_that_is_broken_or_was_named(run, wor
     assert failure(run("node_info", engine="nerdctl")) == "engine_missing"
 
 
-def test_node_info_asks_the_engine_four_times_on_a_converged_node(run, world):
+def test_node_info_asks_the_engine_three_times_on_a_converged_node(run, world):
     reference = pull_app(run, world)["reference"]
     run("image_activate", name=reference)
     world.set(calls=[])
     node = run("node_info")
-    assert (node["present"], node["named"], len(world["calls"])) == ([reference], True, 4)
+    assert (node["present"], node["named"], len(world["calls"])) == ([reference], True, 3)
 
 
 def test_prepare_node_installs_what_is_missing_and_only_promises_it_in_check_mode(run, tree, monkeypatch):

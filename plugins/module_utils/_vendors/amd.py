@@ -153,7 +153,8 @@ def _unit(card: Card, partition: Partition | None, kfd_order: list[int]) -> Unit
     """Return the unit for a partition, or for a card that has none. It has no device name yet."""
     node = partition or card
     index = node["index"]
-    assert index is not None  # Only Gaudi's cards can lack one.
+    if index is None:
+        raise AssertionError("Only Gaudi's cards can lack an index")
     unit = new_unit("", card)
     unit["number"] = kfd_order.index(index)
     unit["partition"] = partition["profile"] if partition else None

@@ -129,7 +129,8 @@ def _complete_card(card: Card, entry: SysfsEntry, row: SmiRow) -> None:
 
 def _index(card: Card) -> int:
     index = card["index"]
-    assert index is not None  # inspect() rejects a card without one.
+    if index is None:
+        raise AssertionError("inspect() rejects a card without an index")
     return index
 
 

@@ -52,7 +52,7 @@ def failure_of(outcome: Outcome) -> Problem | None:
     if outcome.get("problem"):
         return {**outcome["problem"], "severity": ERROR}
     # ansible-core 2.16 ends its own errors with an excerpt of the task, which would push out the cause.
-    message = str(outcome.get("msg") or "").split("The error appears to be in")[0]
+    message = str(outcome.get("msg") or "").partition("The error appears to be in")[0]
     printed = message, outcome.get("module_stdout"), outcome.get("module_stderr")
     return problem("step_failed", last_words("\n".join(str(text or "") for text in printed)))
 

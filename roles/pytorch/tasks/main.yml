@@ -1,6 +1,7 @@
 ---
 # Node tasks ignore errors, so that one bad node stops neither the others nor the report. The last step fails it.
 # Fleet steps run once, take the results that nodes have registered, and give each node its next __pytorch_orders.
+# They ignore errors too: each notes its own failure in the run, and the verdict gives it.
 # They are in dynamic includes, so that run_once lands on a host that takes part.
 - name: Survey and plan
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]

@@ -6,7 +6,7 @@
   torchyard.cluster._export_bundle:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   vars:
     ansible_become: false  # The bundle belongs to whoever runs the playbook.
 

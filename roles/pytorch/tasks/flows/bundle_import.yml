@@ -77,19 +77,19 @@
     served: pytorch_registry_result
     mirrored: pytorch_mirror_result
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Pin the digests in the lock file
   torchyard.cluster._pin:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: List what the registry holds
   torchyard.cluster._report_mirror:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Give the verdict
   ansible.builtin.import_tasks: ../steps/verdict.yml

@@ -21,13 +21,13 @@
   torchyard.cluster._pin:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: List what the registry holds
   torchyard.cluster._report_mirror:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Give the verdict
   ansible.builtin.import_tasks: ../steps/verdict.yml

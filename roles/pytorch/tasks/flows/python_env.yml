@@ -17,7 +17,7 @@
   delegate_facts: true
   become: "{{ __pytorch_become }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Test the devices
   ansible.builtin.import_tasks: ../steps/probe.yml
@@ -31,7 +31,7 @@
   torchyard.cluster._approve_environments:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   tags: [pytorch_activate]
 
 # Where nodes use the hub, publish.yml first offers it to researchers.

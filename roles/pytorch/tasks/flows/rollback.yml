@@ -13,7 +13,7 @@
   torchyard.cluster._pin:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Switch back to the previous image
   torchyard.cluster.image_activate:

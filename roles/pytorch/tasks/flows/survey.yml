@@ -9,13 +9,13 @@
   delegate_facts: true
   become: "{{ __pytorch_run.runs_registry }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: List the cluster's hardware and problems
   torchyard.cluster._report_survey:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Give the verdict
   ansible.builtin.import_tasks: ../steps/verdict.yml

@@ -6,7 +6,7 @@
       torchyard.cluster._choose_canaries:
         run: "{{ __pytorch_folder }}"
       run_once: true
-      ignore_errors: true
+      ignore_errors: true  # noqa: ignore-errors
 
     - name: Pull the new image on the canaries
       ansible.builtin.import_tasks: pull.yml
@@ -25,4 +25,4 @@
         pulls: pytorch_pull_result
         probes: pytorch_verify_result
       run_once: true
-      ignore_errors: true
+      ignore_errors: true  # noqa: ignore-errors

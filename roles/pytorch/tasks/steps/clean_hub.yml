@@ -7,4 +7,4 @@
   delegate_facts: true
   become: "{{ __pytorch_plan.builder_needs_root }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors

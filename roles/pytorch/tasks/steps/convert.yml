@@ -6,5 +6,5 @@
   delegate_facts: true
   become: "{{ __pytorch_become }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   tags: [pytorch_pull, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]

@@ -18,4 +18,4 @@
       torchyard.cluster._pin:
         run: "{{ __pytorch_folder }}"
       when: __pytorch_approval.has_pins | default(false)
-      ignore_errors: true
+      ignore_errors: true  # noqa: ignore-errors

@@ -9,4 +9,4 @@
     run: "{{ __pytorch_folder }}"
     measurements: pytorch_verify_result
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors

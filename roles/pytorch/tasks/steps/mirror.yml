@@ -9,5 +9,5 @@
     served: pytorch_registry_result
     mirrored: pytorch_mirror_result
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]

@@ -4,7 +4,7 @@
   delegate_to: "{{ __pytorch_run.mirror_host }}"
   delegate_facts: true
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   ignore_unreachable: true
   block:
     - name: Use the role pytorch_mirror  # noqa: var-naming[no-role-prefix]

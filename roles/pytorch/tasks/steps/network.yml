@@ -3,7 +3,7 @@
   torchyard.cluster._form_groups:
     run: "{{ __pytorch_folder }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Run the all-reduce across nodes
   when: __pytorch_orders.rank is mapping
@@ -40,4 +40,4 @@
     started: __pytorch_started
     waited: __pytorch_waited
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors

@@ -12,5 +12,5 @@
     - __pytorch_to_probe is mapping
     - __pytorch_depends_on | default({}) is not failed
     - __pytorch_depends_on | default({}) is reachable
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   ignore_unreachable: true

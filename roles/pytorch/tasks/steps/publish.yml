@@ -7,7 +7,7 @@
   delegate_facts: true
   become: "{{ __pytorch_become }}"
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   tags: [pytorch_activate]
 
 - name: Put the hub's module files on MODULEPATH

@@ -11,5 +11,5 @@
     __pytorch_pull_layers: "{{ __pytorch_to_pull.layers }}"
     __pytorch_pull_progress_dir: "{{ __pytorch_to_pull.progress_dir }}"
   when: __pytorch_to_pull is mapping
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   ignore_unreachable: true

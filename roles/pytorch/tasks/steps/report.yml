@@ -5,7 +5,7 @@
     switches: __pytorch_switch
     profiles: __pytorch_profile
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
 
 - name: Give the verdict

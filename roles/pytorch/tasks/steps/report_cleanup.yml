@@ -11,7 +11,7 @@
     run: "{{ __pytorch_folder }}"
     registry_cleanup: __pytorch_registry_cleanup
   run_once: true
-  ignore_errors: true
+  ignore_errors: true  # noqa: ignore-errors
 
 - name: Give the verdict
   ansible.builtin.import_tasks: verdict.yml
