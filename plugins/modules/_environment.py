@@ -19,6 +19,7 @@ EXAMPLES = r"""
 # Only the collection's own roles use it.
 """
 
+# Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._hub.environment import EnvironmentResults, build
 from ..module_utils._module import JOB, PACKAGE_SOURCES, Module
 

@@ -22,6 +22,7 @@ EXAMPLES = r"""
 # Only the collection's own roles use it.
 """
 
+# Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._module import JOB, SOURCES, Module
 from ..module_utils._registry.export import export
 

@@ -20,6 +20,7 @@ EXAMPLES = r"""
 # Only the collection's own roles use it.
 """
 
+# Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._module import ENGINE, HARDWARE, Module, failure_keys
 from ..module_utils._node.survey import Installs, survey
 

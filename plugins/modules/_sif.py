@@ -23,6 +23,7 @@ EXAMPLES = r"""
 # Only the collection's own roles use it.
 """
 
+# Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._hub.sif import SifResults, convert
 from ..module_utils._module import ENDPOINT, JOB, PACKAGE_SOURCES, Module
 from ..module_utils._registry.endpoints import endpoint_at

@@ -75,6 +75,7 @@ problem:
     remedy: {description: What to do about it., type: str}
 """
 
+# Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._module import SOURCES, Module
 from ..module_utils._registry.resolve import image_info
 

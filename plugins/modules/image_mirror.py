@@ -136,6 +136,7 @@ problem:
     remedy: {description: What to do about it., type: str}
 """
 
+# Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._module import ENDPOINT, JOB, MIRROR_IMAGE, PROGRESS, SOURCES, Module, failure_keys
 from ..module_utils._registry.mirror import mirror
 

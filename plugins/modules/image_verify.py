@@ -160,6 +160,7 @@ problem:
     remedy: {description: What to do about it., type: str}
 """
 
+# Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._module import ENGINE, HARDWARE, LAUNCH, Module, failure_keys
 from ..module_utils._node.verify import verify_image
 from ..module_utils._problems import errors

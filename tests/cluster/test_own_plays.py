@@ -8,7 +8,7 @@ import ansible_mitogen
 import pytest
 from lab import cluster, images, machines
 from lab.cache import CHECKOUT
-from lab.site import KEEPER, active, image_names
+from lab.site import KEEPER, active, executions, image_names
 
 SITE_IMAGE = "registry.example.org/team/torch:2"
 
@@ -107,4 +107,4 @@ def test_the_main_job_runs_under_mitogen(site):
     site.env["ANSIBLE_HOST_KEY_CHECKING"] = "false"  # Mitogen does not take this from the inventory's ssh arguments.
     run = site.play("pytorch", "-vvv")
     assert run.statuses == {"node1": "pass", "node2": "pass"}
-    assert ("[mux " in run.output, "SSH: EXEC" in run.output) == (True, False)
+    assert [executions(run.output, node) for node in site.nodes] == [0, 0]  # Ansible's own ssh carried nothing.

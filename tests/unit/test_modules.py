@@ -15,6 +15,7 @@ import pytest
 import yaml
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.testing import patch_module_args
+from ansible_mitogen.planner import NewStylePlanner
 from lab import hardware
 
 from plugins.module_utils._node import launcher, pull, survey, verify
@@ -602,3 +603,10 @@ def test_a_host_is_reached_as_ansible_reaches_it(variables, expected):
 def test_the_controller_is_reached_on_its_route_to_the_first_remote_peer():
     hostvars = {"head": {"ansible_connection": "local"}, "node": {"ansible_host": "127.0.0.2"}}
     assert address_of("head", hostvars, ["head", "node"]) == "127.0.0.1"
+
+
+def test_mitogen_takes_every_module_for_a_python_module():
+    sources = {path.stem: path.read_bytes() for path in Path(_payload.__file__).parents[1].glob("modules/*.py")}
+    runnable = [name for name, source in sources.items() if b"def main(" in source]
+    assert set(PUBLIC) <= set(runnable)
+    assert [name for name in runnable if not NewStylePlanner.detect(name, sources[name])] == []
