@@ -87,6 +87,7 @@ def test_pytorch_and_the_registrys_image_cross_the_gap_and_a_later_bundle_is_sma
     assert [active(node) for node in site.nodes] == digests
 
 
+@pytest.mark.slow
 def test_a_bundle_from_settings_keeps_docker_digests_with_ubuntu_22_04s_skopeo(site):
     site.nodes, site.head = site.nodes[:1], site.boot("old-head", engine=None)
     site.head.copy_in(tools.old_skopeo(), "/usr/local/bin/skopeo")

@@ -54,7 +54,7 @@ def test_the_molecule_scenario_for_users_passes_in_their_own_project(site, tmp_p
     runner = site.boot("runner", engine="docker", shares=[sys.prefix, machines.credentials() / "trust"])
     runner.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
     runner.sh(f"cp {machines.credentials()}/trust/ca.crt /usr/local/share/ca-certificates/ && update-ca-certificates")
-    guide = guides.page("docs/deploying.md")
+    guide = guides.page("docs/own-plays.md")
     test = guide.command("molecule test")
     copy = [command for command in guide.block("molecule test") if command != test]
     steps = f"""

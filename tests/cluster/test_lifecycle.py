@@ -50,6 +50,7 @@ def test_a_broken_upgrade_stops_at_the_canary_and_a_good_one_rolls_back(site):
     assert site.play("rollback", pytorch_verify_level="none").changed == 0
 
 
+@pytest.mark.slow
 def test_an_untested_canary_approves_nothing_and_a_lost_lock_is_not_resolved_again(site):
     site.nodes = site.nodes[:2]
     for node in site.nodes:

@@ -30,6 +30,7 @@ def test_a_second_run_is_idle_and_needs_no_upstream(site):
     assert site.head.sh("systemctl is-active torchyard-registry") == "active\n"
 
 
+@pytest.mark.slow
 def test_check_mode_changes_nothing_and_a_limit_still_mirrors(site):
     site.head = site.boot("fresh-head", engine=None)
     digest = site.use_tiny("lab/check:1")[images.ARCH]

@@ -221,6 +221,7 @@ def test_the_scripts_run_under_grid_engine(centre, schedulers):
     assert "step 20: loss" in trained
 
 
+@pytest.mark.slow
 def test_a_definition_builds_once_and_older_versions_stay_loadable(centre):
     cluster.publish_tiny("lab/base:1", files={"usr/bin/python3": '#!/bin/sh\nshift 3; exec "$@"'})  # enough of a Python for the launcher
     (centre.folder / "site.def").write_bytes(
