@@ -9,6 +9,7 @@ Each device gets a process of its own and one marked line of JSON. This file nee
 from __future__ import annotations
 
 import contextlib
+import gc
 import importlib
 import json
 import math
@@ -79,11 +80,16 @@ def load_torch() -> dict[str, Any]:
     """Import torch, and return which build it is."""
     global torch
     os.environ.pop("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE", None)  # NGC images turn every float32 matmul into TF32
+    # torch's objects last as long as the process. Searching them for garbage, now and at the exit, would add half to the import's time.
+    gc.disable()
     try:
         torch = importlib.import_module("torch")
         versions = {"version": str(torch.__version__), "cuda": torch.version.cuda, "hip": getattr(torch.version, "hip", None)}
     except Exception as error:
         raise Fault("torch_broken", f"import torch failed: {type(error).__name__}: {error}") from error
+    finally:
+        gc.freeze()
+        gc.enable()
     return {**versions, "file": torch.__file__, "python": platform.python_version()}
 
 
