@@ -4,7 +4,7 @@ from lab import hardware
 from plugins.module_utils._problems import Failure, errors
 from plugins.plugin_utils._planning import plans
 from plugins.plugin_utils._state.node import Node
-from unit.builders import GB, codes, digest, entry, facts, plan, settings
+from unit.builders import GB, codes, digest, entry, facts, plan, planned_node, settings
 
 NGC = "nvcr.io/nvidia/pytorch:{}-py3"
 CUDA_13 = {"CUDA_VERSION": "13.0.1.012", "NVIDIA_REQUIRE_CUDA": "cuda>=9.0", "TORCH_CUDA_ARCH_LIST": "7.5 8.0 8.6 9.0 10.0 12.0+PTX"}
@@ -176,3 +176,44 @@ def test_a_vendor_that_is_forced_on_a_node_is_tested_as_that_vendor(tree, vendor
     assert "devices_undetected" in codes(planned.problems)
     assert planned.spec["backend"] != "cpu"
     assert len(planned.spec["units"]) == 1
+
+
+def deployed_node(node_facts, **values):
+    """Return a node that runs what was planned for it."""
+    node = planned_node(node_facts, **values)
+    node.active = node.deployment
+    node.facts["present"] = [node.image.local_reference]
+    return node
+
+
+def drift_of(node):
+    locked = {node.image.name: entry(node.image.name)}
+    return codes(plans.plan_existing(node, node.active, locked, named=True).problems)
+
+
+@pytest.mark.parametrize("cpu", ["Xeon (32 CPUs)", "EPYC (64 CPUs)"])
+def test_a_resized_or_moved_machine_has_not_drifted(tree, cpu):
+    node = deployed_node(facts(tree))
+    node.facts["cpu"] = cpu
+    assert drift_of(node) == []
+
+
+def test_a_card_that_a_new_driver_calls_by_another_name_has_not_drifted(tree):
+    hardware.nvidia(tree, hook=True)
+    node = deployed_node(facts(tree))
+    for card in node.facts["accelerator"]["devices"]:
+        card["model"] = "H100-SXM5"
+    assert drift_of(node) == []
+
+
+def test_a_replaced_card_has_drifted(tree):
+    hardware.nvidia(tree, hook=True)
+    node = deployed_node(facts(tree))
+    node.facts["accelerator"]["devices"][1]["uuid"] = hardware.uuid(7)
+    assert drift_of(node) == ["drift"]
+
+
+def test_a_changed_flag_has_drifted(tree):
+    node = deployed_node(facts(tree))
+    node.settings = settings(shm_size="1g")
+    assert drift_of(node) == ["drift"]

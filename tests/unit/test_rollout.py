@@ -1,5 +1,6 @@
 import pytest
 
+from plugins.module_utils._vendors.base import cpu_unit, new_spec
 from plugins.plugin_utils._planning import rollback, rollout
 from plugins.plugin_utils._state.node import Node, Plan, PlannedImage
 from plugins.plugin_utils._state.run import Pins
@@ -14,8 +15,8 @@ def node(name, model="H100", old="old", statuses=None, **values):
         settings(**values),
         {"accelerator": accelerator, "engine": {"name": "nerdctl"}, "busy": {}},
         canary=bool(statuses),
-        active=old and {"image": {"digest": old}, "spec": {}},
-        plan=Plan("nvidia", PlannedImage("ngc", "new"), {}),
+        active=old and {"image": {"digest": old}, "spec": new_spec("cuda")},
+        plan=Plan("nvidia", PlannedImage("ngc", "new"), new_spec("cuda")),
         result=statuses and {"devices": [{"status": status} for status in statuses], "regressed": [], "allreduce_failed": False},
     )
 
@@ -76,6 +77,21 @@ def test_verify_then_switch(statuses, regressed, active, expected):
     if tested.result:
         tested.result["regressed"] = regressed
     assert rollout.may_switch(tested) == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ({"units": [cpu_unit("Xeon (32 CPUs)")]}, True),
+        ({"hints": {"cdi_missing": "There is one spec file"}}, True),
+        ({"shm_size": "1g"}, False),
+    ],
+)
+def test_a_busy_node_takes_new_labels_but_no_new_flags(change, expected):
+    busy = node("a", old="new", statuses=["untested"])
+    busy.active["spec"]["units"] = [cpu_unit("Xeon (64 CPUs)")]
+    busy.plan.spec = {**busy.active["spec"], **change}
+    assert rollout.may_switch(busy) == expected
 
 
 def test_a_pin_moves_only_with_a_node_behind_it():

@@ -77,6 +77,18 @@ def launch_spec(facts: NodeFacts, engine_facts: EngineFacts, vendor: str, option
     return engine.adapt(spec), overridden(obstacles, options.ignore_checks)
 
 
+def _without_labels(spec: LaunchSpec) -> LaunchSpec:
+    return {**spec, "hints": {}, "units": [{**unit, "model": None} for unit in spec["units"]]}
+
+
+def same_launch(one: LaunchSpec, other: LaunchSpec) -> bool:
+    """Say whether two specs start a container with the same devices and flags.
+
+    Hints and model names only go into messages. A CPU's model name changes whenever a virtual machine is resized or moved.
+    """
+    return _without_labels(one) == _without_labels(other)
+
+
 def parse_bind(text: str, setting: str) -> Bind:
     """Read /source[:/target][:ro]. setting names the value in the error."""
     found = re.fullmatch(r"(/[^:]+?)/*(?::(/[^:]+?)/*)?(?::(ro|rw))?", text)

@@ -107,6 +107,6 @@ def plan_existing(node: Node, deployment: Deployment | None, locked: Entries, na
     problems += obstacles + _lock_drift(image, pinned)
     if not named:
         problems.append(problem("drift", f"The name {image['name']} no longer points at the active image"))
-    if {**spec, "hints": None} != {**deployment["spec"], "hints": None}:
+    if not launch.same_launch(spec, deployment["spec"]):
         problems.append(problem("drift", "Its devices or flags are no longer those that pytorch-run uses"))
     return Plan(vendor, planned, spec, problems=problems, ready=not errors(obstacles))

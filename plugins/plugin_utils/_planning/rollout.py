@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 
-from ...module_utils._node.launch import usable_cards
+from ...module_utils._node.launch import same_launch, usable_cards
 from ...module_utils._node.state import build_of
 from ...module_utils._problems import errors, problem
 from ...module_utils._types import Problem
@@ -77,7 +77,9 @@ def may_switch(node: Node) -> bool:
     if "fail" in statuses:
         return False
     # Nothing could be tested, so the node may only keep what it has, or get its first image.
-    return node.active is None or (build_of(node.active["image"]), node.active["spec"]) == (node.image.build, node.plan.spec)
+    if node.active is None:
+        return True
+    return build_of(node.active["image"]) == node.image.build and same_launch(node.active["spec"], node.deployment["spec"])
 
 
 def pins_to_keep(pins: Pins, approved: list[Node], canary_objected: bool) -> Entries:
