@@ -93,8 +93,8 @@ def write_inventory(path, nodes, head=None, variables=None, others=None):
             "pytorch_upstreams": upstreams(),
             # The nodes share this machine's cores with each other and with whatever else runs here.
             "pytorch_verify_concurrency": 1,
-            "pytorch_slow_peer_shortfall": 0.6,
-            "pytorch_slow_history_shortfall": 0.7,
+            "pytorch_slow_peer_shortfall": 0.95,
+            "pytorch_slow_history_shortfall": 0.95,
             **(variables or {}),
         },
     }}, sort_keys=False))  # fmt: skip
@@ -102,8 +102,8 @@ def write_inventory(path, nodes, head=None, variables=None, others=None):
 
 
 def clear():
-    for container in daemon.client().containers.list(all=True):
-        container.remove(force=True, v=True)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda container: container.remove(force=True, v=True), daemon.client().containers.list(all=True)))
 
 
 def up(count):

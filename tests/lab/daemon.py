@@ -52,6 +52,8 @@ def start():
         "data-root": str(CACHE / "docker"), "exec-root": "/run/docker", "pidfile": str(RUNTIME / "docker.pid"),
         "hosts": [SOCKET], "bridge": "none", "iptables": False, "ip6tables": False, "ip-forward": False,
         "exec-opts": ["native.cgroupdriver=cgroupfs"],
+        # Docker answers for the lab's own names. No server answers for any other, so a lookup should soon give up.
+        "dns": ["127.0.0.1"], "dns-opts": ["timeout:1"],
     }))  # fmt: skip
     # A /run of its own keeps this daemon from adopting the machine's containerd.
     script = (

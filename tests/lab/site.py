@@ -163,7 +163,8 @@ class Site:
         return cluster.publish_tiny(name, **image)
 
     def write_inventory(self):
-        return cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, self.variables, self.others)
+        variables = {"pytorch_verify_concurrency": 0, **self.variables}  # All nodes at once: tests need no true rates.
+        return cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, variables, self.others)
 
     def start(self, playbook, *arguments, **variables):
         path = self.checkout / f"playbooks/{playbook}.yml"
