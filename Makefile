@@ -3,7 +3,7 @@ TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
 
-.PHONY: demo test test-slow lint sanity publishing unit flow molecule cluster bench docs lab-prepare lab-up lab-down
+.PHONY: demo test lab-tests test-slow lint sanity publishing unit flow molecule cluster bench docs lab-prepare lab-up lab-down
 # There is one lab, so goals run in turn.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -13,9 +13,12 @@ demo: lab-up
 	$(IN_LAB) ansible-playbook pytorch.yml -i .lab/inventory
 	@echo "The lab is still running. Stop it with: make lab-down"
 
+# The lab's tests often leave a core idle, so the checks that need no lab run beside them.
 test: lab-prepare
-	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 flow sanity lint publishing unit
-	$(MAKE) --no-print-directory molecule cluster lab-down
+	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 lab-tests lint unit flow sanity publishing
+
+lab-tests:
+	$(MAKE) --no-print-directory --output-sync=none SIDE_BY_SIDE= molecule cluster lab-down
 
 test-slow: lab-prepare lab-up
 	$(TOOL) python -m lab prepare-large
