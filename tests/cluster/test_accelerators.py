@@ -52,6 +52,7 @@ def test_an_amd_container_holds_exactly_the_planned_devices_and_groups(site):
         assert node.sh(f"SLURM_JOB_ID=1 pytorch-run {INSIDE} 2>/dev/null").split() == ["0"]
 
 
+@pytest.mark.slow
 def test_losing_a_driver_is_an_error_and_never_having_one_a_warning(site):
     site.nodes = had, never = site.nodes[:2]
     hardware.plug(had, hardware.nvidia, hook=True)

@@ -61,6 +61,7 @@ def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node
     )
 
 
+@pytest.mark.slow
 def test_a_slow_device_is_measured_again_and_then_named(site):
     site.nodes = site.nodes[:1]
     site.play()

@@ -62,6 +62,7 @@ def test_upstream_answers_401_429_and_503(site, upstream):
     assert converges(site, pytorch_retries=2)
 
 
+@pytest.mark.slow
 def test_the_registry_dies_in_mid_copy_and_in_mid_pull(site, upstream):
     upstream.resume.clear()
     process = site.start("pytorch", pytorch_progress_interval=1)

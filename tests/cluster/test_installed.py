@@ -18,7 +18,7 @@ PLAY = """
 """
 
 
-@pytest.mark.parametrize("source", ["tarball", "git"])
+@pytest.mark.parametrize("source", ["tarball", pytest.param("git", marks=pytest.mark.slow)])
 def test_installed_with_ansible_galaxy(site, source, tmp_path_factory):
     scratch = tmp_path_factory.mktemp(source)
     site.env = {"ANSIBLE_COLLECTIONS_PATH": str(scratch / "installed")}  # and none of our ansible.cfg

@@ -54,6 +54,7 @@ def test_check_mode_changes_nothing_and_a_limit_still_mirrors(site):
     assert list(site.play("pytorch", "--limit=node2").nodes) == ["node1", "node2"]
 
 
+@pytest.mark.slow
 def test_bad_nodes_stop_neither_the_others_nor_the_report(site):
     down, bare = site.boot("down"), site.boot("bare", engine=None)
     down.sh("systemctl stop ssh")
