@@ -3,7 +3,7 @@ TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
 
-.PHONY: demo test lab-tests test-slow lint sanity publishing unit flow molecule cluster bench docs lab-prepare lab-up lab-down
+.PHONY: demo test lab-tests test-slow slow-cluster histories lint sanity publishing unit flow molecule cluster bench docs lab-prepare lab-up lab-down
 # There is one lab, so goals run in turn.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
@@ -20,7 +20,11 @@ test: lab-prepare
 lab-tests:
 	$(MAKE) --no-print-directory --output-sync=none SIDE_BY_SIDE= molecule cluster lab-down
 
-test-slow: lab-prepare lab-up
+test-slow: lab-prepare
+	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 slow-cluster histories
+
+slow-cluster:
+	$(TOOL) python -m lab up $(NODES)
 	$(TOOL) python -m lab prepare-large
 	$(IN_LAB) pytest -v --durations=10 -m slow tests/cluster
 	$(TOOL) python -m lab down
@@ -42,7 +46,10 @@ unit:
 	$(TOOL) pytest -q tests/unit
 
 flow:
-	$(TOOL) pytest -q tests/flow
+	$(TOOL) pytest -q -m "not slow" tests/flow
+
+histories:
+	$(TOOL) pytest -v -m slow tests/flow
 
 molecule: lab-prepare
 	$(IN_LAB) molecule test --all

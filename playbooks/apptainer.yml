@@ -1,6 +1,8 @@
 ---
 - name: Check the inventory
   ansible.builtin.import_playbook: shared/guard.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Offer PyTorch to researchers through Apptainer
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"

@@ -1,6 +1,8 @@
 ---
 - name: Check the inventory
   ansible.builtin.import_playbook: shared/guard.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Offer PyTorch to researchers as a conda environment or a venv
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"

@@ -2,6 +2,8 @@
 # The flow is in roles/pytorch/tasks/main.yml: survey, plan, mirror, pull, verify, activate, report.
 - name: Check the inventory
   ansible.builtin.import_playbook: shared/guard.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Deploy and verify PyTorch
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"

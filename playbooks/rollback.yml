@@ -1,6 +1,8 @@
 ---
 - name: Check the inventory
   ansible.builtin.import_playbook: shared/guard.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Return nodes and lock file to the previous digests
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"

@@ -1,6 +1,8 @@
 ---
 - name: Check the inventory
   ansible.builtin.import_playbook: shared/guard.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Verify the active images, changing nothing on the nodes
   hosts: "{{ groups | torchyard.cluster._hosts('nodes') }}"

@@ -7,5 +7,6 @@
   tasks:
     - name: Make sure that there is a node to work on
       torchyard.cluster._check_inventory:
+        reports: "{{ __pytorch_reports | default(false) }}"
       run_once: true
       tags: [always]

@@ -10,13 +10,9 @@ from ..plugin_utils._planning import rollout
 from ..plugin_utils._state.run import Run
 
 
-class Approved(Outcome, total=False):
-    has_pins: bool
-
-
 class ActionModule(FleetStep):
-    def step(self, run: Run) -> Approved:
+    def step(self, run: Run) -> Outcome:
         approved = [node for node in run.ready_nodes() if node.image.digest and rollout.may_switch(node)]
         run.pins.entries = rollout.pins_to_keep(run.pins, approved, run.canary_objected)
-        orders.order_switches(approved)
-        return {"has_pins": bool(run.pins.entries)}
+        orders.order_switches(run, approved)
+        return {}

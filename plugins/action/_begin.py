@@ -4,24 +4,21 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import os
 import tempfile
 from pathlib import Path
-from typing import Any
 
-from ..module_utils._problems import Failure, errors
-from ..module_utils._types import NodeFacts
-from ..module_utils._vendors.known import VENDORS
-from ..plugin_utils._fleet import orders, results
-from ..plugin_utils._fleet.results import Outcome, WithWarnings
+from ..module_utils._problems import Failure
+from ..plugin_utils._fleet import early_report, orders, results
+from ..plugin_utils._fleet.gathering import CheckedSettings, Survey, new_node
+from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
 from ..plugin_utils._fleet.step import FleetAction
+from ..plugin_utils._report import files
 from ..plugin_utils._settings import inventory
-from ..plugin_utils._settings.groups import Folders, NodeSettings, SiteImage
+from ..plugin_utils._settings.groups import Folders
 from ..plugin_utils._settings.reading import FOLDERS
+from ..plugin_utils._state import default_folder
 from ..plugin_utils._state.history import StateFolder
-from ..plugin_utils._state.node import Node
 from ..plugin_utils._state.run import Run
 
 NEEDS_LOCKSTEP = (
@@ -30,64 +27,14 @@ NEEDS_LOCKSTEP = (
 )
 
 
-class CheckedSettings(Outcome):
-    """What the action _settings returns. One that failed has only last_run."""
-
-    last_run: str
-    node: dict[str, Any]  # the fields of NodeSettings
-    run_wide: dict[str, str]
-    pipelining: bool
-
-
-class Survey(WithWarnings, NodeFacts):
-    """The keys of NodeFacts are there if the module ran, even where the engine failed."""
-
-
 class Begun(Outcome, total=False):
     folder: str
     mirror_host: str
     runs_registry: bool
-
-
-def _node_settings(checked: CheckedSettings, facts: NodeFacts) -> NodeSettings:
-    """Rebuild the settings from their registered form. A site image counts only on Apptainer, where its base is the image."""
-    settings = dataclasses.replace(NodeSettings(**checked["node"]), site_image=None)
-    given, engine = checked["node"]["site_image"], facts["engine"]
-    if not given or not engine or engine["name"] != "apptainer":
-        return settings
-    site_image = SiteImage(given["definition"], given["base"], tuple(given["conda"]), tuple(given["pip"]))
-    images = {vendor: [site_image.base] for vendor in VENDORS} if site_image.base else settings.images
-    return dataclasses.replace(settings, site_image=site_image, images=images)
-
-
-def _new_node(host: str, checked: CheckedSettings, survey: Survey, state: StateFolder) -> Node:
-    history, active = state.history(host), survey["deployments"]["active"]
-    last_problems = history["report"]["problems"] if history["report"] else []
-    node = Node(
-        host,
-        _node_settings(checked, survey),
-        survey,
-        run_wide=checked["run_wide"],
-        pipelining=checked["pipelining"],
-        started_with=active,
-        active=active,
-        worked_before=active["vendor"] if active else history["vendor"],
-        last_errors={each["code"] for each in errors(last_problems)},
-    )
-    failure = survey.get("problem") or next(iter(errors(survey.get("problems", []))), None)
-    if failure:  # Its hardware is still worth reporting.
-        node.stop(failure)
-    return node
+    lock_host: str
 
 
 class ActionModule(FleetAction):
-    def _state_dir(self, given: str) -> Path:
-        if given:
-            return Path(given).absolute()
-        sources = [Path(each) for each in self.variables.get("ansible_inventory_sources", []) if os.path.exists(each)]
-        source = sources[0] if sources else Path.cwd()
-        return (source if source.is_dir() else source.parent).absolute() / ".torchyard"
-
     def _settings_for_this_use(self, host: str) -> CheckedSettings | None:
         """Return None for a host that has skipped this use of the role, and may still have results from an earlier one."""
         checked: CheckedSettings | None = self.registered(host, "settings")
@@ -96,16 +43,18 @@ class ActionModule(FleetAction):
             return None
         return checked
 
-    def _surveyed_node(self, host: str, checked: CheckedSettings, state: StateFolder) -> Node:
+    def _survey(self, host: str) -> Survey:
         survey: Survey | None = self.registered(host, "prepared") or self.registered(host, "survey")
         if survey is None:
             raise Failure("step_failed", "The survey did not run", "Run the whole role, or choose steps with its tags.")
         failure = results.failure_of(survey)
         if failure and "accelerator" not in survey:
             raise Failure.of(failure)
-        return _new_node(host, checked, survey, state)
+        return survey
 
-    def _gather(self, run: Run) -> None:
+    def _gather(self, run: Run) -> dict[str, tuple[CheckedSettings, Survey]]:
+        """Note the hosts that take part, and return the settings and the survey of those that have both."""
+        surveyed = {}
         for host in self.variables["ansible_play_batch"]:
             checked = self._settings_for_this_use(host)
             if checked is None:
@@ -116,17 +65,42 @@ class ActionModule(FleetAction):
                 if bad_setting:
                     raise Failure.of(bad_setting)
                 if "survey" in self._task.args:
-                    run.nodes[host] = self._surveyed_node(host, checked, run.state)
+                    surveyed[host] = checked, self._survey(host)
             except Failure as failure:
                 if "survey" in self._task.args:
                     run.unsurveyed[host] = failure.problem
                 else:
                     run.refuse(failure)
+        return surveyed
+
+    def _members(self) -> list[str]:
+        """Return the cluster's nodes: those that the inventory names, or else all that the play would cover without --limit."""
+        if inventory.names_its_nodes(self.groups):
+            return inventory.nodes(self.groups)
+        if "survey" not in self._task.args:
+            return []
+        manager = self._task.get_variable_manager()._inventory
+        pattern = self._templar.template(self._task.get_play().hosts)
+        return [host.name for host in manager.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)]
+
+    def _add_nodes(self, run: Run, state_dir: str) -> None:
+        """Find the state folder, which may depend on what the nodes say, and then give each node its history from that."""
+        surveyed = self._gather(run)
+        if not state_dir:
+            memberships = [survey["standing"]["membership"] for _checked, survey in surveyed.values()]
+            clusters = {membership["cluster"] for membership in memberships if membership}
+            sources = self.variables.get("ansible_inventory_sources", [])
+            run.state, run.inventory_name = default_folder.locate(sources, self.groups["all"], clusters)
+        for host, (checked, survey) in surveyed.items():
+            try:
+                run.nodes[host] = new_node(host, checked, survey, run.state)
+            except Failure as failure:  # Its history is of a later format.
+                run.unsurveyed[host] = failure.problem
 
     def act(self) -> Begun:
-        strategy = self.play_keyword("strategy")
+        strategy, reports = self.play_keyword("strategy"), bool(self._task.args.get("reports"))
         if strategy.endswith(("free", "host_pinned")):
-            return {"failed": True, "msg": NEEDS_LOCKSTEP.format(strategy)}
+            return {**early_report.refuse(self, NEEDS_LOCKSTEP.format(strategy), reports)}
         try:
             folders = self.settings.read(Folders)
         except Failure as failure:
@@ -138,15 +112,26 @@ class ActionModule(FleetAction):
 
         run = Run(
             folder=Path(tempfile.mkdtemp(prefix="torchyard-run-")),
-            check_mode=bool(self._task.check_mode),
-            state=StateFolder(self._state_dir(folders.state_dir)),
+            check_mode=self.is_check_mode,
+            state=StateFolder(Path(folders.state_dir).absolute()),
             report_dir=Path(folders.report_dir).absolute(),
             mirror_host=inventory.mirror_host(self.groups, has_site_registry),
             has_site_registry=has_site_registry,
             run_wide=run_wide,
+            members=self._members(),
         )
-        self._gather(run)
+        is_first_batch = self.variables["ansible_play_batch"][0] == self.variables["ansible_play_hosts"][0]
+        if reports and not run.check_mode and is_first_batch:
+            with contextlib.suppress(Failure):  # The report's own step will say that its folder cannot be written.
+                files.mark_unfinished(run.report_dir)
+        self._add_nodes(run, folders.state_dir)
+        run.lock_host = min(run.nodes, default=None) if has_site_registry else run.mirror_host
         refuse_ignored_settings(run, run.ready_nodes(), FOLDERS)
         run.save()
         orders.hand_out(run)
-        return {"folder": str(run.folder), "mirror_host": run.mirror_host, "runs_registry": not has_site_registry}
+        return {
+            "folder": str(run.folder),
+            "mirror_host": run.mirror_host,
+            "runs_registry": not has_site_registry,
+            "lock_host": run.lock_host or "localhost",
+        }

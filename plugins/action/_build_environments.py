@@ -58,14 +58,18 @@ def _recall(node: Node, latest: Release | None) -> None:
 
 
 class ActionModule(FleetStep):
-    def _build(self, wanted: dict[str, EnvironmentRecipe]) -> Builds:
+    def _build(self, run: Run, wanted: dict[str, EnvironmentRecipe]) -> Builds:
         hub = self.settings.read(HubSettings)
         arguments = {
             "hub": hub.hub,
             "environments": wanted,
             "sources": builder.package_sources(self),
             "scripts": _payload.container_files(),
-            "options": {"tmp": hub.build_tmp, "timeout": self.settings.read(TransferSettings).transfer_timeout},
+            "options": {
+                "cluster": builder.owner(run, hub.hub),
+                "tmp": hub.build_tmp,
+                "timeout": self.settings.read(TransferSettings).transfer_timeout,
+            },
         }
         try:
             answer: Builds = self.require("_environment", arguments, long=True)
@@ -77,7 +81,7 @@ class ActionModule(FleetStep):
         waiting: dict[str, list[Node]] = {}
         for node in run.ready_nodes():
             waiting.setdefault(node.image.digest, []).append(node)
-        answer = self._build({node.image.digest: node.image.environment for node in run.ready_nodes() if node.image.environment})
+        answer = self._build(run, {node.image.digest: node.image.environment for node in run.ready_nodes() if node.image.environment})
         problems = builder.stop_unbuilt(run, waiting, answer["problems"])
         if not answer["built"]:
             return {**failed_if(problems)}

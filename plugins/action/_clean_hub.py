@@ -3,17 +3,15 @@
 
 from __future__ import annotations
 
-from ..module_utils._hub import layout
+from ..module_utils._hub.ownership import CONDA_CACHE
 from ..module_utils._hub.records import HubContents
 from ..module_utils._node.state import held_images
 from ..module_utils._problems import Failure
 from ..plugin_utils._fleet import builder, results
 from ..plugin_utils._fleet.results import CleanupOutcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
-from ..plugin_utils._hub import files, releases
+from ..plugin_utils._hub import releases
 from ..plugin_utils._state.run import Run
-
-CONDA_CACHE = ".cache"
 
 
 def _to_prune(run: Run, hub: HubContents) -> list[str]:
@@ -22,12 +20,10 @@ def _to_prune(run: Run, hub: HubContents) -> list[str]:
 
 
 def _to_uninstall(hub: HubContents, with_builds: bool) -> list[str]:
-    paths = list(files.PUBLISHED)
-    if hub["privileged"]:
-        paths.append(layout.PROFILE)
-    if with_builds:
-        paths += [*releases.builds_in(hub), CONDA_CACHE]
-    return paths
+    """The module files come first, so that nothing is offered without what it needs."""
+    builds = [*releases.builds_in(hub), CONDA_CACHE]
+    published = sorted((path for path in hub["owners"] if path not in builds), key=lambda path: not path.startswith("modulefiles/"))
+    return [*published, *builds] if with_builds else published
 
 
 class ActionModule(FleetStep):
@@ -40,7 +36,8 @@ class ActionModule(FleetStep):
         try:
             hub = builder.hub_contents(self, run.hub)
             doomed = _to_uninstall(hub, with_builds) if uninstalling else _to_prune(run, hub)
-            outcome: CleanupOutcome = self.require("_hub_files", {"hub": run.hub, "files": [], "remove": doomed})
+            arguments = {"hub": run.hub, "cluster": builder.owner(run, run.hub), "files": [], "remove": doomed}
+            outcome: CleanupOutcome = self.require("_hub_files", arguments, long=True)
         except Failure as failure:
             run.problems.append(builder.on_builder(run, failure.problem))
             return {**failed_if(run.problems[-1:])}

@@ -68,6 +68,7 @@ class ActionModule(FleetStep):
     def _build(self, run: Run, wanted: dict[str, SifOrder], sources: PackageSources, settings: NodeSettings) -> Conversions:
         hub = self.settings.read(HubSettings)
         options = {
+            "cluster": builder.owner(run, hub.hub),
             "tmp": hub.build_tmp,
             "timeout": self.settings.read(TransferSettings).transfer_timeout,
             "program": hub.apptainer_program,
@@ -83,7 +84,8 @@ class ActionModule(FleetStep):
         return answer
 
     def step(self, run: Run) -> Converted:
-        nodes, sources = [node for node in run.ready_nodes() if node.uses_hub and node.image.digest], builder.package_sources(self)
+        nodes = [node for node in run.ready_nodes() if node.uses_hub and node.image.digest and not node.image.on_node]
+        sources = builder.package_sources(self)
         waiting: dict[str, list[Node]] = {}
         for node in nodes:
             waiting.setdefault(_key(node), []).append(node)

@@ -76,8 +76,10 @@ def _is_there_already(folder: Path, contents: BundleContents, entries: Entries) 
     """Say whether the folder holds this very bundle. One that holds anything else is refused."""
     if not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
         return False
-    if (folder / bundles.CONTENTS).exists() and bundles.open_verified(folder) == (contents, entries):
-        return True
+    if (folder / bundles.CONTENTS).exists():
+        its_contents, its_entries = bundles.open_verified(folder)
+        if ({**its_contents, "format": bundles.FORMAT}, its_entries) == (contents, entries):
+            return True
     raise Failure("bad_setting", f"{folder} already holds something else", "Set pytorch_bundle to a new folder, or delete that one.")
 
 

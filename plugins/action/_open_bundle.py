@@ -9,7 +9,7 @@ from ..module_utils._problems import Failure, problem
 from ..module_utils._registry.layout import blob_name
 from ..module_utils._system.reference import stored_as
 from ..module_utils._types import MirrorImage
-from ..plugin_utils._fleet import mirror_host
+from ..plugin_utils._fleet import cluster, mirror_host
 from ..plugin_utils._fleet.bundle_folder import bundle_folder
 from ..plugin_utils._fleet.mirror_host import MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep
@@ -41,7 +41,7 @@ class ActionModule(FleetStep):
 
     def _plan_pins(self, run: Run, entries: Entries) -> None:
         """Pin the bundle's names, but leave one that is pinned to another digest until an update is asked for."""
-        locked = lock_file.load(run.state.lock_file) or {}
+        locked = run.lock["images"]
         waiting = [] if self.settings.read(SourceSettings).update else lock_file.moved(locked, entries)
         run.pins.entries = {name: lock_file.merged(locked.get(name), entry) for name, entry in entries.items() if name not in waiting}
         run.problems += [problem("update_waiting", f"The bundle has a newer {name} than the lock file") for name in waiting]
@@ -57,6 +57,7 @@ class ActionModule(FleetStep):
         contents, entries = bundles.open_verified(folder)
         lacking, registry_image = self._lacking(contents["images"]), contents["registry_image"]
         run.take_lock()
+        cluster.join(self, run)
         registry = mirror_host.choose_registry(self, run)
         self._plan_pins(run, entries)
         for image in contents["images"]:
@@ -67,6 +68,8 @@ class ActionModule(FleetStep):
         files = sorted({str(folder / blob_name(digest)) for image in needed for digest in bundles.carried(image)})
         return {
             **registry,
+            "cluster": run.cluster,
+            "changes_cluster": True,
             "needs_mirror": bool(contents["images"]),
             "images_file": mirror_host.list_in_file(run, contents["images"]),
             "blobs": str(folder / "blobs/sha256"),

@@ -1,9 +1,13 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Writes the run's pins to the lock file. This comes before any node switches, so that what nodes run is always in it."""
+"""Writes the run's pins to the lock file, and gives the lock host a copy.
+
+This comes before any node switches, so that what nodes run is always in both.
+"""
 
 from __future__ import annotations
 
 from ..module_utils._problems import Failure
+from ..plugin_utils._fleet import lock_host
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._state import lock_file
@@ -32,16 +36,29 @@ def _diff(run: Run, before: Entries) -> dict[str, str]:
 
 
 class ActionModule(FleetStep):
+    def _write(self, run: Run) -> bool:
+        run.lock = lock_file.revised({**run.lock, "images": {**run.lock["images"], **run.pins.entries}})
+        changed = lock_file.write(run.state.lock_file, run.lock, run.check_mode)
+        _forget_older_offers(run)
+        return changed
+
     def step(self, run: Run) -> Pinned:
-        if not run.pins.entries:
+        if run.has_cluster_lock:
+            # The run lock may have run out meanwhile. Another run may then have it, or have been and gone.
+            answer = lock_host.visit(self, run, {})
+            if answer:
+                lock_host.require_current(run, answer)
+        before = run.lock["images"]
+        if run.starts_afresh and not run.pins.entries:
             return {"changed": False}
         try:
-            before = lock_file.load(run.state.lock_file) or {}
-            changed = lock_file.save(run.state.lock_file, {**before, **run.pins.entries}, run.check_mode)
-            _forget_older_offers(run)
+            changed = self._write(run)
         except Failure as failure:
             for node in run.nodes.values():
                 node.stop(failure.problem)
             run.problems.append(failure.problem)
             return {**failed_if([failure.problem])}
-        return {"changed": changed, "diff": _diff(run, before)} if self._task.diff else {"changed": changed}
+        if run.has_cluster_lock:
+            imported = lock_file.load(run.state.imported_file) or {}
+            lock_host.visit(self, run, {"lock": run.lock, "imported": imported, "nodes": lock_host.needs_of_nodes(run)})
+        return {"changed": changed, "diff": _diff(run, before)} if self._task.diff and run.pins.entries else {"changed": changed}

@@ -5,17 +5,17 @@ from __future__ import annotations
 
 from ansible.utils.display import Display
 
-from ..module_utils._problems import Failure, errors
-from ..plugin_utils._fleet import mirror_host
+from ..module_utils._problems import Failure, errors, problem
+from ..plugin_utils._fleet import cluster, mirror_host, orders
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
 from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
-from ..plugin_utils._planning import rollout
+from ..plugin_utils._planning import holds, rollout, twins
 from ..plugin_utils._planning.plans import plan_image
 from ..plugin_utils._planning.selection import distinct
 from ..plugin_utils._report.advice import speed_warnings
-from ..plugin_utils._settings.groups import HubSettings
+from ..plugin_utils._settings.groups import HELD, HubSettings, SourceSettings
 from ..plugin_utils._settings.reading import SOURCES
 from ..plugin_utils._state.node import Node
 from ..plugin_utils._state.run import Run
@@ -36,7 +36,16 @@ def _locate(run: Run, node: Node) -> None:
 
 def _may_change_image(node: Node) -> bool:
     """Whether a site image changes is known only once its recipe has been worked out, on the builder."""
-    return rollout.changes_image(node) or (node.active is not None and node.settings.site_image is not None)
+    return rollout.changes_image(node) or (node.active is not None and node.settings.site_image is not None and not node.hold)
+
+
+def _changes_cluster(run: Run) -> bool:
+    """Say whether the run may change the lock file or what users get. One that does neither leaves the lock host alone."""
+    for node in run.ready_nodes():
+        has_new_settings = not node.uses_hub and node.deployment != node.active
+        if node.active is None or has_new_settings or _may_change_image(node) or orders.lacks_enrolment(run, node):
+            return True
+    return bool(run.pins.entries) or (bool(run.ready_nodes()) and cluster.is_unsettled(run))
 
 
 def _steps_before_pull(run: Run) -> list[str]:
@@ -52,11 +61,12 @@ class ActionModule(FleetStep):
         resolver = fetcher.resolver(deployed={node.active["image"]["name"] for node in nodes if node.active})
         plans = resolver.settle(lambda: [plan_image(each, resolver.lookup) for each in nodes])
         for node, plan in zip(nodes, plans):
-            node.follow(plan)
-            if plan.image and plan.image.digest:
+            node.follow(holds.respected(node, plan, resolver.update))
+            if node.plan.image and node.image.digest and not node.image.on_node:
                 _locate(run, node)
+        twins.notice(run)
         run.pins = resolver.pins
-        run.images = distinct(node.image for node in run.ready_nodes() if not node.image.has_no_base)
+        run.images = distinct(node.image for node in run.ready_nodes() if not node.image.has_no_base and not node.image.on_node)
 
     def _refuse_hub_in_a_home(self, run: Run) -> None:
         for node in run.ready_nodes():
@@ -68,6 +78,7 @@ class ActionModule(FleetStep):
         if not run.nodes:
             return {**skipped("No node could be surveyed.")}
         stopped_before = {node.name for node in run.nodes.values() if not node.ready}
+        cluster.join(self, run, may_start_afresh=bool(set(self.settings.read(SourceSettings).update) - {HELD}))
         refuse_ignored_settings(run, run.ready_nodes(), SOURCES)
         fetcher = Fetcher(self, run)
         try:
@@ -75,11 +86,13 @@ class ActionModule(FleetStep):
             registry = mirror_host.choose_registry(self, run)
             self._plan_nodes(run, fetcher)
             choose_builder(self, run)
-        except Failure as failure:  # such as a damaged lock file
+        except Failure as failure:  # such as a damaged imported.json
             for node in run.nodes.values():
                 node.stop(failure.problem)
             return {**failed_if([failure.problem])}
 
+        damaged = [node.name for node in run.ready_nodes() if node.facts["standing"]["damaged"]]
+        run.problems += [problem("state_mended", f"The state on {host} was damaged, and is written again") for host in damaged]
         for warning in speed_warnings(list(run.nodes.values()), int(self.variables.get("ansible_forks", 0))):
             Display().warning(warning)
         stopped_now = [node for node in run.nodes.values() if not node.ready and node.name not in stopped_before]
@@ -89,6 +102,7 @@ class ActionModule(FleetStep):
             "changed": fetcher.changed,
             **mirror_host.images_to_mirror(run),
             "scrub": any("blob_corrupt" in node.last_errors for node in run.nodes.values()),
+            "changes_cluster": _changes_cluster(run),
             "builder": run.builder,
             "steps_before_pull": _steps_before_pull(run),
             "steps_before_report": ["publish"] if run.builder else [],

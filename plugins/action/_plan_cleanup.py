@@ -1,26 +1,20 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Starts a prune or an uninstall: takes the run lock, and finds the hub and its builder."""
+"""Starts a prune or an uninstall: makes sure that the lock file is the cluster's, and finds the hub and its builder."""
 
 from __future__ import annotations
 
-from typing import TypedDict
-
 from ..module_utils._hub import layout
 from ..module_utils._system import fileio
+from ..plugin_utils._fleet import cluster
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep
 from ..plugin_utils._settings.groups import HubSettings
+from ..plugin_utils._state.records import KnownHub
 from ..plugin_utils._state.run import Run
 
 
-class KnownHub(TypedDict):
-    """hub.json."""
-
-    hub: str
-    builder: str
-
-
 class Planned(Outcome, total=False):
+    changes_cluster: bool
     builder: str | None
     builder_needs_root: bool
     steps_before_report: list[str]
@@ -35,8 +29,12 @@ class ActionModule(FleetStep):
         run.cleanups = dict.fromkeys(run.hosts)
         for node in run.nodes.values():
             node.problems = []  # An engine that is missing matters only if there is an image to remove from it.
-            node.to_clean = True
+        run.keeps_lock_file = False
+        cluster.join(self, run, may_start_afresh=True)
+        for node in run.nodes.values():
+            node.to_clean = not node.problems
         return {
+            "changes_cluster": bool(run.lock["revisions"]),
             "builder": run.builder,
             "builder_needs_root": not (run.hub or "").startswith("~"),
             "steps_before_report": ["clean_hub"] if run.hub else [],

@@ -4,13 +4,15 @@
 from __future__ import annotations
 
 from ..module_utils._problems import Failure
+from ..plugin_utils._fleet import cluster
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
-from ..plugin_utils._planning import environments
+from ..plugin_utils._planning import environments, twins
 from ..plugin_utils._planning.choice import Choice
 from ..plugin_utils._planning.plans import plan_with
 from ..plugin_utils._settings.groups import HubSettings
+from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.node import Node, Plan, PlannedImage
 from ..plugin_utils._state.run import Run
 
@@ -32,11 +34,22 @@ def _plan(node: Node, channels: list[str]) -> Plan:
 
 
 class ActionModule(FleetStep):
+    def _identify(self, run: Run) -> None:
+        """Environments are in no lock file, so any revision of it will do. It only keeps a new cluster's identity."""
+        stored = lock_file.read(run.state.lock_file)
+        cluster.identify(self, run, stored)
+        cluster.leave_out_strangers(run)
+        is_home = self.settings.read(HubSettings).hub.startswith("~")
+        if not stored and run.nodes and not is_home and not any(node.active or node.revision for node in run.nodes.values()):
+            lock_file.write(run.state.lock_file, run.lock, run.check_mode)
+
     def step(self, run: Run) -> Planned:
         run.take_lock()
+        self._identify(run)
         for node in run.nodes.values():
             node.follow(_plan(node, self.settings.read(HubSettings).conda_channels))
             node.started_with = node.active = None  # The node's own deployment is an image. The hub knows its environment.
+        twins.notice(run)
         choose_builder(self, run)
         return {
             **failed_if([each for node in run.nodes.values() if not node.ready for each in node.problems + node.plan.problems]),

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import mirror_host
+from ..plugin_utils._fleet import cluster, mirror_host
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._planning import selection
@@ -14,6 +14,7 @@ from ..plugin_utils._state.run import Run
 class ActionModule(FleetStep):
     def step(self, run: Run) -> MirrorPlan:
         run.take_lock()
+        cluster.join(self, run)
         registry, settings = mirror_host.choose_registry(self, run), self.settings.read(MirrorSettings)
         fetcher = Fetcher(self, run)
         resolver = fetcher.resolver()
@@ -22,4 +23,10 @@ class ActionModule(FleetStep):
         for image in run.images:
             if image.digest:
                 mirror_host.locate(run, image)
-        return {**registry, **failed_if(run.problems), **mirror_host.images_to_mirror(run), "changed": fetcher.changed}
+        return {
+            **registry,
+            **failed_if(run.problems),
+            **mirror_host.images_to_mirror(run),
+            "changed": fetcher.changed,
+            "changes_cluster": bool(run.images) and (bool(run.pins.entries) or cluster.is_unsettled(run)),
+        }

@@ -13,13 +13,15 @@ from ..plugin_utils._report.text import names
 from ..plugin_utils._settings import inventory
 from ..plugin_utils._settings.groups import RegistrySettings
 from ..plugin_utils._settings.reading import as_data
-from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.run import Run
 
 
 class Planned(Outcome, total=False):
     proceed: bool
+    cluster: str
+    known: list[str]
     keep: list[str]  # for a prune
+    absent_nodes: list[str]  # for a prune
     registry: dict[str, str | int]  # the fields of RegistrySettings
 
 
@@ -32,16 +34,16 @@ class ActionModule(FleetStep):
 
     def _plan_prune(self, run: Run) -> Planned:
         nodes = inventory.nodes(self.groups)
-        unknown, locked = removal.nodes_of_unknown_use(run, nodes), lock_file.load(run.state.lock_file)
-        if unknown or locked is None:
-            why = (
-                f"nothing is known of what {names(unknown)} may use"
-                if unknown
-                else f"there is no {run.state.lock_file} to say what is current"
-            )
+        unknown = removal.nodes_of_unknown_use(run, nodes)
+        if unknown or not run.lock["images"]:
+            why = f"nothing is known of what {names(unknown)} may use" if unknown else f"{run.state.lock_file} does not say what is current"
             run.problems.append(problem("registry_kept", f"The registry was not pruned: {why}"))
             return {"proceed": False}
-        return {"proceed": True, "keep": removal.images_to_keep(run, nodes, locked)}
+        return {
+            "proceed": True,
+            "keep": removal.images_to_keep(run, nodes),
+            "absent_nodes": [host for host in nodes if host not in run.nodes],
+        }
 
     def _forget_uninstalled(self, run: Run) -> None:
         """Note who still uses what is shared. Hosts in later batches of this play are nothing to warn of."""
@@ -65,7 +67,8 @@ class ActionModule(FleetStep):
             return {"proceed": False}
         try:
             plan: Planned = {"proceed": not run.remaining_users} if uninstalling else self._plan_prune(run)
-        except Failure as failure:  # The lock file or a node's history is damaged.
+            plan["cluster"], plan["known"] = run.cluster, removal.known_images(run)
+        except Failure as failure:  # imported.json is damaged, or a history is of a later format.
             run.problems.append(failure.problem)
             return {"failed": True, "msg": str(failure), "proceed": False}
         return {**plan, "registry": as_data(self.settings.read(RegistrySettings))}

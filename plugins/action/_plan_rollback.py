@@ -3,17 +3,18 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import orders
+from ..plugin_utils._fleet import cluster, orders
+from ..plugin_utils._fleet.batch import batch_of
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._planning.rollback import plan_rollback
-from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.run import Run
 
 
 class Planned(Outcome, total=False):
     returning: list[str]
+    changes_cluster: bool
     builder: str | None
     steps_before_report: list[str]
 
@@ -21,16 +22,22 @@ class Planned(Outcome, total=False):
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Planned:
         run.take_lock()
-        nodes = run.ready_nodes()
-        returning, run.pins.entries = plan_rollback(nodes, lock_file.load(run.state.lock_file) or {})
+        cluster.join(self, run)
+        nodes, batch = run.ready_nodes(), batch_of(self)
+        left_out = (set(run.members) - set(batch.play)) | (set(batch.hosts) - set(run.hosts))
+        returning, run.pins.entries = plan_rollback(nodes, run.lock["images"], is_partial=bool(left_out))
         # They switch before the probe: the image was verified before, and busy devices must not hold up a rollback.
         for node in returning:
-            node.to_switch = True
+            node.goes_back = True
+        for node in run.ready_nodes():
+            node.to_switch = node.goes_back or node.hold != node.facts["standing"]["hold"]
+            node.to_test_launcher = True
         orders.order_probes(run, run.ready_nodes())
         choose_builder(self, run)
         return {
             **failed_if([each for node in nodes for each in node.problems + node.plan.problems]),
             "returning": [node.name for node in returning],
+            "changes_cluster": bool(run.pins.entries) or any(node.to_switch for node in nodes),
             "builder": run.builder,
             "steps_before_report": ["publish"] if run.builder else [],
         }

@@ -3,23 +3,24 @@
 
 from __future__ import annotations
 
-from ..module_utils._problems import Failure
-from ..plugin_utils._fleet import orders
+from ..plugin_utils._fleet import cluster, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
+from ..plugin_utils._planning import holds, twins
 from ..plugin_utils._planning.plans import plan_existing
-from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.run import Run
 
 
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Outcome:
-        try:
-            locked = lock_file.load(run.state.lock_file) or {}
-        except Failure as failure:  # The devices can be tested all the same.
-            locked = {}
-            run.problems.append(failure.problem)
+        cluster.look(self, run)  # Whatever is wrong with the lock file, the devices can be tested.
+        locked = run.lock["images"]
         for node in run.nodes.values():
+            if node.hold and not holds.is_in_force(node.hold, locked, node.facts["platform"]):
+                node.hold = None
             node.follow(plan_existing(node, node.active, locked, node.facts["named"]))
+            node.add_problems(*holds.warning(node))
+            node.to_test_launcher = True
+        twins.notice(run)
         orders.order_probes(run, run.ready_nodes())
         return failed_if([*run.problems, *(each for node in run.nodes.values() if not node.ready for each in node.plan.problems)])

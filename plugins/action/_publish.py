@@ -32,7 +32,7 @@ def _offers_by_kind(run: Run) -> dict[str, dict[str, Deployment]]:
 def _order_profiles(run: Run, root: str) -> None:
     profile = files.profile(root)
     for node in run.ready_nodes():
-        if node.uses_hub and not orders.has_files(node, {layout.PROFILE: profile}):
+        if node.uses_hub and not (orders.has_files(node, {layout.PROFILE: profile}) and (node.cluster or node.switched)):
             node.profile = profile
 
 
@@ -46,9 +46,10 @@ class ActionModule(FleetStep):
                 hub = builder.hub_contents(self, settings.hub)
                 release = releases.updated(releases.newest(hub["releases"]).get(kind), offers)
                 wanted = files.publication(hub, release, offers, settings)
-                written: Outcome = self.require("_hub_files", {"hub": settings.hub, "files": wanted, "remove": []})
+                arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": []}
+                written: Outcome = self.require("_hub_files", arguments, long=True)
                 changed = changed or written["changed"]
-            fileio.write(run.state.hub_file, layout.text({"hub": settings.hub, "builder": run.builder}), check=run.check_mode)
+            fileio.write_users_file(run.state.hub_file, layout.text({"hub": settings.hub, "builder": run.builder}), run.check_mode)
         except Failure as failure:
             run.problems.append(builder.on_builder(run, failure.problem))
             return {**failed_if(run.problems[-1:])}

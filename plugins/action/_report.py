@@ -3,40 +3,45 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from ..module_utils._problems import Failure, errors
 from ..plugin_utils._fleet.batch import batch_of
 from ..plugin_utils._fleet.closing import ClosingStep
-from ..plugin_utils._planning import removal, verdicts
+from ..plugin_utils._fleet.remembering import remember
 from ..plugin_utils._report import entries, files, tables
+from ..plugin_utils._state.records import ReportEntry
 from ..plugin_utils._state.run import Run
 
 
-def _remember(run: Run, host: str) -> bool:
-    """Update the node's history. Return whether it has just begun to fail."""
-    try:
-        history = run.state.history(host)
-    except Failure:  # The run has reported that the file is damaged, and it is not overwritten.
-        return True
-    entry, node, last = run.entries[host], run.nodes.get(host), history["report"]
-    history["report"], history["rates"] = entry, verdicts.remembered(entry, history["rates"])
-    if node:
-        history["holds"] = removal.held_by(node)
-    if node and node.active:
-        history["vendor"] = node.active["vendor"]
-    run.state.remember(host, history)
-    return entry["status"] in entries.FAILED and not (last and last["status"] in entries.FAILED)
-
-
 class ActionModule(ClosingStep):
+    def _whole_fleet(self, run: Run) -> dict[str, ReportEntry]:
+        """Return this run's entries, the last ones of the other hosts, and one for each node that has none.
+
+        A host that the play has reached and skipped, by a condition on the role, is taken for no node.
+        """
+        hosts = list(dict.fromkeys([*self.groups["all"], *run.entries]))
+        skipped = set(self.variables["ansible_play_hosts"]) - set(batch_of(self).later)
+        known = {host: entries.unvisited_entry() for host in run.members if host not in skipped}
+        known.update(run.state.last_reports(host for host in hosts if host not in run.entries))
+        known.update(run.entries)
+        return {host: known[host] for host in hosts if host in known}
+
     def _write(self, run: Run) -> str:
         """Return a sentence that says where the report is."""
-        newly_failed = [host for host in run.entries if _remember(run, host)]
+        newly_failed = [host for host, entry in run.entries.items() if remember(run, host, entry)]
         if not (batch_of(self).is_due_to_report or newly_failed or errors(run.problems)):
             return "The report files follow with a later batch."
-        hosts = list(dict.fromkeys([*self.groups["all"], *run.entries]))
-        known = {**run.state.last_reports(host for host in hosts if host not in run.entries), **run.entries}
-        files.write(run.report_dir, {host: known[host] for host in hosts if host in known}, run.problems)
-        return f"Report: {run.report_dir / 'report.html'}"
+        fleet = self._whole_fleet(run)
+        files.write(run.report_dir, fleet, run.problems)
+        unvisited = sum(each["code"] == "not_visited" for entry in fleet.values() for each in entry["problems"])
+        return f"{f'{unvisited} more never visited. ' if unvisited else ''}Report: {run.report_dir / 'report.html'}"
+
+    def refused(self, run: Run) -> None:
+        """Say so in the report files. The histories stay as they are, since nothing was learnt of the nodes."""
+        if run.refusal and not run.check_mode:
+            with contextlib.suppress(Failure):
+                files.write(run.report_dir, run.entries, [*run.problems, run.refusal])
 
     def summarise(self, run: Run) -> list[str]:
         if run.check_mode:

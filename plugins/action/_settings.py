@@ -6,11 +6,13 @@ from __future__ import annotations
 from typing import Any
 
 from ansible.plugins.action import ActionBase
+from ansible.utils.display import Display
 
 from ..module_utils._problems import Failure
 from ..plugin_utils._ansible.variables import Variables, settings_of
 from ..plugin_utils._settings.groups import NodeSettings
 from ..plugin_utils._settings.reading import as_data
+from ..plugin_utils._settings.spelling import spelling_warnings
 
 
 class ActionModule(ActionBase):
@@ -24,6 +26,8 @@ class ActionModule(ActionBase):
     def run(self, tmp: None = None, task_vars: Variables | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         settings = settings_of(task_vars or {}, self._templar)
+        for warning in spelling_warnings(task_vars or {}):
+            Display().warning(warning)
         # It says which use of the role this result is for: the one after this host's last.
         result = {"changed": False, "last_run": self._task.args["last_run"]}
         try:

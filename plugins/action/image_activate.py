@@ -4,11 +4,11 @@
 from __future__ import annotations
 
 from ..module_utils._node.launcher import PYTHON_PLACEHOLDER
-from ..plugin_utils._ansible.with_files import FilesAction
+from ..plugin_utils._ansible.long_work import ProgressAction
 from ..plugin_utils._payload import launcher_files
 
 
-class ActionModule(FilesAction):
+class ActionModule(ProgressAction):
     module = "image_activate"
 
     def files(self) -> dict[str, str]:

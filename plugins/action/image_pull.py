@@ -3,8 +3,17 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._ansible.long_work import ProgressAction
+import dataclasses
+
+from ..plugin_utils._ansible.deadline import seconds_in
+from ..plugin_utils._ansible.long_work import Pace, ProgressAction
+
+AROUND_THE_PULL = 600  # seconds for the engine's other commands, and for earlier work on the host to end
 
 
 class ActionModule(ProgressAction):
     module = "image_pull"
+
+    def pace(self) -> Pace:
+        usual, attempts = super().pace(), seconds_in(self._task.args, "retries", 3) + 1
+        return dataclasses.replace(usual, total=attempts * usual.timeout + AROUND_THE_PULL)

@@ -3,13 +3,23 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._ansible.with_files import FilesAction
+from ..module_utils._system.probing import GRACE
+from ..plugin_utils._ansible.deadline import seconds_in
+from ..plugin_utils._ansible.long_work import Pace, ProgressAction
 from ..plugin_utils._payload import container_files
 
+MOST_RUNS = 5  # the probe, its repeats that find what is to blame, and the all-reduce
 
-class ActionModule(FilesAction):
+
+class ActionModule(ProgressAction):
     _supports_check_mode = False
     module = "image_verify"
 
     def files(self) -> dict[str, str]:
         return container_files()
+
+    def pace(self) -> Pace:
+        arguments = self._task.args
+        timeout = max(1, seconds_in(arguments, "timeout", 300))
+        queueing = seconds_in(arguments, "slurm_wait", 600) if arguments.get("through") == "slurm" else 0
+        return Pace(timeout=timeout, total=MOST_RUNS * (timeout + GRACE + queueing), first_wait=timeout)

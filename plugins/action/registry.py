@@ -5,14 +5,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ..plugin_utils._ansible.addresses import address_of, own_address
+from ..plugin_utils._ansible.long_work import LongWorkAction, Pace
 
 
-class ActionModule(ActionBase):
-    _supports_check_mode = True
-
+class ActionModule(LongWorkAction):
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
         variables, arguments = task_vars or {}, dict(self._task.args)
@@ -23,4 +20,4 @@ class ActionModule(ActionBase):
             else:
                 host = str(self._task.delegate_to or variables["inventory_hostname"])
                 arguments["address"] = address_of(host, hostvars, peers)
-        return self._execute_module("torchyard.cluster.registry", arguments, task_vars=variables)
+        return self.follow("registry", arguments, variables, Pace())

@@ -14,7 +14,7 @@ from typing import TypedDict, TypeVar
 from ansible.module_utils.basic import AnsibleModule
 
 from ._problems import Failure
-from ._system import background, fileio
+from ._system import background, fileio, lease
 from ._system.diagnosis import diagnose
 from ._types import Problem
 
@@ -124,6 +124,7 @@ class Module(AnsibleModule):
         lock = fileio.exclusive() if exclusive and not self.check_mode else contextlib.nullcontext()
         try:
             with lock:
+                background.doing(lambda: "")  # It waits no longer. Work that has progress to tell says so itself.
                 return work()
         except OSError as error:
             raise Failure.of(diagnose("The system refused", str(error), "step_failed")) from error
@@ -168,6 +169,7 @@ class Module(AnsibleModule):
             return self.perform(work, exclusive)
         answer = self.attend(work, exclusive)
         if isinstance(answer, Unfinished):
+            lease.renew_all()
             self.exit_json(changed=False, progress=answer.progress)
             raise SystemExit  # exit_json has done so already
         return answer

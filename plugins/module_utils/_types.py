@@ -10,10 +10,11 @@ from typing import TypedDict
 
 
 class Problem(TypedDict):
-    """Something that is wrong, and what to do about it. _problems.py lists the codes."""
+    """Something that is wrong, and what to do about it. _problem_table.py lists the codes."""
 
     code: str
     severity: str
+    category: str  # what is to blame: hardware, image or setup
     message: str
     remedy: str
 
@@ -228,6 +229,34 @@ class LockEntry(_LockKeys, total=False):
     previous: LockEntry | None
 
 
+class LockVersion(TypedDict):
+    """The pins of one named version."""
+
+    images: dict[str, LockEntry]
+
+
+class Lock(LockVersion):
+    """lock.json. Its own images are those of the version that a site has when it names none."""
+
+    format: int
+    cluster: str | None  # None in format 1
+    revisions: list[str]  # its own last, after all that it descends from
+    inventories: list[str]  # the names of those that use this state folder by default
+    versions: dict[str, LockVersion]
+
+
+class ClusterRecord(TypedDict):
+    """What the lock host keeps for one cluster."""
+
+    format: int
+    cluster: str
+    in_use: bool  # False once it has been uninstalled
+    images: list[str]  # path@digest of those that were mirrored for it
+    nodes: dict[str, list[str]]  # inventory name -> those of them that it runs or can go back to
+    lock: Lock | None
+    imported: dict[str, LockEntry]
+
+
 class Donor(TypedDict):
     """An image in a site's registry, whose layers a bundle can therefore leave out."""
 
@@ -249,13 +278,14 @@ class MirrorImage(TypedDict):
 
 
 class PulledImage(TypedDict):
-    """An image that we put on a node, and may therefore remove."""
+    """An image that image_pull was asked for."""
 
     name: str
     digest: str
     local_reference: str
     layers: list[Blob]
     engine: EngineFacts
+    ours: bool  # False if the node had it already; it is then never removed
 
 
 class _DeployedKeys(TypedDict):
@@ -301,13 +331,40 @@ class Deployments(TypedDict):
     previous: Deployment | None
 
 
-class NodeState(Deployments):
-    """state.json on a node."""
+class Hold(TypedDict):
+    """The lock file's image, from which a node stays away until somebody asks for it."""
 
-    format: int
-    engine: str | None
-    images: dict[str, PulledImage]
-    files: list[str]
+    name: str
+    digest: str | None  # None for a site image that has no base
+
+
+class Membership(TypedDict):
+    """Which cluster a node belongs to."""
+
+    cluster: str
+    revision: str | None  # of the lock file from which it last switched; None if it has only environments
+    host: str  # its name in the inventory
+    cards: list[str]  # the PCI addresses of the cards that it ought to have
+
+
+class Standing(TypedDict):
+    """What a survey finds of a node's place in its cluster."""
+
+    machine: str  # the same under every name of one running machine
+    membership: Membership | None
+    hold: Hold | None
+    mark: str  # a fingerprint of what it runs and why, by which a later task sees that something else has changed it
+    damaged: bool  # whether its state is
+    working: bool  # whether a pull or a probe is running on it
+    records: list[ClusterRecord]  # only on a node that keeps them for a cluster without our registry
+
+
+class Enrolment(TypedDict):
+    """What a node is to record when it switches."""
+
+    membership: Membership
+    hold: Hold | None
+    expected_mark: str
 
 
 class Disk(TypedDict):
@@ -344,6 +401,7 @@ class NodeFacts(TypedDict):
     files: dict[str, str]  # path -> fingerprint, for the files that we wrote
     lacks_pigz: bool
     lacks_toolkit: bool
+    standing: Standing
 
 
 class Cleanup(TypedDict):

@@ -14,6 +14,7 @@ options:
   settings: {description: The variable in which hosts have registered _settings., type: str}
   survey: {description: The variable in which nodes have registered node_info. Left out by flows that have no nodes., type: str}
   prepared: {description: The variable in which nodes have registered _prepare_node., type: str}
+  reports: {description: Whether the run writes the report files., type: bool, default: false}
 """
 
 EXAMPLES = r"""

@@ -9,6 +9,8 @@ module: _check_inventory
 short_description: Make sure that there is a node to work on (private)
 extends_documentation_fragment: torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
+options:
+  reports: {description: Whether the run writes the report files., type: bool, default: false}
 """
 
 EXAMPLES = r"""

@@ -8,6 +8,7 @@ module: _node_cleanup
 short_description: Remove old images, or all that we made, from a node (private)
 extends_documentation_fragment:
   - torchyard.cluster._private
+  - torchyard.cluster._job
 author: Torchyard maintainers (!UNKNOWN)
 options:
   everything: {description: Whether to uninstall., type: bool, required: true}
@@ -18,16 +19,16 @@ EXAMPLES = r"""
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import Module, failure_keys
+from ..module_utils._module import JOB, Module, failure_keys
 from ..module_utils._node.cleanup import clean
 from ..module_utils._problems import errors
 
-ARGUMENTS = {"everything": {"type": "bool", "required": True}}
+ARGUMENTS = {"everything": {"type": "bool", "required": True}, **JOB}
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
-    result = module.perform(lambda: clean(module.params["everything"], module.check_mode), exclusive=True)
+    result = module.perform_long(lambda: clean(module.params["everything"], module.check_mode), exclusive=True)
     if errors(result["problems"]):
         module.fail_json(**failure_keys(errors(result["problems"])[0]), **result)
     module.exit_json(**result)

@@ -10,6 +10,7 @@ extends_documentation_fragment:
   - torchyard.cluster._private
   - torchyard.cluster._engine
   - torchyard.cluster._hardware
+  - torchyard.cluster._job
 author: Torchyard maintainers (!UNKNOWN)
 options:
   install_toolkit: {description: Install the vendor's container toolkit where it is missing., type: bool, default: false}
@@ -21,21 +22,22 @@ EXAMPLES = r"""
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import ENGINE, HARDWARE, Module, failure_keys
-from ..module_utils._node.survey import Installs, survey
+from ..module_utils._module import ENGINE, HARDWARE, JOB, Module, failure_keys
+from ..module_utils._node.survey import Installs, Survey, survey
 
 ARGUMENTS = {
     "install_toolkit": {"type": "bool", "default": False},
     "install_pigz": {"type": "bool", "default": False},
     **ENGINE,
     **HARDWARE,
+    **JOB,
 }
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
     installs = Installs(module.params["install_toolkit"], module.params["install_pigz"], module.check_mode)
-    node = module.perform(lambda: survey(module.params, installs))
+    node = Survey(**module.perform_long(lambda: vars(survey(module.params, installs))))
     if node.failed:
         module.fail_json(**failure_keys(node.problems[0]), changed=node.changed, problems=node.problems, **node.facts)
     module.exit_json(changed=node.changed, problems=node.problems, **node.facts)

@@ -9,6 +9,7 @@ short_description: Find what the mirror host already has (private)
 extends_documentation_fragment:
   - torchyard.cluster._private
   - torchyard.cluster._endpoint
+  - torchyard.cluster._job
 author: Torchyard maintainers (!UNKNOWN)
 options:
   images: {description: The images to look for., type: list, elements: dict, default: []}
@@ -23,7 +24,7 @@ EXAMPLES = r"""
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import ENDPOINT, Module
+from ..module_utils._module import ENDPOINT, JOB, Module
 from ..module_utils._registry.contents import contents
 
 ARGUMENTS = {
@@ -31,12 +32,13 @@ ARGUMENTS = {
     "donors": {"type": "list", "elements": "dict", "default": []},
     "registry": {"type": "dict", "options": ENDPOINT},
     "image": {"type": "str", "required": True},
+    **JOB,
 }
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
-    module.exit_json(changed=False, **module.perform(lambda: contents(module.params)))
+    module.exit_json(changed=False, **module.perform_long(lambda: contents(module.params)))
 
 
 if __name__ == "__main__":

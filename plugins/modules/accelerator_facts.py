@@ -67,7 +67,7 @@ ansible_facts:
             usable: {description: Whether the driver can use it., type: bool}
             virtual: {description: Whether it is a vGPU or a virtual function., type: bool}
             partitions: {description: "MIG or CPX slices, each with C(profile), C(uuid) and C(memory_mib).", type: list, elements: dict}
-        problems: {description: "Each has C(code), C(severity), C(message) and C(remedy).", type: list, elements: dict}
+        problems: {description: "Each has C(code), C(severity), C(category), C(message) and C(remedy).", type: list, elements: dict}
 """
 
 from ansible.module_utils.basic import AnsibleModule

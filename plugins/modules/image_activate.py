@@ -10,12 +10,14 @@ version_added: 1.1.0
 description:
   - Gives the image its usual name in the engine, and installs C(pytorch-run), which then starts it with this node's
     devices. The deployment that it replaces is kept as the previous one.
+  - Somebody else's image that has the usual name is kept as C(NAME-before-torchyard), until an uninstall restores it.
   - Give O(name) or O(deployment). It tests nothing; M(torchyard.cluster.image_verify) does that.
 author: Torchyard maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - torchyard.cluster._engine
   - torchyard.cluster._hardware
   - torchyard.cluster._launch
+  - torchyard.cluster._job
 attributes:
   check_mode:
     description: Says what it would change. A name that is not on the node yet is then only a warning.
@@ -48,6 +50,9 @@ options:
     description: Keep no previous deployment, because the one that is replaced is no place to return to.
     type: bool
     default: false
+  enrolment:
+    description: Internal, and set by the role C(pytorch). The node's cluster, and the revision of its lock file.
+    type: dict
   files:
     description: Internal, and set by the action. The files of C(pytorch-run).
     type: dict
@@ -116,12 +121,13 @@ problem:
   contains:
     code: {description: A fixed name for the kind of problem., type: str, sample: image_not_found}
     severity: {description: V(error) or V(warning)., type: str}
+    category: {description: 'What is to blame, which is V(hardware), V(image) or V(setup).', type: str}
     message: {description: What happened., type: str}
     remedy: {description: What to do about it., type: str}
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import ENGINE, HARDWARE, LAUNCH, Module
+from ..module_utils._module import ENGINE, HARDWARE, JOB, LAUNCH, Module
 from ..module_utils._node.activate import activate
 
 ARGUMENTS = {
@@ -129,10 +135,12 @@ ARGUMENTS = {
     "binds": {"type": "list", "elements": "str"},
     "deployment": {"type": "dict"},
     "rollback": {"type": "bool", "default": False},
+    "enrolment": {"type": "dict"},
     "files": {"type": "dict"},
     **ENGINE,
     **HARDWARE,
     **LAUNCH,
+    **JOB,
 }
 
 
@@ -143,7 +151,7 @@ def main() -> None:
         required_one_of=[("name", "deployment")],
         mutually_exclusive=[("name", "deployment"), ("binds", "deployment")],
     )
-    module.exit_json(**module.perform(lambda: activate(module.params, module.check_mode), exclusive=True))
+    module.exit_json(**module.perform_long(lambda: activate(module.params, module.check_mode), exclusive=True))
 
 
 if __name__ == "__main__":

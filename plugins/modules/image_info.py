@@ -12,6 +12,7 @@ description:
 author: Torchyard maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - torchyard.cluster._sources
+  - torchyard.cluster._job
 attributes:
   check_mode:
     description: Only reads, in any mode.
@@ -71,24 +72,26 @@ problem:
   contains:
     code: {description: A fixed name for the kind of problem., type: str, sample: image_not_found}
     severity: {description: V(error) or V(warning)., type: str}
+    category: {description: 'What is to blame, which is V(hardware), V(image) or V(setup).', type: str}
     message: {description: What happened., type: str}
     remedy: {description: What to do about it., type: str}
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import SOURCES, Module
+from ..module_utils._module import JOB, SOURCES, Module
 from ..module_utils._registry.resolve import image_info
 
 ARGUMENTS = {
     "name": {"type": "str", "required": True},
     "platforms": {"type": "list", "elements": "str"},
     **SOURCES,
+    **JOB,
 }
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
-    module.exit_json(changed=False, **module.perform(lambda: image_info(module.params)))
+    module.exit_json(changed=False, **module.perform_long(lambda: image_info(module.params)))
 
 
 if __name__ == "__main__":

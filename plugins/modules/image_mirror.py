@@ -75,6 +75,11 @@ options:
     description: Seconds for the copy of one image.
     type: int
     default: 7200
+  cluster:
+    description:
+      - The cluster that the images are for, as its lock file names it. Only for this host's own registry.
+      - That cluster's prune may remove them. If left out, no cluster's does.
+    type: str
 seealso:
   - module: torchyard.cluster.registry
   - module: torchyard.cluster.image_info
@@ -132,6 +137,7 @@ problem:
   contains:
     code: {description: A fixed name for the kind of problem., type: str, sample: registry_unreachable}
     severity: {description: V(error) or V(warning)., type: str}
+    category: {description: 'What is to blame, which is V(hardware), V(image) or V(setup).', type: str}
     message: {description: What happened., type: str}
     remedy: {description: What to do about it., type: str}
 """
@@ -149,6 +155,7 @@ ARGUMENTS = {
     "scrub": {"type": "bool", "default": False},
     "blobs": {"type": "path"},
     "timeout": {"type": "int", "default": 7200},
+    "cluster": {"type": "str"},
     **SOURCES,
     **JOB,
     **PROGRESS,

@@ -9,6 +9,7 @@ short_description: Make a node trust a registry and hold an image, by digest
 version_added: 1.1.0
 description:
   - Gives the node's engine the registry's CA, pulls the image unless it is there, and records it on the node.
+  - An image that was there already stays its owner's, and no clean-up removes it.
   - It never changes what users run. M(torchyard.cluster.image_activate) does that.
 author: Torchyard maintainers (!UNKNOWN)
 extends_documentation_fragment:
@@ -107,6 +108,7 @@ problem:
   contains:
     code: {description: A fixed name for the kind of problem., type: str, sample: registry_untrusted}
     severity: {description: V(error) or V(warning)., type: str}
+    category: {description: 'What is to blame, which is V(hardware), V(image) or V(setup).', type: str}
     message: {description: What happened., type: str}
     remedy: {description: What to do about it., type: str}
 """

@@ -8,15 +8,16 @@ module: image_verify
 short_description: Test an image on each of a node's devices
 version_added: 1.1.0
 description:
-  - Runs a PyTorch probe in the image on each device, with the flags that users get, and checks the numbers.
+  - Runs a PyTorch probe in the image on each device, with the flags, folders and variables that users get, and checks the numbers.
   - A device that somebody is using is left alone, and reported as untested.
-  - Give O(name) or O(deployment). With neither, it tests what users run now.
+  - Give O(name) or O(deployment). With neither, it tests what users run now, and their C(pytorch-run).
   - The task fails if any problem is an error. It never reports a change.
 author: Torchyard maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - torchyard.cluster._engine
   - torchyard.cluster._hardware
   - torchyard.cluster._launch
+  - torchyard.cluster._job
 attributes:
   check_mode:
     description: The task is skipped.
@@ -50,7 +51,9 @@ options:
     type: int
     default: 300
   user:
-    description: Run the probe as this user of the node, to test that such a user may open the devices.
+    description:
+      - Run the probe as this user of the node, to test that such a user may open the devices. The task fails too if
+        the user may not use the engine, either directly or through C(sudo pytorch-run).
     type: str
   through:
     description: V(slurm) runs the probe as a Slurm job that has the whole node, and V(direct) runs it at once.
@@ -72,9 +75,13 @@ options:
     elements: str
   compare_with:
     description:
-      - The local reference of another image in the same engine. If only some devices fail, they are tried in that
+      - The local reference of another image in the same engine. Devices that fail are tried in that
         one, which tells a bad image from a bad card. See RV(regressed).
     type: str
+  launcher:
+    description: With O(deployment), also test that C(pytorch-run) starts that image.
+    type: bool
+    default: false
   files:
     description: Internal, and set by the action. The files of the probe.
     type: dict
@@ -156,12 +163,13 @@ problem:
   contains:
     code: {description: A fixed name for the kind of problem., type: str, sample: wrong_result}
     severity: {description: V(error) or V(warning)., type: str}
+    category: {description: 'What is to blame, which is V(hardware), V(image) or V(setup).', type: str}
     message: {description: What happened., type: str}
     remedy: {description: What to do about it., type: str}
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import ENGINE, HARDWARE, LAUNCH, Module, failure_keys
+from ..module_utils._module import ENGINE, HARDWARE, JOB, LAUNCH, Module, failure_keys
 from ..module_utils._node.verify import verify_image
 from ..module_utils._problems import errors
 
@@ -176,16 +184,18 @@ ARGUMENTS = {
     "slurm_args": {"type": "list", "elements": "str", "default": []},
     "devices": {"type": "list", "elements": "str"},
     "compare_with": {"type": "str"},
+    "launcher": {"type": "bool", "default": False},
     "files": {"type": "dict"},
     **ENGINE,
     **HARDWARE,
     **LAUNCH,
+    **JOB,
 }
 
 
 def main() -> None:
     module = Module(ARGUMENTS, mutually_exclusive=[("name", "deployment")])
-    result = module.perform(lambda: verify_image(module.params))
+    result = module.perform_long(lambda: verify_image(module.params))
     if result["status"] == "fail":
         module.fail_json(**failure_keys(errors(result["problems"])[0]), **result)
     module.exit_json(changed=False, **result)

@@ -96,7 +96,7 @@ deployments:
 images:
   description:
     - The images that M(torchyard.cluster.image_pull) recorded, whether or not they are still there.
-    - Each has C(name), C(digest), C(local_reference), C(layers) and C(engine).
+    - Each has C(name), C(digest), C(local_reference), C(layers) and C(engine). C(ours) is false if the node had it already.
   returned: always
   type: list
   elements: dict
@@ -122,6 +122,13 @@ lacks_toolkit:
   description: Whether the vendor's container toolkit, or its CDI spec, is missing or outdated.
   returned: always
   type: bool
+standing:
+  description: The node's place in its cluster. Keys not listed here are private.
+  returned: always
+  type: dict
+  contains:
+    membership: {description: 'Its C(cluster), and the C(revision) of the lock file from which it last switched; or null.', type: dict}
+    hold: {description: 'The C(name) and C(digest) of the image from which it is held back, or null.', type: dict}
 problems:
   description: Why the engine could not be examined, each like RV(problem). Those of the hardware are in RV(accelerator).
   returned: always
@@ -134,6 +141,7 @@ problem:
   contains:
     code: {description: A fixed name for the kind of problem., type: str, sample: engine_stopped}
     severity: {description: V(error) or V(warning)., type: str}
+    category: {description: 'What is to blame, which is V(hardware), V(image) or V(setup).', type: str}
     message: {description: What happened., type: str}
     remedy: {description: What to do about it., type: str}
 """

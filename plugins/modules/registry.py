@@ -16,6 +16,7 @@ description:
 author: Torchyard maintainers (!UNKNOWN)
 extends_documentation_fragment:
   - torchyard.cluster._sources
+  - torchyard.cluster._job
 attributes:
   check_mode:
     description: Says whether it would change anything.
@@ -44,7 +45,9 @@ options:
     type: int
     default: 5002
   storage:
-    description: The folder for images. Only C(docker/registry) in it is used.
+    description:
+      - The folder for images. Only C(docker/registry) and C(torchyard-clusters) in it are used.
+      - One that holds another registry's images is refused.
     type: str
     default: /var/lib/torchyard/registry
   image:
@@ -58,7 +61,9 @@ options:
     description: The digest of that image's manifest among O(blobs).
     type: str
   remove_data:
-    description: With O(state=absent), also delete the images in O(storage), and the registry's user.
+    description:
+      - With O(state=absent), also delete all images in O(storage) that M(torchyard.cluster.image_mirror) put there, for
+        whichever cluster. If no other is left, the storage and the registry's user go too.
     type: bool
     default: false
 notes:
@@ -100,7 +105,7 @@ registry:
     address: {description: Its name and port., type: str, sample: "head:5001"}
     ca_cert: {description: The PEM certificate of its CA. Null in check mode if certificates would be made., type: str}
 removed:
-  description: The units, folders and image that were removed.
+  description: The units, folders and images that were removed.
   returned: success, with O(state=absent)
   type: list
   elements: str
@@ -117,12 +122,13 @@ problem:
   contains:
     code: {description: A fixed name for the kind of problem., type: str, sample: registry_failed}
     severity: {description: V(error) or V(warning)., type: str}
+    category: {description: 'What is to blame, which is V(hardware), V(image) or V(setup).', type: str}
     message: {description: What happened., type: str}
     remedy: {description: What to do about it., type: str}
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import SOURCES, Module
+from ..module_utils._module import JOB, SOURCES, Module
 from ..module_utils._registry.serving import remove, serve
 
 ARGUMENTS = {
@@ -136,13 +142,14 @@ ARGUMENTS = {
     "image_digest": {"type": "str"},
     "remove_data": {"type": "bool", "default": False},
     **SOURCES,
+    **JOB,
 }
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True, required_by={"image_digest": "blobs"})
     work = serve if module.params["state"] == "present" else remove
-    module.exit_json(**module.perform(lambda: work(module.params, module.check_mode), exclusive=True))
+    module.exit_json(**module.perform_long(lambda: work(module.params, module.check_mode), exclusive=True))
 
 
 if __name__ == "__main__":

@@ -1,18 +1,23 @@
 """The working tree takes over a cluster from the first release. These tests use only playbooks and files."""
 
+import contextlib
 import json
 
 import pytest
-from lab import fixtures, images, release
+from lab import cluster, fixtures, hpc, images, release
 from lab.cache import CHECKOUT
-from lab.site import active
+from lab.site import active, blob_requests, image_names
 
 pytestmark = pytest.mark.skipif(images.ARCH != "amd64", reason="the release's files and the lent folders are amd64's")
 
 
 def locked(site):
     """The lock file's entry for the image."""
-    return json.loads(site.lock.read_text())["images"][release.IMAGE]
+    return site.pins()[release.IMAGE]
+
+
+def remembered_rates(site):
+    return next(iter(json.loads((site.lock.parent / "nodes/compat.json").read_text())["rates"].values()))
 
 
 def running(node):
@@ -29,14 +34,15 @@ def assert_probed(run, digest):
 
 def verify_run_and_roll_back(site, first, second):
     """Starts with the second version active and the first as the previous one, and needs no upstream."""
-    node, lock = site.nodes[0], site.lock.read_text()
+    node, pins, held = site.nodes[0], site.pins(), image_names(site.nodes[0])
     site.upstream.container.stop()
     verified = site.play("verify")
     assert_probed(verified, second)
     assert verified.changed == 0
 
     assert_probed(site.play(), second)
-    assert (running(node), site.lock.read_text()) == ((second, 2), lock)
+    assert (running(node), site.pins(), image_names(node)) == ((second, 2), pins, held)
+    assert json.loads(site.lock.read_text())["format"] == 2
 
     site.play("rollback", pytorch_verify_level="none")
     assert (running(node), locked(site)["digest"]) == ((first, 1), first)
@@ -55,12 +61,60 @@ def test_a_cluster_that_the_release_deployed(site, tmp_path_factory):
     release.export(site, "bundle-3", site.report / "request.json")
 
     site.use_collection(CHECKOUT)
+    traffic, rates = blob_requests(site.head), remembered_rates(site)
     verify_run_and_roll_back(site, first, second)
+    assert (blob_requests(site.head), remembered_rates(site)[: len(rates)]) == (traffic, rates)
+    site.head.sh("test -e /var/lib/torchyard/registry/docker/registry/.torchyard-registry")
 
     # This bundle leaves out a layer that the release put in its registry.
     site.play("bundle_import", pytorch_bundle="bundle-3")
     site.play(pytorch_update=True, pytorch_verify_level="none")
     assert (running(node), locked(site)["previous"]["digest"]) == ((third, 3), first)
+
+    site.use_collection(checkout)
+    assert "has format 2, and this release reads up to 1" in site.play(fails=True).text
+    assert running(node) == (third, 3)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not release.available(), reason=release.MISSING)
+def test_a_hub_that_the_release_made(site, tmp_path_factory):
+    def publish(version):
+        python = '#!/bin/sh\nshift 3; exec "$@"'  # enough of one for the launcher
+        return cluster.publish_tiny("lab/compat:1", files={"usr/bin/python3": python, "version": version})[images.ARCH]
+
+    def versions(module="pytorch"):
+        return [hpc.use(node, "pytorch-run cat /version", module) for node in centre.nodes]
+
+    with contextlib.closing(hpc.centre(tmp_path_factory.mktemp("centre"))) as centre:
+        centre.head = centre.boot("compat-head", engine=None)
+        centre.use_collection(release.extract(tmp_path_factory.mktemp("release")))
+        centre.variables.update(pytorch_images={"cpu": release.IMAGE}, pytorch_verify_level="none", pytorch_engine="apptainer")
+        first = publish("1")
+        centre.play("apptainer")
+        second = publish("2")
+        centre.play("survey")
+        release.export(centre, "bundle", centre.report / "request.json")
+        centre.upstream.container.stop()
+        centre.play("bundle_import", pytorch_bundle="bundle")
+        centre.play("apptainer", pytorch_update=True)
+        foreign = ["./images/tensorflow_202512250930.sif", "./modulefiles/pytorch/mine"]
+        centre.login.sh(f"cd {hpc.HUB}; touch {' '.join(foreign)}")
+        sifs = f"stat -c '%n %i %Y' {hpc.HUB}/images/*"
+        before = (centre.login.sh(sifs), centre.pins(), blob_requests(centre.head))
+
+        centre.use_collection(CHECKOUT)
+        assert [node["active_digest"] for node in centre.play("apptainer").nodes.values()] == [second] * 2
+        assert centre.play("apptainer").changed == 0
+        centre.play("prune")
+        assert (centre.login.sh(sifs), centre.pins(), blob_requests(centre.head)) == before
+        assert (versions(), versions("pytorch/apptainer-1")) == (["2", "2"], ["1", "1"])
+
+        centre.play("rollback")
+        assert (versions(), locked(centre)["digest"]) == (["1", "1"], first)
+        centre.play("uninstall", pytorch_remove_registry_data=True)
+        assert centre.login.sh(f"cd {hpc.HUB}; find . ! -type d ! -name '.torchyard-hub*' | sort").split() == foreign
+        assert centre.head.sh("find /var/lib -path '/var/lib/torchyard/registry/*'") == ""
 
 
 def test_the_files_that_the_release_stored(site):

@@ -185,7 +185,7 @@ def test_secrets_from_a_vault_reach_no_output_process_list_journal_or_file(site,
     assert f"Basic {secrets[-1]}" in upstream.proxy_logins
     assert any("skopeo" in command for command in commands)
     stored = [path.read_text() for path in site.folder.rglob("*") if path.is_file()]
-    seen = "".join([run.output, *commands, *stored, site.nodes[0].sh("journalctl -o verbose; cat /var/lib/torchyard/*")])
+    seen = "".join([run.output, *commands, *stored, site.nodes[0].sh("journalctl -o verbose; grep -r '' /var/lib/torchyard")])
     assert [secret for secret in secrets if secret in seen] == []
 
 

@@ -7,7 +7,7 @@ import time
 
 import pytest
 from lab import cluster, daemon, hardware, images
-from lab.site import SNAPSHOT, active, image_names
+from lab.site import SNAPSHOT, active, can_pull, image_names
 
 ARCHES = ("amd64", "arm64")
 BROKEN = {"opt/conda/lib/python3.11/site-packages/torch/__init__.py": "raise ImportError('libtorch is missing')"}
@@ -40,10 +40,11 @@ def test_a_broken_upgrade_stops_at_the_canary_and_a_good_one_rolls_back(site):
     site.head.sh("systemctl stop torchyard-registry torchyard-registry-push")
     site.play("rollback", "--check")
     assert active(site.nodes[0]) == new
-    assert site.play("rollback", "--limit=node1").statuses["node1"] == "pass"
-    assert site.lock.read_text() == locked
-    assert site.play("verify", pytorch_verify_level="none").codes("node2") == ["drift"]
+    run = site.play("rollback", "--limit=node1")
+    assert (run.codes("node1"), run.nodes["node1"]["devices"][0]["status"]) == (["node_held"], "pass")
+    assert ([active(node) for node in site.nodes], site.pins()["docker.io/lab/moving:latest"]["digest"]) == ([old, new], new)
     site.play("rollback", pytorch_verify_level="none")
+    assert site.pins() == json.loads(locked)["images"]
     for node in site.nodes:
         assert (active(node), node.sh("cd; pytorch-run cat /version 2>/dev/null")) == (old, "1")
         assert node.sh("nerdctl run --rm --net none lab/moving cat /version 2>/dev/null") == "1"
@@ -89,7 +90,7 @@ def test_prune_keeps_what_is_used_and_uninstall_removes_what_we_made(site):
     one.sh(f"nerdctl --insecure-registry pull -q {cluster.UPSTREAM}/lab/aging:1")
 
     def pulls(name):
-        return site.head.run(f"skopeo copy -q --all --src-tls-verify=false docker://127.0.0.1:5001/{name} dir:$(mktemp -d)").rc == 0
+        return can_pull(site.head, name)
 
     def in_registry():
         return [[pulls(f"docker.io/lab/aging@{version[arch]}") for arch in ARCHES] for version in versions]
@@ -118,10 +119,14 @@ def test_prune_keeps_what_is_used_and_uninstall_removes_what_we_made(site):
     assert not image_names(two)
     assert site.head.sh("test ! -e /etc/torchyard; ls /var/lib/torchyard") == "registry\n"
     assert ":500" not in site.head.sh("ss -ltnH")
+    assert "for this cluster alone: foreign/multi" in site.play("uninstall", pytorch_remove_registry_data=True).text
+    repositories = "/var/lib/torchyard/registry/docker/registry/v2/repositories"
+    assert site.head.sh(f"cd {repositories}; find . -path '*/_manifests/tags/*/current'") == "./foreign/multi/_manifests/tags/1/current\n"
+    site.head.sh(f"rm -r {repositories}/foreign")
     assert site.play("uninstall", pytorch_remove_registry_data=True).changed == 1
     assert "torchyard-registry" not in site.head.sh("getent passwd")
     assert site.head.sh("find /var/lib -path '/var/lib/torchyard/registry/*'") == ""
-    assert json.loads(site.lock.read_text())["images"]
+    assert site.pins()
 
 
 def served_certificate_days(head):

@@ -3,11 +3,7 @@ import re
 
 import pytest
 from lab import cluster, daemon, images
-from lab.site import SNAPSHOT, executions, fetched, image_names
-
-
-def blob_requests(head):
-    return head.sh("journalctl -u torchyard-registry -u torchyard-registry-push -o cat").count("/blobs/")
+from lab.site import SNAPSHOT, blob_requests, executions, fetched, image_names
 
 
 def test_a_second_run_is_idle_and_needs_no_upstream(site):
@@ -46,12 +42,14 @@ def test_check_mode_changes_nothing_and_a_limit_still_mirrors(site):
     assert [machine.sh(SNAPSHOT) for machine in everyone] == before
     assert [path.name for path in site.folder.iterdir()] == ["inventory"]
 
-    assert site.play("pytorch", "--limit=node1").statuses == {"node1": "untested"}
+    limited = site.play("pytorch", "--limit=node1")
+    assert [limited.codes(name) for name in limited.nodes] == [[], ["not_visited"], ["not_visited"]]
     assert "docker.io/lab/check:1" in image_names(site.nodes[0])
     assert not image_names(site.nodes[1])
     checked = site.play("pytorch", "--check", "--limit=node1")
     assert (checked.changed, checked.nodes) == (0, {})  # The report is still the earlier run's.
-    assert list(site.play("pytorch", "--limit=node2").nodes) == ["node1", "node2"]
+    limited = site.play("pytorch", "--limit=node2")
+    assert [limited.codes(name) for name in limited.nodes] == [[], [], ["not_visited"]]
 
 
 @pytest.mark.slow

@@ -81,7 +81,7 @@ def uninstall(centre):
     """Uninstall with the data, and return the files that are left in the hub and in /etc/profile.d."""
     centre.head = centre.boot("no-registry", engine=None)  # The lab's own head keeps its registry.
     centre.play("uninstall", pytorch_remove_registry_data=True)
-    left = f"cd {HUB}; find . ! -type d ! -name .torchyard-hub; find /etc/profile.d -name '*torchyard*'"
+    left = f"cd {HUB}; find . ! -type d ! -name '.torchyard-hub*'; find /etc/profile.d -name '*torchyard*'"
     return centre.login.sh(left).split()
 
 
@@ -247,12 +247,15 @@ def test_a_definition_builds_once_and_older_versions_stay_loadable(centre):
 
 def test_prune_removes_retired_versions_and_uninstall_the_rest(centre):
     [first] = centre.login.sh(f"ls {HUB}/images").split()
+    foreign = "tensorflow_202512250930.sif"
     centre.use_tiny("lab/retired:1")
     centre.play("apptainer")
     centre.play("rollback")
-    centre.login.sh(f"rm {HUB}/modulefiles/pytorch/apptainer-2; touch {HUB}/images/foreign.sif")
-    assert len(centre.login.sh(f"ls {HUB}/images").split()) == 3
+    centre.login.sh(f"rm {HUB}/modulefiles/pytorch/apptainer-2; touch {HUB}/images/{foreign} {HUB}/modulefiles/pytorch/mine")
+    [retired] = set(centre.login.sh(f"ls {HUB}/images").split()) - {first, foreign}
+    named = centre.play("prune", "--check").text
+    assert (f"{HUB}/images/{retired}" in named, foreign in named) == (True, False)
     centre.play("prune")
-    assert centre.login.sh(f"ls {HUB}/images").split() == ["foreign.sif", first]
+    assert centre.login.sh(f"ls {HUB}/images").split() == [first, foreign]
     assert use(centre.nodes[0], "pytorch-run python script.py").startswith("True 3.0")
-    assert uninstall(centre) == ["./images/foreign.sif"]
+    assert sorted(uninstall(centre)) == [f"./images/{foreign}", "./modulefiles/pytorch/mine"]

@@ -1,11 +1,16 @@
 """Inside ansible-playbook: checks a module's arguments as the real module would, and lets its stub answer."""
 
+import contextlib
 import importlib
 import json
+import os
+import signal
 import socket
+import time
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from unittest import mock
 
 from ansible.errors import AnsibleConnectionFailure
@@ -31,10 +36,19 @@ class Call:
     host: str
     params: dict
     check: bool
+    disks: Path  # has a folder for each host, for the files that real code writes there
+
+    @property
+    def name(self):
+        return self.world.machines[self.host].alias_of or self.host
 
     @property
     def machine(self):
-        return self.world.machines[self.host]
+        return self.world.machines[self.name]
+
+    @property
+    def disk(self):
+        return self.disks / self.name
 
 
 class Declared(BaseException):
@@ -85,8 +99,9 @@ def answer(name, call):
 
 
 class StandIn:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, world_folder):
+        self.folder, self.world_file, self.disks = folder, world_folder / "world.json", world_folder / "disks"
+        self.group = os.getpid()  # The harness starts each ansible-playbook as the leader of a group of its own.
         self.events = open(folder / "events.jsonl", "ab", buffering=0)  # noqa: SIM115  (open until Ansible ends)
 
     def log(self, event, **details):
@@ -99,7 +114,7 @@ class StandIn:
             raise PermissionError("A flow test starts no process")
         if event in LOOKUP_EVENTS or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
             raise PermissionError("A flow test has no network")
-        if event == "os.rename" and str(arguments[1]).startswith(str(self.folder)):
+        if event == "os.rename" and Path(arguments[1]).is_relative_to(self.folder) and not Path(arguments[1]).is_relative_to(self.disks):
             self.log("write", path=str(arguments[1]))
 
     def execute(self, action, module_name, module_args, task_vars):
@@ -125,10 +140,31 @@ class StandIn:
         check = bool(task.check_mode)
         self.log("call", host=host, module=name, arguments=arguments, check=check, become=bool(task.become))
 
-        with world.opened(self.folder / "world.json", save=not check) as cluster:
-            call = Call(cluster, host, checked.validated_parameters, check)
-            if call.machine.unreachable or call.machine.lost_at == name:
+        while self._is_stalled(host, name):
+            time.sleep(0.05)
+        self._die_if_due()
+        with world.opened(self.world_file, save=not check) as cluster:
+            call = Call(cluster, host, checked.validated_parameters, check, self.disks)
+            if call.machine.unreachable or call.machine.lost_at == name or self.group in cluster.killed:
                 raise AnsibleConnectionFailure(f"ssh: connect to host {host} port 22: No route to host")
             if check and not declared.get("supports_check_mode"):
                 return {"changed": False, "skipped": True, "msg": "remote module does not support check mode"}
-            return answer(name, call)
+            result = answer(name, call)
+        self._die_if_due()
+        return result
+
+    def _die_if_due(self):
+        with world.opened(self.world_file) as cluster:
+            if cluster.kill_in is not None:
+                cluster.kill_in -= 1
+            if cluster.kill_in == 0:
+                cluster.kill_in = None
+                cluster.killed.append(self.group)
+        if self.group in cluster.killed:
+            with world.opened(self.world_file, save=False), contextlib.suppress(ProcessLookupError):  # so that none dies in mid-write
+                os.killpg(self.group, signal.SIGKILL)
+            os._exit(1)  # Newer workers have a session of their own.
+
+    def _is_stalled(self, host, name):
+        with world.opened(self.world_file, save=False) as cluster:
+            return cluster.machines[host].stalls_at == name

@@ -110,6 +110,11 @@ class Run:
         return sorted({each.host for each in self.calls(module)})
 
     @property
+    def text(self):
+        """The output without its line wrapping."""
+        return " ".join(self.output.split())
+
+    @property
     def statuses(self):
         return {host: node["status"] for host, node in self.report["nodes"].items()}
 
@@ -150,7 +155,8 @@ class Site:
     """A controller's folder, an inventory, and the fake cluster behind it. Each keyword is a node and its vendor."""
 
     def __init__(self, folder, **nodes):
-        self.folder = folder
+        self.folder = self.world_folder = folder
+        self.inventory = "inventory.json"
         self.groups = {"pytorch_nodes": list(nodes), "pytorch_registry_server": [REGISTRY_HOST]}
         self.group_vars, self.host_vars = {}, {}
         self.ansible = os.environ.get("FLOW_ANSIBLE", "usual")  # or oldest, or newest
@@ -165,11 +171,33 @@ class Site:
     def copy(self, folder):
         """Return a site in the same state, which saves deploying again."""
         twin = copy.deepcopy(self)
-        twin.folder = shutil.copytree(self.folder, folder)
+        twin.folder = twin.world_folder = shutil.copytree(self.folder, folder)
         return twin
 
+    def checkout(self, folder):
+        """Return another admin's folder for the same cluster, with the lock file as it is now, and no history."""
+        other = copy.deepcopy(self)
+        other.folder = folder
+        other.state_dir.mkdir(parents=True)
+        other.fetch_lock(self)
+        return other
+
+    def fetch_lock(self, other):
+        if other.lock_file.exists():
+            self.state_dir.mkdir(exist_ok=True)
+            shutil.copyfile(other.lock_file, self.lock_file)
+
+    def neighbour(self, folder, inventory="inventory.json", **nodes):
+        """Return another cluster, with new nodes and the same registry host."""
+        other = copy.deepcopy(self)
+        other.folder, other.inventory, other.groups["pytorch_nodes"] = folder, inventory, list(nodes)
+        folder.mkdir(exist_ok=True)
+        with self.world() as cluster:
+            cluster.machines.update({host: world.Machine(detected(vendor)) for host, vendor in nodes.items()})
+        return other
+
     def world(self):
-        return world.opened(self.folder / "world.json")
+        return world.opened(self.world_folder / "world.json")
 
     def machine(self, host):
         with self.world() as cluster:
@@ -198,9 +226,13 @@ class Site:
     def state_dir(self):
         return self.folder / ".torchyard"
 
+    @property
+    def lock_file(self):
+        return self.state_dir / "lock.json"
+
     def pinned(self):
         """Return the lock file's digest for each name."""
-        path = self.state_dir / "lock.json"
+        path = self.lock_file
         entries = json.loads(path.read_text())["images"] if path.exists() else {}
         return {name: entry["platforms"][world.PLATFORM]["digest"] for name, entry in entries.items()}
 
@@ -213,7 +245,7 @@ class Site:
             group: {"hosts": {host: self.host_vars.get(host) for host in hosts}, "vars": self.group_vars.get(group, {})}
             for group, hosts in self.groups.items()
         }
-        path = self.folder / "inventory.json"
+        path = self.folder / self.inventory
         path.write_text(json.dumps({"all": {"children": groups, "vars": self.group_vars.get("all", {})}}))
         return path
 
@@ -229,12 +261,17 @@ class Site:
             "PYTHONPYCACHEPREFIX": str(CHECKOUT / ".bytecode_cache"),  # so that no run compiles it all again
             "ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"),
             "ANSIBLE_CALLBACK_PLUGINS": str(here / "callback_plugins"),
+            "TMPDIR": str(self.folder),  # for what a killed run leaves
             "FLOW_FOLDER": str(self.folder),
+            "FLOW_WORLD": str(self.world_folder),
             **self.env,
         }
 
     def run(self, playbook, *options, succeeds=True, **variables):
-        """Run a shipped playbook by its name, or a list of plays. Each further keyword is an extra variable."""
+        """Run a shipped playbook by its name, or a list of plays. Each further keyword is an extra variable.
+
+        With succeeds=None, it may end in any way.
+        """
         if isinstance(playbook, str):
             path = CHECKOUT / f"playbooks/{playbook}.yml"
         else:
@@ -254,6 +291,7 @@ class Site:
             text=True,
             timeout=TIME_LIMIT,
             check=False,
+            start_new_session=True,
         )
         print(ended.stdout)  # pytest shows it if the test fails
 
@@ -263,7 +301,7 @@ class Site:
             events[event.pop("event")].append(event)
         assert events["started"], "Ansible did not load the stubs"
         assert not events["misuse"], events["misuse"][0]["why"]
-        assert (ended.returncode == 0) == succeeds, f"ansible-playbook ended with status {ended.returncode}"
+        assert succeeds in (None, ended.returncode == 0), f"ansible-playbook ended with status {ended.returncode}"
 
         written = [Path(event["path"]) for event in events["write"]]
         reports = [path for path in written if path.name == "report.json"]

@@ -1,10 +1,11 @@
 """Stand-ins for the modules that run on nodes. In check mode, nothing that they change is saved."""
 
 from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import engine_of
-from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch
-from ansible_collections.torchyard.cluster.plugins.module_utils._node.state import build_of, held_images
+from ansible_collections.torchyard.cluster.plugins.module_utils._node import activate, launch, state
+from ansible_collections.torchyard.cluster.plugins.module_utils._node.state import held_images
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, errors, problem
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.fileio import fingerprint
+from ansible_collections.torchyard.cluster.plugins.module_utils._system.ledger import Ledger
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.probing import label
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.reference import (
     parse_address,
@@ -41,6 +42,22 @@ def _busy(machine, deployment):
     return {unit["device"]: "process 4242" for unit in deployment["spec"]["units"]} if machine.busy else {}
 
 
+def _state(machine):
+    return {**state.empty(), **machine.deployments, "membership": machine.membership, "hold": machine.hold}
+
+
+def _standing(call):
+    return {
+        "machine": call.name,
+        "membership": call.machine.membership,
+        "hold": call.machine.hold,
+        "mark": state.mark_of(_state(call.machine)),
+        "damaged": False,
+        "working": call.machine.stalls_at == "image_pull",
+        "records": Ledger(call.disk / "clusters").readable(),
+    }
+
+
 def node_info(call):
     machine, active = call.machine, call.machine.deployments["active"]
     facts = {
@@ -54,6 +71,7 @@ def node_info(call):
         "files": machine.files,
         "lacks_pigz": machine.lacks_pigz,
         "lacks_toolkit": False,
+        "standing": _standing(call),
         "problems": [],
     }
     try:
@@ -92,7 +110,7 @@ def image_pull(call):
             raise Failure("image_not_found", f"The registry has no {path}")
 
     layers = params["layers"] or machine.images.get(reference, {}).get("layers", [])
-    image = {"name": str(name), "digest": digest, "local_reference": reference, "layers": layers, "engine": engine}
+    image = {"name": str(name), "digest": digest, "local_reference": reference, "layers": layers, "engine": engine, "ours": True}
     machine.images[reference] = image
     trusted = _write(machine, engine_of(engine).trust_files(address, endpoint.get("ca_cert")))
     return {"changed": missing or trusted, "reference": reference, "digest": digest, "pulled": missing, "problems": []}
@@ -133,6 +151,9 @@ def _probe(machine, deployment, unit):
     if machine.busy:
         found = problem("device_busy", f"{label(unit)} is in use by process 4242")
         return {**device, "status": "untested", "matmul_tflops": {}}, [found]
+    if "--bad-flag" in deployment["spec"]["engine_args"]:
+        found = problem("settings_break_image", "The image passes without pytorch_engine_args, and fails with it")
+        return {**device, "status": "fail", "matmul_tflops": {}}, [found]
     if deployment["image"]["digest"] in machine.broken_in:
         found = problem("wrong_result", f"{label(unit)}: the product is wrong")
         return {**device, "status": "fail", "matmul_tflops": {}}, [found]
@@ -156,7 +177,7 @@ def image_verify(call):
         "devices": devices,
         "problems": problems,
         "torch": None if machine.busy else TORCH,
-        "regressed": [],  # The real module compares only if some devices pass and others fail.
+        "regressed": [],
         "allreduce": None,
         "allreduce_failed": False,
         "status": statuses.pop(),
@@ -171,12 +192,9 @@ def image_verify(call):
 def image_activate(call):
     machine, deployment = call.machine, _deployment(call)
     image, before = deployment["image"], machine.deployments
-    previous = before["previous"]
-    if call.params["rollback"]:
-        previous = None
-    elif before["active"] and build_of(before["active"]["image"]) != build_of(image):
-        previous = before["active"]
-    machine.deployments = {"active": deployment, "previous": previous}
+    stored = _state(machine)
+    activate.record(stored, deployment, call.params["rollback"], call.params["enrolment"])
+    machine.deployments, machine.membership, machine.hold = state.deployments_in(stored), stored["membership"], stored["hold"]
 
     renamed = not _is_named(machine, image)
     if renamed:
@@ -191,6 +209,7 @@ def node_cleanup(call):
     if call.params["everything"]:
         files = list(machine.files)[-1:]
         machine.files, machine.deployments = {}, {"active": None, "previous": None}
+        machine.membership = machine.hold = None
     kept = {image["digest"] for image in held_images(machine.deployments)}
     references = [reference for reference, image in machine.images.items() if image["digest"] not in kept]
     for reference in references:

@@ -1,6 +1,12 @@
 """Stand-ins for the modules that talk to upstreams and registries. In check mode, nothing that they change is saved."""
 
+from unittest import mock
+
+from ansible_collections.torchyard.cluster.plugins.module_utils._node import lock_host
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, problem
+from ansible_collections.torchyard.cluster.plugins.module_utils._registry import cleanup, ownership
+from ansible_collections.torchyard.cluster.plugins.module_utils._system import lease
+from ansible_collections.torchyard.cluster.plugins.module_utils._system.ledger import NO_CLUSTER, Ledger
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.reference import (
     mirror_tag,
     parse_reference,
@@ -23,7 +29,22 @@ def _resolve(world, name):
     raise Failure("image_not_found", f"The upstream has no {wanted}")
 
 
+def _ledger(call):
+    return ownership.ledger_of(str(call.disk))
+
+
+def _in_cluster_registry(call, name):
+    """Answer for an image that is asked for in the cluster's registry, as its only source."""
+    address, wanted = call.params["upstreams"][0]["address"], parse_reference(name)
+    registry = call.machine.registry if address.startswith("127.") else call.world.registry_at(address.rpartition("/")[0])
+    if not registry or stored_as(name, wanted.digest) not in registry.images:
+        raise Failure("image_not_found", f"The registry has no {name}")
+    return {"name": name, "digest": wanted.digest, "platforms": {PLATFORM: registry.described[wanted.digest]}}
+
+
 def image_info(call):
+    if call.params["upstreams"] and call.params["upstreams"][0]["host"]:
+        return _in_cluster_registry(call, call.params["name"])
     return {"name": str(parse_reference(call.params["name"])), **_resolve(call.world, call.params["name"])}
 
 
@@ -46,7 +67,7 @@ def _mirror_one(call, name, digest):
         digest = digest or _resolve(call.world, name)["platforms"][PLATFORM]["digest"]
         missing = stored_as(name, digest) not in registry.images
         if missing:
-            _resolve(call.world, f"{name.partition('@')[0]}@{digest}")
+            registry.described[digest] = _resolve(call.world, f"{name.partition('@')[0]}@{digest}")["platforms"][PLATFORM]
             registry.images.append(stored_as(name, digest))
     except Failure as failure:
         return {**outcome, "tag": None, "copied": False, "problem": failure.problem}
@@ -57,6 +78,9 @@ def image_mirror(call):
     wanted = [(name, None) for name in call.params["images"] or []]
     wanted += [(image["name"], image["digest"]) for image in call.params["resolved"] or []]
     images = [_mirror_one(call, name, digest) for name, digest in wanted]
+    if not call.params["registry"]:
+        stored = [stored_as(image["name"], image["digest"]) for image in images if image["digest"]]
+        _ledger(call).claim(call.params["cluster"] or NO_CLUSTER, stored, call.check)
     result = {
         "changed": any(image["copied"] for image in images),
         "images": images,
@@ -78,7 +102,7 @@ def registry(call):
     if not call.params["address"]:
         return {"problem": problem("bad_setting", "The registry has no address")}
     address = f"{call.params['address']}:{call.params['port']}"
-    call.machine.registry = Registry(address, f"the CA of {call.host}\n", before.images if before else [])
+    call.machine.registry = Registry(address, f"the CA of {call.host}\n", *((before.images, before.described) if before else ()))
     changed = call.machine.registry != before
     return {
         "changed": changed,
@@ -90,12 +114,37 @@ def registry(call):
     }
 
 
-def registry_prune(call):
-    if not call.machine.registry:
+def registry_cleanup(call):
+    """The real module decides, by the real records. Only the deleting is done here."""
+    registry = call.machine.registry
+    if not registry:
         return _cleanup([])
-    images = call.machine.registry.images
-    call.machine.registry.images = [image for image in images if image in call.params["keep"]]
-    return _cleanup([image for image in images if image not in call.params["keep"]])
+
+    def delete(images, *_arguments):
+        registry.images = [image for image in registry.images if image not in images]
+        return _cleanup(images)
+
+    def uninstall(*_arguments):
+        call.machine.registry = None
+        return _cleanup(["torchyard-registry"])
+
+    with (
+        mock.patch.multiple(cleanup, _delete=delete, uninstall=uninstall),
+        mock.patch.multiple(ownership, is_ours=lambda _storage: True, mirrored=lambda _storage: registry.images),
+        mock.patch.object(cleanup.service, "config_path", lambda _unit: call.disks.parent),
+    ):
+        return cleanup.clean({**call.params, "storage": str(call.disk)}, call.check)
+
+
+def cluster_lock(call):
+    on_node = not call.params["storage"]
+    ledger = Ledger(call.disk / "clusters") if on_node else _ledger(call)
+    with mock.patch.object(lease, "FOLDER", call.disk / "runs"):
+        return lock_host.attend(call.params, ledger, on_node or bool(call.machine.registry), call.check)
+
+
+def cluster_records(call):
+    return {"records": _ledger(call).readable()}
 
 
 def registry_contents(call):
@@ -111,6 +160,8 @@ STUBS = {
     "image_info": image_info,
     "image_mirror": image_mirror,
     "registry": registry,
-    "_registry_prune": registry_prune,
+    "_registry_cleanup": registry_cleanup,
+    "_cluster_lock": cluster_lock,
+    "_cluster_records": cluster_records,
     "_registry_contents": registry_contents,
 }

@@ -62,7 +62,7 @@ def test_an_idle_node_is_the_canary_and_nodes_that_did_not_prove_the_image_keep_
 def test_a_rollback_needs_no_registry_and_a_second_one_changes_nothing(upgraded):
     run = upgraded.run("rollback")
     assert (upgraded.running(), upgraded.pinned()) == (dict.fromkeys(NODES, V1), {CPU_IMAGE: V1})
-    assert {each.host for each in run.executions} == set(NODES)
+    assert set(run.modules("mirror")) == {"_cluster_lock"}
     assert run.modules("n1") == ["node_info", "image_activate", "image_verify"]
     assert V2[7:19] in run.table["n1"]["CHANGE"]
 
@@ -94,13 +94,13 @@ def test_prune_keeps_in_the_registry_what_an_absent_node_still_holds(upgraded):
 def test_prune_leaves_the_registry_alone_while_a_node_is_unknown(deployed):
     (deployed.state_dir / "nodes/n3.json").unlink()
     run = deployed.run("prune", "--limit=n1")
-    assert not run.calls("_registry_prune")
+    assert not run.calls("_registry_cleanup")
     assert "registry_kept" in run.output
 
 
 def test_uninstall_in_batches_removes_the_registry_with_the_last_node(deployed):
     run = deployed.run([play(serial=1, tasks=[use_role(tasks_from="uninstall")])])
-    order = [each.host for each in run.executions if each.module in ("_node_cleanup", "registry")]
+    order = [each.host for each in run.executions if each.module in ("_node_cleanup", "_registry_cleanup")]
     assert order == [*NODES, "mirror"]
     assert (deployed.running(), deployed.mirrored()) == ({}, None)
 
@@ -128,7 +128,8 @@ def test_the_registry_stays_for_a_node_that_could_not_be_cleared(deployed, fault
 
 def test_uninstall_in_check_mode_foresees_the_registrys_removal(deployed):
     run = deployed.run("uninstall", "--check")
-    assert [each.arguments["state"] for each in run.calls("registry")] == ["absent"]
+    assert [each.arguments["uninstall"] for each in run.calls("_registry_cleanup")] == [True]
+    assert "Would remove from (registry): torchyard-registry" in run.text
     assert all(each.check for each in run.executions)
     assert all(deployed.history(host) for host in NODES)
 

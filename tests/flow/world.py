@@ -23,6 +23,7 @@ class Registry:
     address: str
     ca_cert: str | None
     images: list = field(default_factory=list)  # path@digest
+    described: dict = field(default_factory=dict)  # digest -> its config and layers
 
 
 @dataclass
@@ -33,13 +34,17 @@ class Machine:
     images: dict = field(default_factory=dict)  # reference -> PulledImage, for those that we pulled
     tags: dict = field(default_factory=dict)  # usual name -> digest, whoever put the image there
     deployments: dict = field(default_factory=lambda: {"active": None, "previous": None})
+    membership: dict | None = None
+    hold: dict | None = None
     files: dict = field(default_factory=dict)  # path -> fingerprint
+    alias_of: str | None = None  # the host that this is only another name for
     lacks_pigz: bool = False
     registry: Registry | None = None
 
     # Faults
     unreachable: bool = False
     lost_at: str | None = None  # the module at which the connection breaks
+    stalls_at: str | None = None  # the module that does not answer until this is set back
     fails: dict = field(default_factory=dict)  # module -> the code and message of its failure
     engine_stopped: bool = False
     broken_in: list = field(default_factory=list)  # the digests of images in which every device fails
@@ -62,6 +67,8 @@ class World:
     machines: dict = field(default_factory=dict)  # host -> Machine
     upstream: dict = field(default_factory=dict)  # full name -> its lock entries, newest last
     site_registries: dict = field(default_factory=dict)  # address -> Registry, for those that are not ours
+    kill_in: int | None = None  # The controller is killed at that start or end of a module, counted from now.
+    killed: list = field(default_factory=list)  # the process groups of those that were
 
     def publish(self, name, version):
         """Move an upstream tag to a new image."""
@@ -86,7 +93,7 @@ def _load(text):
     for machine in machines.values():
         machine.registry = machine.registry and Registry(**machine.registry)
     site_registries = {address: Registry(**values) for address, values in stored["site_registries"].items()}
-    return World(machines, stored["upstream"], site_registries)
+    return World(machines, stored["upstream"], site_registries, stored["kill_in"], stored["killed"])
 
 
 @contextlib.contextmanager

@@ -41,6 +41,7 @@ def node(devices, driver="580.105.08"):
             "created": "2025-12-15T10:00:00.123456789Z",
             "recipe": None,
         },
+        "candidate_image": None,
         "active_digest": None,
         "active_recipe": None,
         "rejected_images": [],
@@ -52,6 +53,7 @@ def node(devices, driver="580.105.08"):
         "allreduce": None,
         "network_allreduce": None,
         "problems": [],
+        "versions": {},
     }
 
 

@@ -55,6 +55,16 @@ def fetched(machine, since=0):
     return re.findall(r'"GET /v2/\S+/blobs/(sha256:\w+) HTTP', machine.container.logs(stderr=False).decode())[since:]
 
 
+def blob_requests(head):
+    """How many blobs Torchyard's registry has served or taken."""
+    return head.sh("journalctl -u torchyard-registry -u torchyard-registry-push -o cat").count("/blobs/")
+
+
+def can_pull(head, name):
+    """Whether every part of an image can be read from Torchyard's registry."""
+    return head.run(f"skopeo copy -q --all --src-tls-verify=false docker://127.0.0.1:5001/{name} dir:$(mktemp -d)").rc == 0
+
+
 def executions(output, node):
     """How many commands and files a run with -vvv sent to a node."""
     return len(re.findall(rf"^<{re.escape(node.address)}> SSH: (?:EXEC|PUT)", output, re.MULTILINE))
@@ -133,6 +143,9 @@ class Site:
         self.env = {"PYTHONUNBUFFERED": "1"}
         self.use_collection(CHECKOUT)
         self._booted, self._started = [], []
+
+    def pins(self):
+        return json.loads(self.lock.read_text())["images"]
 
     def use_collection(self, checkout):
         """Run later playbooks from this folder: the working tree, or what release.extract() returned."""

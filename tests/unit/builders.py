@@ -65,6 +65,7 @@ def facts(tree, engine="nerdctl", store=None, **options):
         "files": {},
         "lacks_pigz": False,
         "lacks_toolkit": False,
+        "standing": {"machine": "m", "membership": None, "hold": None, "mark": "", "damaged": False, "working": False, "records": []},
     }
 
 

@@ -42,7 +42,7 @@ def skopeo(world, words, flags):
         world["registries"][f"{repository}@{digest}"] = text
 
 
-def nerdctl(world, words, _flags):
+def nerdctl(world, words, flags):
     """world["images"] is name -> digest. The probe passes on every device, except in the images of world["bad"]."""
     images = world["images"]
     if world["stopped"]:
@@ -59,8 +59,10 @@ def nerdctl(world, words, _flags):
         images[words[2]] = images[words[1]]
     elif words[0] == "rmi":
         del images[words[1]]
-    elif words[0] == "run" and words[3].endswith("allreduce.py"):
+    elif words[0] == "run" and words[-2].endswith("allreduce.py"):
         print("TORCHYARD-RESULT", json.dumps(world["allreduce"]))
+    elif words[0] == "run" and any(flag.startswith(("--volume=/usr:", "--bad")) for flag in flags):
+        fatal('exec: "python3": executable file not found in $PATH')
     elif words[0] == "run":
         for device in json.loads(words[-1])["devices"]:
             record = {"device": device["device"], "ran_on": {}, "matmul_tflops": {"fp32": 1.5}}

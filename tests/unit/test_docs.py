@@ -17,7 +17,7 @@ def test_the_generated_tables_are_current():
 
 
 def test_every_code_that_is_raised_is_listed_and_every_listed_code_is_used():
-    files = [path for folder in ("plugins", "roles") for path in (CHECKOUT / folder).rglob("*.py") if path.name != "_problems.py"]
+    files = [path for folder in ("plugins", "roles") for path in (CHECKOUT / folder).rglob("*.py") if path.name != "_problem_table.py"]
     source = "".join(path.read_text() for path in files)
     assert set(re.findall(r'\b(?:problem|Failure|Fault)\(\s*"(\w+)"', source)) <= set(CODES)
     assert [code for code in CODES if f'"{code}"' not in source] == []

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import os
 import socket
 import subprocess
 
@@ -10,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab import hardware
 
-from plugins.module_utils._hub import contents, definition, sif
+from plugins.module_utils._hub import contents, definition, ownership, sif
 from plugins.module_utils._hub.site_image import recipe as site_recipe
 from plugins.module_utils._launcher import release as launcher
 from plugins.module_utils._problems import Failure
@@ -22,6 +23,8 @@ from plugins.plugin_utils._settings import site_image
 from plugins.plugin_utils._settings.groups import HubSettings, SiteImage
 from plugins.plugin_utils._state.node import Node, PlannedImage
 from unit.builders import ENGINES, digest, facts, plan, reader, settings
+
+OURS, THEIRS = "a" * 12, "b" * 12  # clusters
 
 
 def recipe(tree, **values):
@@ -241,11 +244,11 @@ def test_a_release_starts_when_a_host_moves_and_the_old_ones_stay():
     assert versions == [["2.1", "2.1", "2.0"], ["2.2", "2.2", "2.0"], ["2.1", "2.2", "2.0"]]
 
 
-def publish(folder, offers, **values):
+def publish(folder, offers, cluster=OURS, **values):
     hub = {**contents.read(str(folder)), "privileged": False}
     release = releases.updated(releases.newest(hub["releases"]).get("apptainer"), offers)
     wanted = files.publication(hub, release, offers, settings(HubSettings, **values))
-    return contents.write(False, str(folder), wanted, [])["changed"], folder / "releases" / release["name"]
+    return contents.write(False, str(folder), cluster, wanted, [])["changed"], folder / "releases" / release["name"]
 
 
 def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_path, monkeypatch, capsys):
@@ -299,3 +302,66 @@ def test_a_folder_with_other_peoples_files_is_not_taken_over(tmp_path):
     with pytest.raises(Failure, match=r"has somebody else's README\.md"):
         publish(tmp_path, {"cpu1": offer("2.1")})
     assert [path.read_text() for path in tmp_path.iterdir()] == ["ours"]
+
+
+def remove(folder, cluster, paths, check=False):
+    removed = contents.write(check, str(folder), cluster, [], list(paths))["removed"]
+    return {path.removeprefix(f"{folder}/") for path in removed}
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir() and not path.name.startswith(".torchyard")}
+
+
+FOREIGN = ("images/tensorflow_202512250930.sif", "modulefiles/pytorch/my-own", "envs/conda-mine-0123456789ab/bin/python", "jobs/mine.slurm")
+
+
+def add_foreign_files(folder):
+    for name in FOREIGN:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text("theirs")
+
+
+def test_files_that_are_only_named_like_ours_are_never_removed(tmp_path):
+    publish(tmp_path, {"cpu1": offer("2.1")})
+    add_foreign_files(tmp_path)
+    hub = contents.read(str(tmp_path))
+    assert not set(releases.unused(hub, set())) & {*FOREIGN, "envs/conda-mine-0123456789ab"}
+    before = files_under(tmp_path)
+    assert ("README.md" in remove(tmp_path, OURS, hub["owners"], check=True), files_under(tmp_path)) == (True, before)
+    remove(tmp_path, OURS, [*hub["owners"], *FOREIGN])
+    assert files_under(tmp_path) == set(FOREIGN)
+
+
+def test_somebody_elses_file_in_our_hub_is_not_overwritten(tmp_path):
+    publish(tmp_path, {"cpu1": offer("2.1")})
+    (tmp_path / "modulefiles/pytorch/2.2-apptainer-2").write_text("theirs")
+    with pytest.raises(Failure, match=r"2\.2-apptainer-2 is somebody else's"):
+        publish(tmp_path, {"cpu1": offer("2.2")})
+    assert (tmp_path / "modulefiles/pytorch/2.2-apptainer-2").read_text() == "theirs"
+
+
+def test_what_two_clusters_share_in_a_hub_goes_with_the_last(tmp_path):
+    publish(tmp_path, {"cpu1": offer("2.1")})
+    publish(tmp_path, {"other1": offer("2.1")}, THEIRS)
+    before, listed = files_under(tmp_path), list(contents.read(str(tmp_path))["owners"])
+    assert (remove(tmp_path, OURS, listed), files_under(tmp_path)) == (set(), before)
+    remove(tmp_path, THEIRS, listed)
+    assert files_under(tmp_path) == set()
+
+
+def test_a_hub_without_a_list_is_known_by_its_releases(tmp_path):
+    """The first release kept no list."""
+    publish(tmp_path, {"cpu1": offer("2.1")})
+    listed = set(contents.read(str(tmp_path))["owners"])
+    (tmp_path / ownership.LIST).unlink()
+    add_foreign_files(tmp_path)
+    built = tmp_path / "images" / os.path.basename(offer("2.1")["image"]["local_reference"])
+    built.touch()
+    assert set(contents.read(str(tmp_path))["owners"]) == {*listed, f"images/{built.name}"}
+
+
+def test_an_empty_job_setting_is_left_out(tmp_path):
+    publish(tmp_path, {"cpu1": offer("2.1")}, job={"partition": None, "memory": "", "cpus": None}, schedulers=["slurm", "gridengine"])
+    scripts = "".join(path.read_text() for path in tmp_path.glob("jobs/*.s*"))
+    assert ("None" in scripts, "--partition" in scripts, "--mem=\n" in scripts) == (False, False, False)

@@ -230,7 +230,7 @@ def dry_run(tree, tmp_path, monkeypatch, capsys):
         {"source": str(tmp_path / "absent"), "target": "/absent", "read_only": False},
     ]
     active["pip"] = {"PIP_INDEX_URL": "https://site/simple"}
-    (tmp_path / "state.json").write_text(json.dumps({"format": 1, "active": active}))
+    (tmp_path / "state.json").write_text(json.dumps({**node_state.empty(), "active": active}))
     monkeypatch.setattr(node_state, "PATH", tmp_path / "state.json")
     monkeypatch.setenv("PYTORCH_RUN_PACKAGES", str(tmp_path / "packages"))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "all")

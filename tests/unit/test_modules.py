@@ -1,103 +1,25 @@
-"""The modules, run in this process against fake tools. Every result is also held against the module's RETURN."""
+"""Each module's options, results, check mode and diff."""
 
-import contextlib
 import functools
-import importlib
 import json
-import os
-import platform
 import pwd
-import shutil
-import socket
 from pathlib import Path
 
 import pytest
 import yaml
-from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.testing import patch_module_args
 from ansible_mitogen.planner import NewStylePlanner
 from lab import hardware
 
-from plugins.module_utils._node import launcher, pull, survey, verify
+from plugins.module_utils._node import pull
 from plugins.module_utils._node import state as node_state
-from plugins.module_utils._registry import certificates, program, service, serving
+from plugins.module_utils._registry import program, service, serving
 from plugins.module_utils._system import fileio, os_packages
-from plugins.module_utils._system.host import Host, launcher_python
+from plugins.module_utils._system.host import launcher_python
 from plugins.plugin_utils import _payload
 from plugins.plugin_utils._ansible.addresses import address_of
 from unit.builders import codes, digest
-from unit.fake_world import World
-
-PUBLIC = ("node_info", "image_info", "image_mirror", "image_pull", "image_verify", "image_activate", "registry")
-ANSIBLE_KEYS = {"changed", "failed", "msg", "diff", "invocation", "warnings", "exception"}
-APP, AMD64 = "docker.io/lab/app", "linux/amd64"
-SITE = {"address": "site.test:5000"}
-CA = "-----BEGIN CERTIFICATE-----\nAAAA\n-----END CERTIFICATE-----\n"
-OPENSSL, CHOWN = shutil.which("openssl"), shutil.which("chown")
-
-
-def load(name):
-    return importlib.import_module(f"plugins.modules.{name}")
-
-
-def documented(name):
-    return yaml.safe_load(load(name).RETURN)
-
-
-@pytest.fixture
-def world(tree, monkeypatch):
-    """Fake tools, and every path that the modules write moved into the tree."""
-    root = tree.root
-    monkeypatch.setattr(platform, "machine", lambda: "x86_64")
-    monkeypatch.setattr(fileio, "exclusive", contextlib.nullcontext)
-    monkeypatch.setattr(AnsibleModule, "log", lambda *_args, **_options: None)
-    monkeypatch.setattr(node_state, "PATH", root / "var/lib/torchyard/state.json")
-    for module in (survey, verify):
-        monkeypatch.setattr(module, "Host", functools.partial(Host, str(root)))
-    for module in (launcher, _payload):
-        monkeypatch.setattr(module, "LAUNCHER", f"{root}/pytorch-run")
-        monkeypatch.setattr(module, "LIBRARY", f"{root}/lib")
-    for module in (service, serving):
-        monkeypatch.setattr(module, "FOLDER", root / "etc/registry")
-        monkeypatch.setattr(module, "CERTIFICATES", certificates.Certificates(root / "etc/registry"))
-    monkeypatch.setattr(service, "UNITS", root / "etc/units")
-    for name, value in (("NERDCTL_TOML", "none"), ("CONTAINERD_ADDRESS", "none"), ("CONTAINERD_HOSTS_DIR", "certs.d")):
-        monkeypatch.setenv(name, f"{root}/{value}")
-    monkeypatch.delenv("HTTPS_PROXY", raising=False)
-    return World(tree)
-
-
-@pytest.fixture
-def run(world, capsys):
-    def run(module, /, check=False, **arguments):
-        if module == "image_verify":
-            arguments["files"] = {"probe.py": ""}
-        if module == "image_activate":
-            arguments["files"] = _payload.launcher_files(launcher.PYTHON_PLACEHOLDER)
-        with patch_module_args({**arguments, "_ansible_check_mode": check}), pytest.raises(SystemExit):
-            load(module).main()
-        result = json.loads(capsys.readouterr().out)
-        if module in PUBLIC:
-            assert set(result) - ANSIBLE_KEYS <= set(documented(module))
-        if "problem" in result:
-            assert (result["failed"], result["msg"]) == (True, "{message}. {remedy}".format(**result["problem"]))
-        return result
-
-    return run
-
-
-def failure(result):
-    return result["problem"]["code"]
-
-
-def files_in(tree):
-    return {path: path.read_bytes() for path in tree.root.rglob("*") if path.is_file() and path.name != "world.json"}
-
-
-def pull_app(run, world, content=""):
-    wanted = world.publish(APP, content=content)[AMD64]
-    return run("image_pull", name="lab/app:1", digest=wanted)
-
+from unit.modules import AMD64, ANSIBLE_KEYS, APP, CA, PUBLIC, SITE, documented, failure, files_in, launcher_files, load, pull_app
 
 # Documentation
 
@@ -106,7 +28,7 @@ def pull_app(run, world, content=""):
 def test_a_public_module_documents_its_modes_and_its_examples_use_its_options(name):
     documentation = yaml.safe_load(load(name).DOCUMENTATION)
     assert (documentation["version_added"], set(documentation["attributes"])) == ("1.1.0", {"check_mode", "diff_mode"})
-    assert set(documented(name)["problem"]["contains"]) == {"code", "severity", "message", "remedy"}
+    assert set(documented(name)["problem"]["contains"]) == {"code", "severity", "category", "message", "remedy"}
     uses = [(key, task[key] or {}) for task in yaml.safe_load(load(name).EXAMPLES) for key in task if key.startswith("torchyard.")]
     assert f"torchyard.cluster.{name}" in dict(uses)
     for module, arguments in uses:
@@ -490,7 +412,7 @@ def test_image_activate_switches_once_and_writes_the_launcher(run, world, tree):
 
     done = run("image_activate", name="lab/app:1", binds=["/data:ro"])
     assert (done["changed"], done["deployments"], world["images"][f"{APP}:1"]) == (True, planned["deployments"], pulled["digest"])
-    expected = _payload.launcher_files(launcher_python())
+    expected = launcher_files(launcher_python())
     assert {path: Path(path).read_text() for path in expected} == expected
 
     again = run("image_activate", name="lab/app:1")
@@ -518,28 +440,6 @@ def test_image_activate_refuses_a_missing_image_and_a_foreign_launcher(run, worl
 
 
 # registry
-
-
-def free_ports():
-    with socket.socket() as one, socket.socket() as two:
-        one.bind(("127.0.0.1", 0))
-        two.bind(("127.0.0.1", 0))
-        return {"port": one.getsockname()[1], "push_port": two.getsockname()[1]}
-
-
-@pytest.fixture
-def registry_host(world, tree, monkeypatch):
-    """A host with the real openssl, whose systemd only enables units. Returns the module's arguments for it."""
-    for path in (OPENSSL, CHOWN):
-        (tree.root / "bin" / os.path.basename(path)).symlink_to(path)
-    tree.tool("docker-registry", "--version", "registry github.com/docker/distribution 2.8.2")
-    tree.tool("userdel", "*")
-    wants = tree.write("etc/units/multi-user.target.wants/.keep").parent
-    tree.write("bin/systemctl", f'#!/bin/sh\n[ "$1" != enable ] || /bin/ln -sf "../$2.service" {wants}/\n', 0o755)
-    monkeypatch.setattr(service, "SYSTEMD_MARK", str(tree.root))
-    monkeypatch.setattr(service, "answers", lambda _port: True)
-    monkeypatch.setattr(pwd, "getpwnam", lambda name: pwd.struct_passwd((name, "x", 901, 902, "", "/", "/sbin/nologin")))
-    return {"address": "head.test", "storage": f"{tree.root}/storage/", **free_ports()}
 
 
 def test_the_registry_is_set_up_once_and_not_in_check_mode(run, tree, registry_host):

@@ -116,7 +116,7 @@ def test_the_actions_send_their_files_and_keep_them_out_of_the_result(tree):
     done = play(tree, tasks, "--diff", "-vvv")
     assert '+    "active": "docker.io/library/own:latest@sha256:111' in done.stdout
     assert "from __future__" not in done.stdout
-    assert [call["words"][3] for call in world.calls("run")] == ["/.torchyard/probe.py"]
+    assert [call["words"][-2] for call in world.calls("run")] == ["/.torchyard/probe.py"]
 
 
 @pytest.mark.parametrize(

@@ -39,7 +39,7 @@ def test_failures_come_first_and_outliers_are_marked(tmp_path):
     assert sum(attributes.get("class") == "outlier" for _tag, attributes in page.tags) == 2  # one in each number format
     assert not [attributes for _tag, attributes in page.tags if {"src", "href"} & set(attributes)]
     assert (tmp_path / "failed-hosts.txt").read_text() == "down1\ndown2\n"
-    assert json.loads((tmp_path / "report.json").read_text()) == {"format": 1, "nodes": nodes, "problems": []}
+    assert json.loads((tmp_path / "report.json").read_text()) == {"format": 2, "nodes": nodes, "problems": []}
     counts = ElementTree.parse(tmp_path / "junit.xml").getroot().attrib
     assert (counts["tests"], counts["errors"], counts["failures"]) == ("29", "2", "0")
 

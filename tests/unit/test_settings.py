@@ -27,11 +27,11 @@ def test_defaults_and_argument_specs_agree():
     [
         ({"images": {"NVIDIA": "a/b"}}, "unknown vendor 'NVIDIA'"),
         ({"images": {"cpu": []}}, "empty list"),
-        ({"images": {"cpu": None}}, "None is not an image reference"),
+        ({"images": {"cpu": None}}, "pytorch_images.cpu is empty"),
         ({"images": {"cpu": "https://a.b/c"}}, "leave out the scheme"),
         ({"images": {"cpu": "a/b@sha256:12"}}, "64 lower-case hex digits"),
         ({"registry": {"adress": "a.b"}}, "unknown key 'adress'"),
-        ({"registry": {"push": False}}, "pytorch_registry.address is None"),
+        ({"registry": {"push": False}}, "pytorch_registry.address is missing"),
         ({"registry": {"address": "a.b", "username": "me"}}, "both a username and a password"),
         ({"registry": {"address": "me:hunter2@a.b"}}, "must not hold credentials"),
         ({"upstreams": {"docker.io": {"ca_file": "/absent.pem"}}}, "/absent.pem: No such file"),

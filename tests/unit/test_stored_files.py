@@ -7,11 +7,14 @@ import shutil
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from lab import fixtures
 
 from plugins.module_utils._problems import Failure
-from plugins.plugin_utils._planning import bundle_request
+from plugins.plugin_utils._planning import bundle_request, verdicts
+from plugins.plugin_utils._report import files as report_files
 from plugins.plugin_utils._settings import omnia
 from plugins.plugin_utils._state import bundles, lock_file
+from plugins.plugin_utils._state.history import StateFolder
 from unit.builders import digest, entry
 
 NAME = "docker.io/pytorch/pytorch:latest"
@@ -86,10 +89,10 @@ def test_damage_is_survived_or_named(tmp_path, name, place, length, junk):
 @pytest.mark.parametrize(
     ("change", "code", "words"),
     [
-        (lambda text: text.replace('"format": 1', '"format": 2'), "newer_format", "has format 2"),
-        (lambda text: text.replace('"format": 1', '"format": 1,\n"format": 1'), "bad_file", "line 3: the key 'format' is given twice"),
+        (lambda text: text.replace('"format": 2', '"format": 3'), "newer_format", "has format 3"),
+        (lambda text: text.replace('"format": 2', '"format": 2,\n"format": 2'), "bad_file", "line 3: the key 'format' is given twice"),
         (lambda text: text.replace(digest("old"), "sha256:12"), "bad_file", f"line 4: the entry '{NAME}' needs a sha256 digest"),
-        (lambda text: text.replace('"images"', '<<<<<<< HEAD\n"images"'), "bad_file", "line 3: not valid JSON"),
+        (lambda text: text.replace('"images"', '\n<<<<<<< HEAD\n"images"'), "bad_file", "line 4: it holds the markers of a merge conflict"),
         (lambda text: text + " " * 16_000_000, "bad_file", "limit of 16 MB"),
     ],
 )
@@ -163,7 +166,62 @@ def test_the_checksums_may_name_only_our_documents_and_blobs_under_their_digest(
 
 
 def test_newer_bundles_and_requests_are_refused_as_such(bundle):
-    (bundle / "bundle.json").write_text('{"format": 2}')
+    (bundle / "bundle.json").write_text('{"format": 3}')
     for read, path in ((bundles.open_verified, bundle), (bundle_request.load, bundle / "bundle.json")):
-        with pytest.raises(Failure, match="has format 2, and this release reads up to 1"):
+        with pytest.raises(Failure, match="has format 3, and this release reads up to 2"):
             read(path)
+
+
+def test_a_lock_file_that_is_a_link_is_written_through_it(tmp_path):
+    tracked, link = tmp_path / "git/lock.json", tmp_path / "state/lock.json"
+    lock_file.write(tracked, lock_file.empty(), check=False)
+    tracked.chmod(0o664)
+    link.parent.mkdir()
+    link.symlink_to("../git/lock.json")
+    assert lock_file.write(link, {**lock_file.empty(), "images": ENTRIES}, check=False)
+    assert (link.is_symlink(), lock_file.load(tracked), tracked.stat().st_mode & 0o777) == (True, ENTRIES, 0o664)
+
+
+def test_a_revision_follows_the_digests_however_they_were_changed():
+    first = lock_file.revised({**lock_file.empty(), "images": ENTRIES})
+    assert (lock_file.revised(lock_file.empty())["revisions"], lock_file.revised(first)) == ([], first)
+    one, other = (lock_file.revised({**first, "images": {NAME: entry(version)}})["revisions"] for version in ("one", "other"))
+    assert (one[0], one[1][:2], other[1][:2], one[1] == other[1]) == (first["revisions"][0], "2-", "2-", False)
+
+
+def test_named_versions_outlast_a_rewrite_of_the_lock_file(tmp_path):
+    lock = lock_file.revised({**lock_file.empty(), "images": ENTRIES, "versions": {"2.4": {"images": {NAME: entry("2.4")}}}})
+    lock_file.write(tmp_path / "lock.json", lock, check=False)
+    assert lock_file.read(tmp_path / "lock.json") == lock
+
+
+def test_the_first_releases_history_opens_whole():
+    stored = json.loads((fixtures.FOLDER / "state/nodes/compat.json").read_text())
+    history = StateFolder(fixtures.FOLDER / "state").history("compat")
+    assert history["report"] == {**stored["report"], "candidate_image": None, "versions": {}}
+    assert [history[key] for key in ("rates", "holds", "vendor")] == [stored[key] for key in ("rates", "holds", "vendor")]
+
+
+def without_one_key(document):
+    """Yield the document once for each key in it, at any depth, without that key."""
+    items = document.items() if isinstance(document, dict) else enumerate(document) if isinstance(document, list) else []
+    for key, value in items:
+        if isinstance(document, dict):
+            yield {name: item for name, item in document.items() if name != key}
+        for harmed in without_one_key(value):
+            copy = document.copy()
+            copy[key] = harmed
+            yield copy
+
+
+def test_a_history_that_lacks_any_key_is_usable_or_set_aside(tmp_path):
+    state, path = StateFolder(tmp_path), tmp_path / "nodes/compat.json"
+    path.parent.mkdir()
+    outcomes = set()
+    for harmed in without_one_key(json.loads((fixtures.FOLDER / "state/nodes/compat.json").read_text())):
+        path.write_text(json.dumps(harmed))
+        reports = state.last_reports(["compat"])
+        report_files.write(tmp_path / "report", reports, [])
+        verdicts.peer_norms(reports)
+        outcomes.add(state.set_aside_if_damaged("compat"))
+    assert outcomes == {None, path.with_suffix(".damaged")}

@@ -82,6 +82,7 @@ class Engine:
     uses_hub = False  # whether it runs images straight from the shared folder, as the calling user
     tried_by_auto = True  # whether pytorch_engine=auto looks for it
     unpacks_with_pigz = False
+    users_socket: str | None = None  # whoever may write to it can use the engine without root
 
     def __init__(self, facts: EngineFacts) -> None:
         self.facts = facts

@@ -17,6 +17,7 @@ class Docker(Engine):
     service = "docker"
     oldest = (20, 10)
     unpacks_with_pigz = True
+    users_socket: str = "/var/run/docker.sock"
 
     def examine(self, options: EngineOptions) -> None:
         self.facts["version"] = self.ask("version", "--format={{.Server.Version}}")
@@ -28,7 +29,7 @@ class Docker(Engine):
         self.facts["keeps_compressed"] = False
 
     def may_run(self) -> bool:
-        return os.geteuid() == 0 or os.access("/var/run/docker.sock", os.W_OK)
+        return os.geteuid() == 0 or os.access(self.users_socket, os.W_OK)
 
     def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
         return {f"/etc/docker/certs.d/{registry.host}/torchyard-ca.crt": ca_cert} if ca_cert else {}

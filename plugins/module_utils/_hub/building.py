@@ -15,7 +15,7 @@ from .._system.diagnosis import last_words
 from .._system.host import Host
 from .._system.numbers import size_text
 from .._types import Problem
-from . import layout
+from . import layout, ownership
 from .records import EnvironmentRecipe, Examined, SifOrder
 
 # The programs that make conda environments, best first.
@@ -91,7 +91,7 @@ def _report_seconds(title: str) -> None:
 
 
 def build_each(
-    check: bool, hub: Path, orders: dict[str, Order], build: Callable[[Order], Built]
+    check: bool, hub: Path, cluster: str, orders: dict[str, Order], build: Callable[[Order, ownership.Claims], Built]
 ) -> tuple[dict[str, Built], dict[str, Problem]]:
     """Build each order under the hub's lock. One failure does not stop the others.
 
@@ -99,11 +99,11 @@ def build_each(
     """
     built: dict[str, Built] = {}
     problems: dict[str, Problem] = {}
-    with layout.changing(hub, check):
+    with ownership.changing(hub, cluster, check) as claims:
         for number, (key, order) in enumerate(orders.items(), 1):
             _report_seconds(f"Building {order['name']} ({number} of {len(orders)})")
             try:
-                built[key] = build(order)
+                built[key] = build(order, claims)
             except Failure as failure:
                 problems[key] = failure.problem
     return built, problems

@@ -9,7 +9,7 @@ from pathlib import Path
 from .._system import fileio, process
 from .._system.host import launcher_python
 from .._types import Cleanup
-from . import layout, lookup
+from . import layout, lookup, ownership
 from .records import HubContents, HubFile
 
 # Scheduler -> a program that only it has. Slurm can have a qsub too.
@@ -25,6 +25,7 @@ def read(hub: str) -> HubContents:
         "root": str(root),
         "releases": lookup.releases(root),
         "paths": [str(path.relative_to(root)) for pattern in LISTED for path in root.glob(pattern)],
+        "owners": ownership.owners(root),
         "default": version_file.read_text(encoding="utf-8") if version_file else "",
         "python": launcher_python(),
         "privileged": os.geteuid() == 0,
@@ -62,14 +63,24 @@ def _remove(path: Path, check: bool) -> int:
     return freed
 
 
-def write(check: bool, hub: str, files: list[HubFile], remove: list[str]) -> Cleanup:
-    """Write files and then remove paths, in the order given, so that nothing is offered before what it needs."""
+def write(check: bool, hub: str, cluster: str, files: list[HubFile], remove: list[str]) -> Cleanup:
+    """Write files and then remove paths, in the order given, so that nothing is offered before what it needs.
+
+    A path is removed only if the hub's list has it, and no other cluster uses it.
+    """
     root = layout.root(hub)
-    to_remove = [root / path for path in remove if os.path.lexists(root / path)]
-    if not files and not to_remove:
-        return {"changed": False, "removed": [], "freed": 0, "problems": []}
-    with layout.changing(root, check):
+    result: Cleanup = {"changed": False, "removed": [], "freed": 0, "problems": []}
+    if not files and not remove:
+        return result
+    with ownership.changing(root, cluster, check) as claims:
+        claims.claim(*(file["path"] for file in files))
         changes = [_write_file(root, file, check) for file in files]
-        freed = sum(_remove(path, check) for path in to_remove)
-    removed = [str(path) for path in to_remove]
-    return {"changed": any(changes) or bool(removed), "removed": removed, "freed": freed, "problems": []}
+        for path in filter(claims.give_up, remove):
+            if os.path.lexists(root / path):
+                result["freed"] += _remove(root / path, check)
+                result["removed"].append(str(root / path))
+            if not check and not os.path.isabs(path):
+                fileio.remove_empty_parents(root / path, path.count("/"))
+            del claims.owners[path]
+        claims.save()
+    return {**result, "changed": any(changes) or bool(result["removed"])}

@@ -17,6 +17,7 @@ from .._system.diagnosis import last_words
 from .._system.host import platform_name
 from .._vendors.known import VENDORS
 from . import building, layout
+from .ownership import CONDA_CACHE, Claims
 from .records import (
     BuiltEnvironment,
     EnvironmentOptions,
@@ -51,11 +52,12 @@ class Builder:
     scripts: dict[str, str]
     options: EnvironmentOptions
 
-    def ensure(self, recipe: EnvironmentRecipe) -> BuiltEnvironment:
+    def ensure(self, recipe: EnvironmentRecipe, claims: Claims) -> BuiltEnvironment:
         """Build an environment, unless the hub has it."""
         path = self.hub / "envs" / recipe["folder"]
         existing: EnvironmentRecord | None = layout.read(path / layout.ENVIRONMENT_RECORD)
         if existing:
+            claims.claim(f"envs/{path.name}")
             return _built(path, existing, new=False)
         if recipe["platform"] != platform_name():
             remedy = "Run once for each architecture, with --limit and a pytorch_builder of that architecture."
@@ -63,6 +65,7 @@ class Builder:
         building.require_room({str(self.hub): recipe["size"]}, f"The environment {recipe['name']}")
         if self.check:
             return self._dry_run(recipe, path)
+        claims.claim(f"envs/{path.name}", *([CONDA_CACHE] if recipe["tool"] == "conda" else []))
         with building.scratch(self.options["tmp"]) as scratch:
             shutil.rmtree(path, ignore_errors=True)  # what an interrupted build left
             try:
@@ -103,7 +106,7 @@ class Builder:
             remedy = "Install one, name it in pytorch_conda_program, or set pytorch_env_tool=pip."
             raise Failure("build_failed", f"None of {', '.join(building.SOLVERS)} is on PATH", remedy)
         # The cache is on the hub's file system, so that environments share files.
-        cache = Path(scratch) if self.check else self.hub / ".cache"
+        cache = Path(scratch) if self.check else self.hub / CONDA_CACHE
         env = {"CONDA_PKGS_DIRS": f"{cache}/pkgs", "CONDA_OVERRIDE_CUDA": recipe["cuda"], "CONDA_REGISTER_ENVS": "false"}
         if "micromamba" in solver:
             env["MAMBA_ROOT_PREFIX"] = str(cache)
@@ -154,5 +157,5 @@ def build(
 ) -> EnvironmentResults:
     """Make the hub hold these environments. scripts is name -> text, and must have examine.py."""
     builder = Builder(check, layout.root(hub), sources, scripts, options)
-    built, problems = building.build_each(check, builder.hub, environments, builder.ensure)
+    built, problems = building.build_each(check, builder.hub, options["cluster"], environments, builder.ensure)
     return {"changed": any(each["new"] for each in built.values()), "built": built, "problems": problems}

@@ -12,11 +12,11 @@ from .records import HubNode, Release
 
 def releases(hub: Path) -> list[Release]:
     """Return the hub's releases, oldest first."""
-    found = []
+    found: list[Release] = []
     for path in hub.glob("releases/*/release.json"):
         release: Release | None = layout.read(path)
         if release:
-            found.append(release)
+            found.append({**release, "version": release.get("version")})  # which format 1 lacks
     return sorted(found, key=lambda each: each["serial"])
 
 

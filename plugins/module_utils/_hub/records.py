@@ -48,6 +48,7 @@ class SifOptions(TypedDict):
     program: str | None  # Apptainer's, if the admin names one
     build_args: list[str]
     run_args: list[str]
+    cluster: str  # whose the files are
     allow_ram: bool  # whether tmp may be in RAM
 
 
@@ -96,6 +97,7 @@ class EnvironmentRecipe(_RecipeKeys, total=False):
 class EnvironmentOptions(TypedDict):
     """How the builder makes environments."""
 
+    cluster: str  # whose they are
     tmp: str
     timeout: int
 
@@ -161,6 +163,7 @@ class Release(TypedDict):
     name: str
     serial: int
     kind: str  # apptainer, conda or pip
+    version: str | None  # its name; None for the version that a site has when it names none
     introduced: list[str]
     hosts: dict[str, HostBuild]
     builds: dict[str, DeployedImage]
@@ -173,6 +176,7 @@ class HubContents(TypedDict):
     root: str
     releases: list[Release]
     paths: list[str]
+    owners: dict[str, list[str]]  # what Torchyard made -> the clusters that use it
     default: str  # the text of the module's .version file
     python: str
     privileged: bool

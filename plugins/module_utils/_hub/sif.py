@@ -18,6 +18,7 @@ from .._types import Endpoint
 from .._vendors.base import new_spec
 from .._vendors.known import VENDORS
 from . import building, definition, layout, site_image
+from .ownership import Claims
 from .records import BuiltSif, Examined, PackageSources, SifOptions, SifOrder, SifResults
 
 # In units of the compressed layers. The temporary folder holds those, the unpacked image and its squashfs at once.
@@ -79,16 +80,18 @@ class Converter:
     scripts: dict[str, str]
     options: SifOptions
 
-    def ensure(self, order: SifOrder) -> BuiltSif:
+    def ensure(self, order: SifOrder, claims: Claims) -> BuiltSif:
         """Build a SIF file, unless the hub has it."""
         recipe = site_image.recipe(order) if order["site"] else None
         build = recipe or order["digest"]
         existing = sorted(self.folder.glob(f"*_{short_digest(build)}.sif"))
         if existing:
             path = existing[0]
+            if not claims.is_foreign(f"images/{path.name}"):
+                claims.claim(f"images/{path.name}")
         else:
             self._require_room(order)
-            path = self.folder / file_name(order, build, None) if self.check else self._create(order, build)
+            path = self.folder / file_name(order, build, None) if self.check else self._create(order, build, claims)
         torch = re.search(r"_torch([0-9.]+)_py", path.name)
         return {"new": not existing, "path": str(path), "recipe": recipe, "torch": torch[1] if torch else None}
 
@@ -100,7 +103,7 @@ class Converter:
             raise Failure("store_in_ram", f"{what} would unpack it in {tmp}, which is in RAM", remedy)
         building.require_room({tmp: order["size"] * TMP_RATIO, str(self.folder): order["size"] * SIF_RATIO}, what)
 
-    def _create(self, order: SifOrder, build: str) -> Path:
+    def _create(self, order: SifOrder, build: str, claims: Claims) -> Path:
         """Build the file under a hidden name and then rename it, so that nobody finds it half written."""
         fileio.make_folder(self.folder)
         unfinished = self.folder / ".unfinished"
@@ -111,6 +114,7 @@ class Converter:
             path = self.folder / file_name(order, build, self._examine(unfinished))
             with open(unfinished, "rb") as stream:
                 os.fsync(stream.fileno())
+            claims.claim(f"images/{path.name}")
             unfinished.rename(path)
         finally:
             unfinished.unlink(missing_ok=True)
@@ -199,5 +203,5 @@ def convert(
     """Make the hub hold these SIF files. scripts is name -> text, and must have examine.py and install.py."""
     engine = Apptainer.discover(EngineOptions(hub=hub, apptainer_program=options["program"]))
     converter = Converter(check, engine, layout.root(hub) / "images", registry, sources, scripts, options)
-    built, problems = building.build_each(check, layout.root(hub), images, converter.ensure)
+    built, problems = building.build_each(check, layout.root(hub), options["cluster"], images, converter.ensure)
     return {"changed": any(each["new"] for each in built.values()), "built": built, "problems": problems}

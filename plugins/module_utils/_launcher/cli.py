@@ -12,10 +12,11 @@ from typing import NoReturn
 from .._engines.base import Container, Engine, Mount
 from .._engines.known import engine_of
 from .._node import state as node_state
+from .._node.command import container_for, scripts_inside
 from .._problems import Failure
-from .._system import caller, probing, process
+from .._system import caller, process
 from .._system.caller import Caller
-from .._types import Bind, Deployment, LaunchSpec
+from .._types import Deployment, LaunchSpec
 from . import arguments, check, extras, grants
 from .arguments import Options
 
@@ -28,62 +29,35 @@ def _working_directory() -> str:
         raise Failure("bad_setting", message, "Change to another.") from error
 
 
-def _mounts(binds: list[Bind], here: str, scripts_folder: str) -> dict[str, Mount]:
-    """Return target -> mount, for the site's folders, the working directory and our scripts."""
-    mounts = {}
-    for bind in binds:
-        # A site's folder may be absent on some nodes. The engine would create it, as root.
-        if os.path.exists(bind["source"]):
-            mounts[bind["target"]] = Mount(bind["source"], bind["target"], bind["read_only"])
-    # Inside a folder that the site offers read-only, the working directory stays so.
-    read_only = any(mount.read_only and f"{here}/".startswith(f"{mount.source}/") for mount in mounts.values())
-    workdir = caller.place_of(here)
-    mounts[workdir] = Mount(here, workdir, read_only)
-    mounts[probing.MOUNT] = Mount(scripts_folder, probing.MOUNT, read_only=True)
-    return mounts
-
-
 def _container(options: Options, active: Deployment, spec: LaunchSpec, who: Caller, scripts_folder: str) -> Container:
     """Describe the container: the caller's folders and job, and the command that the options ask for."""
-    engine = engine_of(active["engine"])
-    here = _working_directory()
-    mounts = _mounts(active["binds"], here, scripts_folder)
-    scripts = engine.place(scripts_folder, probing.MOUNT)
+    scripts = scripts_inside(active, scripts_folder)
     packages = extras.folder(active["image"], who, os.environ)
-
-    env: dict[str, str | None] = {"PYTHONNOUSERSITE": "1"}
-    if not engine.uses_hub:
-        env.update(who.env)
-    env.update(dict.fromkeys(caller.job_variables(os.environ)))
+    env: dict[str, str | None] = dict.fromkeys(caller.job_variables(os.environ))
+    mounts = []
 
     if options.check:
         command = check.command(spec, scripts)
     elif options.install:
         command = extras.command(packages, options.install, scripts)
         env.update(extras.pip_env(active, os.environ))
-        mounts.setdefault(packages, Mount(packages, packages, read_only=False))
+        mounts.append(Mount(packages, packages, read_only=False))
         wheels = env.get("PIP_FIND_LINKS") or os.environ.get("PIP_FIND_LINKS", "")
         if os.path.isabs(wheels) and os.path.isdir(wheels):
-            mounts.setdefault(wheels, Mount(wheels, wheels, read_only=True))
+            mounts.append(Mount(wheels, wheels, read_only=True))
     else:
         command = options.command or ["python3"]
         if os.path.isdir(packages):
             env["TORCHYARD_PACKAGES"] = packages
-            mounts.setdefault(packages, Mount(packages, packages, read_only=True))
-    env.update(options.env)
+            mounts.append(Mount(packages, packages, read_only=True))
 
-    stdin = not options.check and caller.has_input()
-    return Container(
-        image=active["image"]["local_reference"],
-        command=["python3", "-I", "-S", f"{scripts}/init.py", *command],
-        mounts=list(mounts.values()),
-        env=env,
-        workdir=caller.place_of(here),
-        user=who.user,
-        host_network=True,
-        stdin=stdin,
-        terminal=stdin and os.isatty(0) and os.isatty(1),
-    )
+    container = container_for(active, command, who, _working_directory(), scripts_folder)
+    mounted = {target for _source, target, _read_only in container.mounts}
+    container.mounts = [*container.mounts, *(mount for mount in mounts if mount.target not in mounted)]
+    container.env = {**container.env, **env, **options.env}
+    container.stdin = not options.check and caller.has_input()
+    container.terminal = container.stdin and os.isatty(0) and os.isatty(1)
+    return container
 
 
 def _granted_spec(options: Options, spec: LaunchSpec) -> LaunchSpec:

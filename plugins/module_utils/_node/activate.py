@@ -7,11 +7,12 @@ from typing import TypedDict
 from .._engines.base import Engine
 from .._engines.known import engine_of
 from .._problems import WARNING, Failure, problem
-from .._types import Deployment, Deployments, NodeState, Problem
+from .._types import Deployment, Deployments, Enrolment, Problem
 from . import finding, launch, launcher
 from . import state as node_state
-from .naming import is_named, usual_name
+from .naming import give_name, is_named, usual_name
 from .options import LaunchParams
+from .state import NodeState
 
 
 class ActivateParams(LaunchParams):
@@ -19,6 +20,7 @@ class ActivateParams(LaunchParams):
     binds: list[str] | None
     deployment: Deployment | None
     rollback: bool
+    enrolment: Enrolment | None
     files: dict[str, str] | None
 
 
@@ -63,29 +65,35 @@ def _summary(deployments: Deployments, launcher_is_current: bool) -> Summary:
     }
 
 
-def _record(state: NodeState, deployment: Deployment, rollback: bool) -> None:
+def record(state: NodeState, deployment: Deployment, rollback: bool, enrolment: Enrolment | None) -> None:
     """Make a deployment the active one. The one that it replaces becomes the previous one if its image differs."""
     outgoing = state["active"]
+    if enrolment and outgoing != deployment and enrolment["expected_mark"] != node_state.mark_of(state):
+        raise Failure("node_changed", "What the node runs was changed after this run had surveyed it")
     if rollback:  # The image that is given up is no place to return to, so a second rollback changes nothing.
         state["previous"] = None
     elif outgoing and node_state.build_of(outgoing["image"]) != node_state.build_of(deployment["image"]):
         state["previous"] = outgoing
     state["active"] = deployment
     state["engine"] = deployment["engine"]["name"]
+    if enrolment:
+        state["membership"], state["hold"] = enrolment["membership"], enrolment["hold"]
+    elif outgoing != deployment:
+        state["hold"] = None
 
 
-def _name_and_protect(engine: Engine, deployment: Deployment, named: bool) -> list[Problem]:
+def _name_and_protect(engine: Engine, deployment: Deployment, named: bool, state: NodeState) -> list[Problem]:
     """Give the image its usual name, and keep kubelet from collecting either name. Return at most one warning."""
     reference, name = deployment["image"]["local_reference"], usual_name(engine, deployment["image"]["name"])
     if name and not named:
-        engine.tag(reference, name)
+        give_name(engine, reference, name, state)
     warnings = engine.protect(reference)
     if name:
         warnings += engine.protect(name)
     return warnings[:1]
 
 
-def switch_to(deployment: Deployment, files: dict[str, str], rollback: bool, check: bool) -> Activated:
+def switch_to(deployment: Deployment, files: dict[str, str], params: ActivateParams, check: bool) -> Activated:
     """Make a deployment the one that users run. files are those of pytorch-run."""
     image, engine = deployment["image"], engine_of(deployment["engine"])
     state = node_state.load()
@@ -95,15 +103,18 @@ def switch_to(deployment: Deployment, files: dict[str, str], rollback: bool, che
     if not image_id and not check:
         raise Failure("image_not_found", f"{image['local_reference']} is not on the node", "Run pytorch.yml to pull it.")
 
+    record(state, deployment, params["rollback"], params["enrolment"])
     launcher_changed = launcher.install(files, state, check)
-    _record(state, deployment, rollback)
     state_changed = node_state.save(state, check)
-    warnings = [] if check else _name_and_protect(engine, deployment, named)
+    problems = [] if check else _name_and_protect(engine, deployment, named, state)
+    if launcher_changed and not check:
+        broken = launcher.failure_of(launcher.LAUNCHER, image["local_reference"])
+        problems += [broken] if broken else []
     after = node_state.deployments_in(state)
     return {
         "changed": launcher_changed or state_changed or not named,
         "deployments": after,
-        "problems": warnings,
+        "problems": problems,
         "diff": {"before": _summary(before, not launcher_changed), "after": _summary(after, True)},
     }
 
@@ -126,7 +137,7 @@ def activate(params: ActivateParams, check: bool) -> Activated:
     if not files:
         raise Failure("bad_setting", "The launcher's files are missing", "Run image_activate as a task, through its action.")
     if params["deployment"]:
-        return switch_to(node_state.require_whole(params["deployment"]), files, params["rollback"], check)
+        return switch_to(node_state.require_whole(params["deployment"]), files, params, check)
 
     name = params["name"] or ""
     binds = [launch.parse_bind(text, "binds") for text in params["binds"] or []]
@@ -138,5 +149,5 @@ def activate(params: ActivateParams, check: bool) -> Activated:
         raise
     if params["binds"] is not None:
         found.deployment["binds"] = binds
-    result = switch_to(found.deployment, files, params["rollback"], check)
+    result = switch_to(found.deployment, files, params, check)
     return {**result, "problems": found.problems + result["problems"]}

@@ -60,6 +60,7 @@ def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: R
         master=place["master"],
         port=place["port"],
     )
+    # Within the node it stays off the host's network, where a user's torchrun may have the port.
     # Across nodes there is a roll call first, which may wait as long as the test itself.
     outcome = runner.run("allreduce.py", request, 3 * timeout if across else timeout, host_network=across)
     if runner.slurm_job and slurm.stayed_busy(outcome):

@@ -1,4 +1,4 @@
-"""Runs one of our scripts in a deployment's image, with the flags that users will get."""
+"""Runs one of our scripts in a deployment's image, as pytorch-run would run a user's command."""
 
 from __future__ import annotations
 
@@ -9,13 +9,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._engines.base import Container
 from .._engines.known import engine_of
 from .._problems import Failure
 from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._types import Deployment
 from . import slurm
+from .command import container_for, scripts_inside
 
 NAME = "torchyard-probe"
 
@@ -41,23 +41,19 @@ class Runner:
     user: str | None = None
     slurm_job: slurm.Job | None = None
 
-    def run(self, script: str, request: str, timeout: float, host_network: bool = False) -> process.Outcome:
-        engine, spec = engine_of(self.deployment["engine"]), self.deployment["spec"]
-        container = Container(
-            self.deployment["image"]["local_reference"],
-            ["python3", f"{engine.place(self.folder, probing.MOUNT)}/{script}", request],
-            name=NAME,
-            mounts=[(self.folder, probing.MOUNT, True)],
-            host_network=host_network,
-        )
+    def run(self, script: str, request: str, timeout: float, host_network: bool = True) -> process.Outcome:
+        engine = engine_of(self.deployment["engine"])
+        who = Caller.named(self.user) if self.user else Caller.current({})
+        command = ["python3", f"{scripts_inside(self.deployment, self.folder)}/{script}", request]
+        container = container_for(self.deployment, command, who, os.path.dirname(self.folder), self.folder)
+        container.name, container.host_network = NAME, host_network
+        spec = who.adapt(self.deployment["spec"])
+
         env = {"PATH": process.search_path(*spec["path"])}
-        caller = Caller.named(self.user) if self.user else None
         uid, gid, groups = None, None, None
-        if caller and not engine.uses_hub:
-            spec, container.user, container.env = caller.adapt(spec), caller.user, caller.env
-        elif caller and caller.uid != os.getuid():  # What runs from the hub is started as the user.
-            env.update(caller.login_env)
-            uid, gid, groups = caller.uid, caller.gid, caller.groups
+        if engine.uses_hub and who.uid != os.getuid():  # What runs from the hub is started as the user.
+            env.update(who.login_env)
+            uid, gid, groups = who.uid, who.gid, who.groups
         env.update(engine.run_env(container, env))
 
         argv, limit = engine.run_argv(spec, container), timeout + probing.GRACE

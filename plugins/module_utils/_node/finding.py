@@ -12,10 +12,11 @@ from .._hub import lookup
 from .._problems import Failure, errors
 from .._system import fileio
 from .._system.reference import Reference, parse_reference
-from .._types import DeployedImage, Deployment, NodeState, Problem
+from .._types import DeployedImage, Deployment, Problem
 from . import launch
 from . import state as node_state
 from .options import EngineParams, LaunchParams, first_engine
+from .state import NodeState
 from .survey import known_deployments, survey
 
 
@@ -28,14 +29,14 @@ class Found:
 def _recorded_images(engine: Engine, state: NodeState) -> list[DeployedImage]:
     """Return the images that the node has on record for this engine, those of its deployments first."""
     deployments = known_deployments(engine, state)
-    images: dict[str, DeployedImage] = {}
+    images: dict[tuple[str, str], DeployedImage] = {}  # Two tags may have one digest, and so one reference.
     for deployment in (deployments["active"], deployments["previous"]):
         if deployment and deployment["engine"]["name"] == engine.name:
-            images.setdefault(deployment["image"]["local_reference"], deployment["image"])
+            images.setdefault((deployment["image"]["name"], deployment["image"]["local_reference"]), deployment["image"])
     for pulled in state["images"].values():
-        reference = pulled["local_reference"]
-        if pulled["engine"]["name"] == engine.name and reference not in images:
-            images[reference] = {"name": pulled["name"], "digest": pulled["digest"], "local_reference": reference}
+        name, reference = pulled["name"], pulled["local_reference"]
+        if pulled["engine"]["name"] == engine.name:
+            images.setdefault((name, reference), {"name": name, "digest": pulled["digest"], "local_reference": reference})
     return list(images.values())
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from .._engines.known import engine_of
 from .._problems import ERROR, WARNING, Failure, problem
+from .._system.masking import quoted
 from .._types import Accelerator, Bind, Card, EngineFacts, LaunchSpec, NodeFacts, Problem
 from .._vendors.known import VENDORS
 
@@ -93,5 +94,5 @@ def parse_bind(text: str, setting: str) -> Bind:
     """Read /source[:/target][:ro]. setting names the value in the error."""
     found = re.fullmatch(r"(/[^:]+?)/*(?::(/[^:]+?)/*)?(?::(ro|rw))?", text)
     if not found:
-        raise Failure("bad_setting", f"{setting} holds {text!r}, but must be /source[:/target][:ro]")
+        raise Failure("bad_setting", f"{setting} holds {quoted(text)}, but must be /source[:/target][:ro]")
     return {"source": found[1], "target": found[2] or found[1], "read_only": found[3] == "ro"}

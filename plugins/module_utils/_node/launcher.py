@@ -1,14 +1,18 @@
-"""Installs pytorch-run and its library."""
+"""Installs pytorch-run and its library, and makes sure that it starts."""
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 
-from .._problems import Failure
-from .._system import fileio
+from .._problems import Failure, problem
+from .._system import fileio, process
+from .._system.caller import Caller
+from .._system.diagnosis import last_words
 from .._system.host import Host, launcher_python
-from .._types import NodeState
+from .._types import Problem
+from .state import FORMAT, NodeState
 
 LAUNCHER = "/usr/local/bin/pytorch-run"
 LIBRARY = "/usr/local/lib/torchyard"
@@ -35,4 +39,18 @@ def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
             if version.name not in outgoing and version.name not in script:
                 shutil.rmtree(version)
     state["files"] = [path for path in state["files"] if not path.startswith(LIBRARY)] + list(files)
+    state["format"] = FORMAT
     return changed
+
+
+def failure_of(path: str, reference: str, who: Caller | None = None) -> Problem | None:
+    """Start a pytorch-run as a user would, and say why it would not run this image, if it would not."""
+    argv, env = [path, "--dry-run"], {"SUDO_UID": "0"}
+    if who and who.uid != os.getuid():
+        outcome = process.run(argv, 60, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
+    else:
+        outcome = process.run(argv, 60, env, cwd="/")
+    if outcome.ok and reference in outcome.stdout:
+        return None
+    why = "it does not start the node's image" if outcome.ok else last_words(outcome.output) or "it gave no answer"
+    return problem("launcher_broken", f"{path} does not work{f' for {who.name}' if who else ''}: {why}")

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from .._engines.base import Engine
 from .._engines.known import AUTO, find_engine
-from .._types import NodeState
+from .state import NodeState
 
 
 class EngineParams(TypedDict):

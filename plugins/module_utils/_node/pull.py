@@ -15,9 +15,10 @@ from .._system import background, fileio, transfer
 from .._system.host import platform_name
 from .._system.numbers import size_text
 from .._system.reference import DIGEST, Address, Reference, parse_address, parse_reference, stored_as
-from .._types import Blob, Endpoint, NodeState, Problem
+from .._types import Blob, Endpoint, Problem
 from . import state as node_state
 from .options import EngineParams, chosen_engine
+from .state import NodeState
 
 # An engine keeps the registry that it is given off the proxy. An image's own host must go through it like any other.
 NO_REGISTRY = Address("localhost", "", plain_http=False)
@@ -160,6 +161,8 @@ def pull(params: PullParams, check: bool) -> Pulled:
     if layers is None:
         layers = state["images"][key]["layers"] if key in state["images"] else []
 
+    missing = not engine.image_id(reference)
+
     # The files and the image are recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
     state["files"] += trust_files
     state["images"][key] = {
@@ -168,6 +171,7 @@ def pull(params: PullParams, check: bool) -> Pulled:
         "local_reference": reference,
         "layers": layers,
         "engine": engine.facts,
+        "ours": missing or (key in state["images"] and state["images"][key]["ours"]),
     }
     diff: Diff = {"before": {}, "after": {}}
     if node_state.save(state, check):
@@ -176,7 +180,6 @@ def pull(params: PullParams, check: bool) -> Pulled:
         if fileio.write(Path(path), text, check=check):
             diff["before"][path], diff["after"][path] = "missing or outdated", "current"
 
-    missing = not engine.image_id(reference)
     if missing:
         diff["before"][reference], diff["after"][reference] = "absent", "present"
     if missing and not check:

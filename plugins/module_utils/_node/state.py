@@ -1,19 +1,58 @@
-"""What a node remembers: its engine, its active and previous deployment, and all that Torchyard put on it."""
+"""What a node remembers: its cluster, its active and previous deployment, and all that Torchyard put on it."""
 
 from __future__ import annotations
 
+import contextlib
+import json
 from pathlib import Path
+from typing import Any, TypedDict
 
 from .._problems import Failure
 from .._system import fileio
-from .._types import DeployedImage, Deployment, Deployments, EngineFacts, NodeState
+from .._system.reference import parse_reference
+from .._types import DeployedImage, Deployment, Deployments, EngineFacts, Hold, LaunchSpec, Membership, PulledImage
 
-FORMAT = 1
+FORMAT = 2
 PATH = Path("/var/lib/torchyard/state.json")
 
 
+class GivenName(TypedDict):
+    """A usual name that we have given to an image."""
+
+    name: str
+    engine: EngineFacts
+    displaced: str | None  # the name under which we keep the image that had it before
+
+
+class NodeVersion(Deployments):
+    hold: Hold | None
+
+
+class NodeState(NodeVersion):
+    """state.json. Its own deployments are those of the version that a site has when it names none."""
+
+    format: int  # It stays 1 for as long as the node has the first release's pytorch-run, which reads no other.
+    engine: str | None
+    membership: Membership | None
+    versions: dict[str, NodeVersion]
+    default_version: str | None
+    images: dict[str, PulledImage]
+    names: dict[str, GivenName]
+    files: list[str]
+
+
+def copy_path() -> Path:
+    """Return the second copy of the state, which stands in for a damaged one."""
+    return PATH.with_name("state.copy.json")
+
+
+def records_folder() -> Path:
+    """Return where a node keeps its cluster's record, if the cluster does not use our registry."""
+    return PATH.with_name("clusters")
+
+
 def image_key(engine: EngineFacts, reference: str) -> str:
-    """Return an image's key in the state. One reference may be in several engines or namespaces."""
+    """Return the key of an image or a name in the state. One reference may be in several engines or namespaces."""
     return f"{engine['name']} {engine.get('namespace', '-')} {reference}"
 
 
@@ -36,6 +75,11 @@ def deployments_in(state: NodeState) -> Deployments:
     return {"active": state["active"], "previous": state["previous"]}
 
 
+def mark_of(state: NodeState) -> str:
+    """Return a fingerprint of what the node runs, and why."""
+    return fileio.fingerprint(json.dumps([state["active"], state["membership"], state["hold"]], sort_keys=True))[:12]
+
+
 def require_whole(deployment: Deployment) -> Deployment:
     """Return the deployment that a task gave, or fail if it lacks a part."""
     missing = sorted(Deployment.__annotations__.keys() - deployment.keys())
@@ -45,14 +89,66 @@ def require_whole(deployment: Deployment) -> Deployment:
     return deployment
 
 
+def empty() -> NodeState:
+    return {
+        "format": FORMAT, "engine": None, "membership": None, "active": None, "previous": None, "hold": None,
+        "versions": {}, "default_version": None, "images": {}, "names": {}, "files": [],
+    }  # fmt: skip
+
+
+def _from_format_1(stored: NodeState) -> NodeState:
+    """The first release named and removed every image that it recorded, so all of those count as ours."""
+    images: dict[str, PulledImage] = {key: {**image, "ours": image.get("ours", True)} for key, image in stored["images"].items()}
+    names: dict[str, GivenName] = {}
+    for image in stored["images"].values():
+        name = parse_reference(image["name"]).usual_name
+        if name and "ours" not in image:
+            names[image_key(image["engine"], name)] = {"name": name, "engine": image["engine"], "displaced": None}
+    return {**empty(), **stored, "images": images, "names": {**names, **stored.get("names", {})}}
+
+
+def _parts(state: NodeState) -> list[tuple[Any, Any]]:
+    """Return each record in the state, with its type."""
+    parts: list[tuple[Any, Any]] = [(state, NodeState)]
+    parts += [(image, PulledImage) for image in state["images"].values()]
+    parts += [(name, GivenName) for name in state["names"].values()]
+    parts += [(state["membership"], Membership)] if state["membership"] else []
+    parts += [(state["hold"], Hold)] if state["hold"] else []
+    for version in (state, *state["versions"].values()):
+        for each in filter(None, (version["active"], version["previous"])):
+            parts += [(each, Deployment), (each["image"], DeployedImage), (each["engine"], EngineFacts), (each["spec"], LaunchSpec)]
+    return parts
+
+
+def _read(path: Path) -> NodeState | None:
+    """Return the state in a file, or None if that is damaged or absent."""
+    try:
+        stored: NodeState | None = fileio.read_versioned(path, FORMAT)
+    except Failure as failure:
+        if failure.problem["code"] == "newer_format" or isinstance(failure.__cause__, OSError):
+            raise
+        return None
+    with contextlib.suppress(KeyError, TypeError, AttributeError, Failure):
+        state = _from_format_1(stored) if stored and stored["format"] == 1 else stored
+        if state and isinstance(state["files"], list) and all(kind.__required_keys__ <= part.keys() for part, kind in _parts(state)):
+            return state
+    return None
+
+
+def is_damaged() -> bool:
+    return PATH.exists() and _read(PATH) is None
+
+
 def load() -> NodeState:
-    """Read the state. A node that has none gets an empty one."""
-    state: NodeState = {"format": FORMAT, "engine": None, "active": None, "previous": None, "images": {}, "files": []}
-    stored: NodeState | None = fileio.read_versioned(PATH, FORMAT)
-    return {**state, **stored} if stored else state
+    """Read the state, or its copy if it is damaged. A node that has neither gets an empty one."""
+    if not PATH.exists():
+        return empty()
+    return _read(PATH) or _read(copy_path()) or empty()
 
 
 def save(state: NodeState, check: bool) -> bool:
     """Write the state, and return whether it differed."""
-    tidy: NodeState = {**state, "files": sorted(set(state["files"]))}
-    return fileio.write(PATH, fileio.json_text(tidy), check=check)
+    text = fileio.json_text({**state, "files": sorted(set(state["files"]))})
+    if state["format"] == FORMAT:  # The first release would not keep a copy of its own format up to date.
+        fileio.write(copy_path(), text, check=check)
+    return fileio.write(PATH, text, check=check)

@@ -12,8 +12,9 @@ from .._engines.base import Engine
 from .._hub import lookup
 from .._problems import Failure
 from .._system import disks, fileio, os_packages, process
-from .._system.host import Host, launcher_python, pci_address, platform_name, short_name
-from .._types import Deployments, NodeFacts, NodeState, Problem
+from .._system.host import Host, launcher_python, machine_id, pci_address, platform_name, short_name
+from .._system.ledger import Ledger
+from .._types import Deployments, NodeFacts, Problem, Standing
 from .._vendors.detection import detect
 from .._vendors.known import VENDORS
 from . import state as node_state
@@ -21,6 +22,7 @@ from .busy import in_use
 from .launch import usable_cards
 from .naming import is_named
 from .options import NodeParams, chosen_engine
+from .state import NodeState
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,25 @@ def _pci_addresses(typed: list[str]) -> list[str]:
     return addresses
 
 
+def _fingerprint(host: Host, path: str) -> str:
+    """Return a file's fingerprint. One that users cannot read, or a script that they cannot run, counts as empty."""
+    text = host.read(path)
+    needed = 0o005 if text.startswith("#!") and not path.endswith(".py") else 0o004
+    return fileio.fingerprint(text if text and host.path(path).stat().st_mode & needed == needed else "")
+
+
+def _standing(state: NodeState) -> Standing:
+    return {
+        "machine": machine_id(),
+        "membership": state["membership"],
+        "hold": state["hold"],
+        "mark": node_state.mark_of(state),
+        "damaged": node_state.is_damaged(),
+        "working": fileio.is_exclusive_held(),
+        "records": Ledger(node_state.records_folder()).readable(),
+    }
+
+
 def _facts_without_engine(host: Host, params: NodeParams, state: NodeState) -> NodeFacts:
     forced_vendor = None if params["vendor"] == "auto" else params["vendor"]
     return {
@@ -82,9 +103,10 @@ def _facts_without_engine(host: Host, params: NodeParams, state: NodeState) -> N
         "busy": {},
         "support": {},
         "python": launcher_python(),
-        "files": {path: fileio.fingerprint(host.read(path)) for path in state["files"]},
+        "files": {path: _fingerprint(host, path) for path in state["files"]},
         "lacks_pigz": False,
         "lacks_toolkit": False,
+        "standing": _standing(state),
     }
 
 

@@ -11,11 +11,14 @@ from .._problems import Failure, errors, problem
 from .._system import probing
 from .._system.host import Host
 from .._types import Deployment, DeviceResult, ProbeResult, Problem, Unit
-from . import allreduce, slurm
+from . import access, allreduce, slurm
 from . import state as node_state
 from .busy import in_use
 from .container import Runner, scripts_folder
 from .options import LaunchParams
+
+# The problems that a wrong folder or flag can cause.
+OF_THE_START = ("torch_broken", "probe_failed", "device_crashed")
 
 
 class VerifyParams(LaunchParams):
@@ -29,6 +32,7 @@ class VerifyParams(LaunchParams):
     slurm_args: list[str]
     devices: list[str] | None
     compare_with: str | None
+    launcher: bool
     files: dict[str, str] | None
 
 
@@ -71,11 +75,41 @@ def _chosen_units(deployment: Deployment, names: list[str] | None) -> list[Unit]
     return [unit for unit in units if not names or unit["device"] in names]
 
 
-def _passing_in(reference: str, runner: Runner, units: list[Unit], params: VerifyParams) -> list[str]:
-    """Probe units in another image, with the same flags. Return the devices that pass there."""
-    other: Deployment = {**runner.deployment, "image": {**runner.deployment["image"], "local_reference": reference}}
+def _passing_in(other: Deployment, runner: Runner, units: list[Unit], params: VerifyParams) -> list[Unit]:
+    """Probe units in another deployment, and return those that pass there."""
     output = _probe(dataclasses.replace(runner, deployment=other), units, params["level"], params["timeout"])
-    return [unit["device"] for unit in _with_status(units, output["devices"], "pass")]
+    return _with_status(units, output["devices"], "pass")
+
+
+def _blame_settings(result: ProbeResult, runner: Runner, unit: Unit, params: VerifyParams) -> bool:
+    """Try a container that did not start without the site's folders, and then its flags. Say whether that helped."""
+    own = runner.deployment
+    trials: dict[str, Deployment] = {}
+    if own["binds"]:
+        trials["pytorch_binds"] = {**own, "binds": []}
+    if own["spec"].get("engine_args"):
+        setting = "pytorch_apptainer_args" if engine_of(own["engine"]).uses_hub else "pytorch_engine_args"
+        trials[setting] = {**own, "binds": [], "spec": {**own["spec"], "engine_args": []}}
+    for setting, without in trials.items():
+        if _passing_in(without, runner, [unit], params):
+            message = f"The image passes without {setting}, and fails with it. {result['problems'][0]['message']}"
+            result["problems"] = [problem("settings_break_image", message)]
+            return True
+    return False
+
+
+def _blame_image(result: ProbeResult, runner: Runner, failed: list[Unit], params: VerifyParams) -> None:
+    """Try the failed units in the image that is to be replaced. What passes there is no fault of the hardware."""
+    own = runner.deployment
+    older: Deployment = {**own, "image": {**own["image"], "local_reference": params["compare_with"] or ""}}
+    sound = _passing_in(older, runner, failed, params)
+    result["regressed"] = [unit["device"] for unit in sound]
+    for each in errors(result["problems"]):
+        if sound == failed or any(each["message"].startswith(f"{probing.label(unit)}:") for unit in sound):
+            if each["category"] != "image":
+                each["remedy"] = "Name another image in pytorch_images, or wait for this one to be mended."
+            each["category"] = "image"
+            each["message"] += ". The node's present image passes this test, so the new image is to blame"
 
 
 def _test(runner: Runner, units: list[Unit], params: VerifyParams) -> ProbeResult:
@@ -91,8 +125,10 @@ def _test(runner: Runner, units: list[Unit], params: VerifyParams) -> ProbeResul
         "allreduce_failed": False,
     }
     passed, failed = _with_status(units, output["devices"], "pass"), _with_status(units, output["devices"], "fail")
-    if params["compare_with"] and passed and failed:
-        result["regressed"] = _passing_in(params["compare_with"], runner, failed, params)
+    did_not_start = failed and not passed and all(each["code"] in OF_THE_START for each in result["problems"])
+    is_explained = did_not_start and _blame_settings(result, runner, failed[0], params)
+    if params["compare_with"] and failed and not is_explained:
+        _blame_image(result, runner, failed, params)
 
     if params["level"] == "full" and not params["devices"]:
         together = allreduce.within_node(runner, passed, params["timeout"])
@@ -149,6 +185,8 @@ def verify_image(params: VerifyParams) -> Verified | NotRun:
     """Do the work of the module image_verify."""
     try:
         deployment, problems = _subject(params)
+        is_active = not params["name"] and not params["deployment"]
+        problems += access.obstacles(deployment, params["user"], params["launcher"] or is_active)
         result = verify(deployment, params)
     except Failure as failure:
         return NotRun(status="fail", problems=[failure.problem])

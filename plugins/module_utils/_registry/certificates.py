@@ -79,11 +79,14 @@ class Certificates:
         return [_Wanted(self.ca, self.folder / "ca.key", "Torchyard registry CA", CA_EXTENSIONS), server, client]
 
     def _lasts(self, wanted: _Wanted) -> bool:
-        """Tell whether a certificate will still be valid in RENEW_DAYS."""
+        """Tell whether a certificate is valid now, and still in RENEW_DAYS. One made while the clock was ahead is not yet."""
         if not wanted.key.exists():
             return False
-        later = int(time.time()) + RENEW_DAYS * DAY
-        return _openssl("verify", "-attime", later, "-CAfile", self.ca, *wanted.demands, wanted.certificate).ok
+        now = int(time.time())
+        return all(
+            _openssl("verify", "-attime", moment, "-CAfile", self.ca, *wanted.demands, wanted.certificate).ok
+            for moment in (now + 1, now + RENEW_DAYS * DAY)
+        )
 
     def _issue(self, wanted: _Wanted) -> None:
         """Write a new certificate. Its key stays, so that an interruption cannot leave a pair that does not match."""
@@ -103,7 +106,7 @@ class Certificates:
             fileio.write(wanted.certificate, _make("x509", "-req", "-in", request, *signer, *options))
 
     def ensure(self, name: str, group: int, check: bool) -> bool:
-        """Make whatever is missing, near its end, or for another name. Return whether anything was."""
+        """Make whatever is missing, not valid yet, near its end, or for another name. Return whether anything was."""
         if not check:
             fileio.make_folder(self.client_folder, 0o700)
         changed = False

@@ -1,27 +1,34 @@
-"""Prunes our registry, and removes it."""
+"""Removes a cluster's images from our registry, and the registry itself."""
 
 from __future__ import annotations
 
 import contextlib
 import pwd
 import shutil
-from pathlib import Path
 from typing import TypedDict
 
-from .._problems import Failure
+from .._problems import Failure, problem
 from .._system import fileio, process
-from .._system.reference import is_mirror_tag
-from .._types import Cleanup
-from . import program, service
+from .._types import Cleanup, ClusterRecord
+from . import ownership, program, service
 from .skopeo import Skopeo, in_registry
 from .storage import Storage
 
 
-class PruneParams(TypedDict):
-    keep: list[str]  # path@digest
+class CleanupParams(TypedDict):
+    cluster: str
+    known: list[str]  # path@digest of all that its lock file and nodes name; the first release recorded no owners
+    keep: list[str]
+    absent_nodes: list[str]  # whatever the cluster's record says that these hold is kept too
+    uninstall: bool
+    remove_data: bool
     storage: str
     push_port: int
     image: str
+
+
+def _nothing() -> Cleanup:
+    return {"changed": False, "removed": [], "freed": 0, "problems": []}
 
 
 def _collect_garbage(image: str, storage: str, push_port: int) -> None:
@@ -41,31 +48,42 @@ def _collect_garbage(image: str, storage: str, push_port: int) -> None:
         service.start(service.WRITER, push_port)
 
 
-def prune(params: PruneParams, check: bool) -> Cleanup:
-    """Remove the images that we mirrored and that are not to be kept. One with any other tag is not ours."""
-    if not service.config_path(service.WRITER).exists():
-        return {"changed": False, "removed": [], "freed": 0, "problems": []}
-    storage, push_port = params["storage"].rstrip("/"), params["push_port"]
+def _delete(images: list[str], params: CleanupParams, check: bool) -> Cleanup:
+    """Delete images through the registry, which goes on serving, and collect its garbage."""
+    storage, push_port = params["storage"], params["push_port"]
     store = Storage(storage)
-    sizes = store.blob_sizes()
-    unwanted, used_blobs = [], set()
-    for (path, digest), tags in store.manifests().items():
-        is_ours = bool(tags) and all(is_mirror_tag(tag, digest) for tag in tags)
-        if is_ours and f"{path}@{digest}" not in params["keep"]:
-            unwanted.append(f"{path}@{digest}")
-        else:
-            used_blobs.update(store.mentioned_by(digest))
-    unused_bytes = sum(size for digest, size in sizes.items() if digest not in used_blobs)
-    result: Cleanup = {"changed": bool(unwanted or unused_bytes), "removed": unwanted, "freed": unused_bytes, "problems": []}
+    unused_bytes = sum(store.blobs_only_of(images).values())
+    result: Cleanup = {"changed": bool(images or unused_bytes), "removed": images, "freed": unused_bytes, "problems": []}
     if check or not result["changed"]:
         return result
 
+    size_before = sum(store.blob_sizes().values())
     service.start(service.WRITER, push_port)
-    for image in unwanted:
+    for image in images:
         with in_registry(service.writer_endpoint(push_port), image) as place:
             Skopeo().delete(place)
     _collect_garbage(params["image"], storage, push_port)
-    return {**result, "freed": sum(sizes.values()) - sum(store.blob_sizes().values())}
+    return {**result, "freed": size_before - sum(store.blob_sizes().values())}
+
+
+def claims_after_prune(record: ClusterRecord, params: CleanupParams) -> tuple[set[str], set[str]]:
+    """Return the images that the cluster keeps, and those that it gives up."""
+    own = {*record["images"], *params["known"]}
+    keep = {*params["keep"], *(image for host in params["absent_nodes"] for image in record["nodes"].get(host, []))}
+    return own & keep, own - keep
+
+
+def _prune(params: CleanupParams, check: bool) -> Cleanup:
+    storage, cluster = params["storage"], params["cluster"]
+    if not service.config_path(service.WRITER).exists() or not ownership.is_ours(storage):
+        return _nothing()
+    ledger = ownership.ledger_of(storage)
+    kept, given_up = claims_after_prune(ledger.record(cluster), params)
+    result = _delete(ownership.removable(storage, cluster, given_up), params, check)
+    if not check:
+        with ledger.changing(cluster) as record:
+            record["images"] = list(kept)
+    return result
 
 
 def _remove_units(units: list[str]) -> None:
@@ -81,24 +99,72 @@ def _remove_user() -> None:
         service.run("Removing the registry's user", "userdel", pwd.getpwnam(service.USER).pw_name)
 
 
-def uninstall(storage: str, image: str, remove_data: bool, check: bool) -> Cleanup:
-    """Remove the units, the certificates and the program's image. The mirrored images go only with remove_data."""
+def _erase(storage: str, images: list[str], check: bool) -> Cleanup:
+    """Delete images from a storage that no registry serves, and all of it if that leaves none."""
+    store, data = Storage(storage), ownership.data_folder(storage)
+    left = sorted({f"{path}@{digest}" for path, digest in store.manifests()} - set(images))
+    result: Cleanup = {"changed": True, "removed": images, "freed": sum(store.blobs_only_of(images).values()), "problems": []}
+    if left:
+        if not check:
+            store.erase(images)
+        repositories = ", ".join(dict.fromkeys(image.partition("@")[0] for image in left))
+        message = f"{data} stays, with the images that were not mirrored for this cluster alone: {repositories}"
+        return {**result, "changed": bool(images), "problems": [problem("registry_kept", message, "Delete it if nobody needs them.")]}
+    if not check:
+        shutil.rmtree(ownership.ledger_of(storage).folder, ignore_errors=True)
+        shutil.rmtree(data)
+        fileio.remove_empty_parents(data, 2)
+    return {**result, "removed": [*images, str(data)]}
+
+
+def uninstall(storage: str, image: str, doomed: list[str] | None, check: bool) -> Cleanup:
+    """Remove the units, the certificates and the program's image. doomed are the images to delete, or None to keep all."""
     units = [unit for unit in (service.READER, service.WRITER) if service.unit_path(unit).exists()]
-    found, data = program.find(image), Path(storage, "docker/registry")
-    folders = [service.FOLDER, data] if remove_data else [service.FOLDER]
-    folders = [folder for folder in folders if folder.exists()]
-    removed = [*units, *map(str, folders)]
+    found = program.find(image)
+    removed = [*units, str(service.FOLDER)] if service.FOLDER.exists() else list(units)
     if found and found.engine:
         removed.append(found.name)
-    freed = sum(Storage(storage).blob_sizes().values()) if remove_data else 0
-
     if not check:
         _remove_units(units)
         if found and found.engine:
             found.engine.remove_image(found.name)
-        for folder in folders:
-            shutil.rmtree(folder)
-            fileio.remove_empty_parents(folder, 1 if folder == service.FOLDER else 2)
-        if not data.exists():  # While there is data, its owner stays.
-            _remove_user()
-    return {"changed": bool(removed), "removed": removed, "freed": freed, "problems": []}
+        shutil.rmtree(service.FOLDER, ignore_errors=True)
+        fileio.remove_empty_parents(service.FOLDER, 1)
+
+    is_ours = ownership.is_ours(storage)
+    data = _erase(storage, doomed, check) if doomed is not None and is_ours else _nothing()
+    if not check and not (is_ours and ownership.data_folder(storage).exists()):  # While there is data, its owner stays.
+        _remove_user()
+    return {**data, "changed": bool(removed) or data["changed"], "removed": removed + data["removed"]}
+
+
+def _leave(params: CleanupParams, check: bool) -> Cleanup:
+    """Take a cluster out of the registry, which goes with the last one."""
+    storage, cluster = params["storage"], params["cluster"]
+    if not ownership.is_ours(storage):
+        return uninstall(storage, params["image"], None, check)
+    ledger = ownership.ledger_of(storage)
+    own = {*ledger.record(cluster)["images"], *params["known"]}
+    doomed = ownership.removable(storage, cluster, own) if params["remove_data"] else None
+    users = [str(ledger.path(record["cluster"])) for record in ledger.others(cluster) if record["in_use"]]
+    if users:
+        result = _delete(doomed, params, check) if doomed else _nothing()
+        remedy = "It goes with the last of them. If one no longer exists, delete its file on the registry host, and run again."
+        result["problems"].append(
+            problem("registry_kept", f"The registry stays, because other clusters use it: {', '.join(users)}", remedy)
+        )
+    else:
+        result = uninstall(storage, params["image"], doomed, check)
+
+    if not check and params["remove_data"]:
+        ledger.path(cluster).unlink(missing_ok=True)
+    elif not check and own:
+        with ledger.changing(cluster) as record:
+            record["images"], record["in_use"] = list(own), False
+    return result
+
+
+def clean(params: CleanupParams, check: bool) -> Cleanup:
+    """Do the work of the module _registry_cleanup."""
+    params = {**params, "storage": params["storage"].rstrip("/")}
+    return _leave(params, check) if params["uninstall"] else _prune(params, check)

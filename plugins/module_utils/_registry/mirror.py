@@ -8,9 +8,10 @@ from typing import TypedDict
 
 from .._problems import Failure, problem
 from .._system.background import copying, doing
-from .._system.reference import mirror_tag, parse_reference
+from .._system.ledger import NO_CLUSTER
+from .._system.reference import mirror_tag, parse_reference, stored_as
 from .._types import MirrorImage, Problem
-from . import service
+from . import ownership, service
 from .endpoints import EndpointParams, read_endpoint
 from .resolve import platforms_or_own, resolve
 from .skopeo import Place, ensure_installed, first_source, in_blobs, in_registry
@@ -27,6 +28,7 @@ class MirrorParams(SourceParams):
     scrub: bool
     blobs: str | None
     timeout: int
+    cluster: str | None
 
 
 class Outcome(TypedDict):
@@ -199,6 +201,10 @@ def mirror(params: MirrorParams, check: bool) -> Mirrored:
     target = _target(params, check) if has_skopeo and has_work else None
 
     items = _items(params, has_skopeo)
+    # Images are recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
+    wanted = [stored_as(item.image["name"], item.image["digest"]) for item in items if item.image]
+    if target and target.storage and ownership.ledger_of(target.storage.root).claim(params["cluster"] or NO_CLUSTER, wanted, check):
+        before["owner"], after["owner"] = "not recorded", params["cluster"] or NO_CLUSTER
     for number, item in enumerate(items, 1):
         outcome = _outcome(item, target, params, f"({number} of {len(items)})", check)
         result["images"].append(outcome)

@@ -13,9 +13,10 @@ from typing import TypedDict
 
 from .._problems import Failure
 from .._system import fileio, os_packages, process
+from .._system.masking import quoted
 from .._system.reference import HOST, parse_reference
 from .._types import Cleanup
-from . import cleanup, program, service
+from . import cleanup, ownership, program, service
 from .service import CERTIFICATES, FOLDER, READER, USER, WRITER
 
 
@@ -84,7 +85,7 @@ def _host_name(address: str | None) -> str:
     if name.count(":") > 1 and not name.startswith("["):
         name = f"[{name}]"
     if not re.fullmatch(HOST, name) or re.search(r":[0-9]+$", name):
-        raise Failure("bad_setting", f"address is {address!r}", "Give a host name or address, without a port.")
+        raise Failure("bad_setting", f"address is {quoted(address)}", "Give a host name or address, without a port.")
     return name
 
 
@@ -110,6 +111,15 @@ def _require_fit_host(port: int, push_port: int) -> None:
         raise Failure("registry_failed", "The registry host does not run systemd", remedy)
     if os.geteuid() != 0:
         raise Failure("registry_failed", "Running the registry needs root", "Allow become on the registry host.")
+
+
+def _require_free_ports(port: int, push_port: int, check: bool) -> None:
+    """A unit of ours that has lost its configuration still holds its port, and is stopped first."""
+    orphans = [unit for unit in (READER, WRITER) if service.unit_path(unit).exists() and not service.config_path(unit).exists()]
+    if orphans and check:
+        return
+    for unit in orphans:
+        service.run(f"Stopping {unit}", "systemctl", "stop", unit)
     _require_free(port, "pytorch_registry_port")
     _require_free(push_port, "pytorch_registry_push_port")
 
@@ -133,11 +143,12 @@ def _stamp_path(unit: str) -> Path:
 
 def _ensure_storage(storage: str, user: pwd.struct_passwd, check: bool) -> bool:
     """Give the registry its folder. Only Distribution's subtree changes hands, so storage may hold other things."""
-    data = Path(storage, "docker/registry")
+    data = ownership.data_folder(storage)
     if data.is_dir() and data.stat().st_uid == user.pw_uid:
-        return False
+        return ownership.mark(storage, check)
     if not check:
         fileio.make_folder(data, 0o750)
+        ownership.mark(storage, check)
         service.run("Giving the registry its storage", "chown", "-R", f"{user.pw_uid}:{user.pw_gid}", f"{data}/")
         for unit in (READER, WRITER):  # One that is running still has the folder that was removed, and must restart.
             _stamp_path(unit).unlink(missing_ok=True)
@@ -230,6 +241,8 @@ def serve(params: RegistryParams, check: bool) -> Served:
     name, storage = _host_name(params["address"]), _storage_path(params["storage"])
     parse_reference(params["image"])
     _require_fit_host(params["port"], params["push_port"])
+    ownership.require_ours_or_empty(storage)
+    _require_free_ports(params["port"], params["push_port"], check)
     before = _summary()
     parts, ca_cert = _converge(params, name, storage, check)
     after: Summary = {"state": "present", "port": params["port"], "push_port": params["push_port"], "storage": storage}
@@ -246,7 +259,8 @@ def serve(params: RegistryParams, check: bool) -> Served:
 def remove(params: RegistryParams, check: bool) -> Removed:
     """Do the work of the module registry for state=absent."""
     before = _summary()
-    result = cleanup.uninstall(_storage_path(params["storage"]), params["image"], params["remove_data"], check)
+    storage = _storage_path(params["storage"])
+    result = cleanup.uninstall(storage, params["image"], ownership.mirrored(storage) if params["remove_data"] else None, check)
     after: Summary = {"state": "absent"}
     if result["removed"]:
         after["removed"] = result["removed"]

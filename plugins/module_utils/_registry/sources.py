@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypedDict
 
-from .._system.reference import Reference, canonical_host
+from .._system.reference import Reference, upstream_host
 from .._types import Endpoint
 from .endpoints import EndpointParams, endpoint_at
 
@@ -49,7 +49,7 @@ def sources_of(name: Reference, params: SourceParams) -> list[Source]:
     host_is_named = False
     for number, upstream in enumerate(params["upstreams"]):
         host = upstream["host"]
-        if host and canonical_host(host) != name.host:
+        if host and upstream_host(host) != upstream_host(name.host):
             continue
         host_is_named = host_is_named or bool(host)
         endpoints.append(endpoint_at(upstream["address"] or host, upstream, f"upstreams[{number}]"))

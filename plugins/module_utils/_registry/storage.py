@@ -1,8 +1,9 @@
-"""Reads Distribution's storage on disk. Changes go through the registry itself, but for a blob that is damaged."""
+"""Reads Distribution's storage on disk. Changes go through the registry itself, unless it is gone or a blob is damaged."""
 
 from __future__ import annotations
 
 import re
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,6 +46,24 @@ class Storage:
         path = self.blob(manifest)
         text = path.read_text(errors="replace") if path.exists() else ""
         return {manifest, *re.findall(r"sha256:[0-9a-f]{64}", text)}
+
+    def blobs_only_of(self, images: list[str]) -> dict[str, int]:
+        """Return the size of each blob that no manifest names but those of these images, each path@digest."""
+        others = [digest for path, digest in self.manifests() if f"{path}@{digest}" not in images]
+        used = {blob for digest in others for blob in self.mentioned_by(digest)}
+        return {digest: size for digest, size in self.blob_sizes().items() if digest not in used}
+
+    def erase(self, images: list[str]) -> None:
+        """Delete images from the disk, with their tags and the blobs that are only theirs. No registry may be running."""
+        blobs, manifests = self.blobs_only_of(images), self.manifests()
+        for image in images:
+            path, _at, digest = image.partition("@")
+            folder = self._top / "repositories" / path / "_manifests"
+            for tag in manifests[path, digest]:
+                shutil.rmtree(folder / "tags" / tag)
+            shutil.rmtree(folder / "revisions/sha256" / digest[7:])
+        for digest in blobs:
+            shutil.rmtree(self.blob(digest).parent)
 
     def _is_whole(self, blob: Blob, read: bool) -> bool:
         path = self.blob(blob["digest"])

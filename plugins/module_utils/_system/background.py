@@ -24,6 +24,7 @@ from .host import Host
 from .numbers import number_in, size_text
 
 Result = TypeVar("Result")
+SILENT_SECONDS = 40
 
 
 class Progress(TypedDict):
@@ -55,13 +56,7 @@ def doing(describe: Callable[[], str]) -> None:
 def bytes_read_by_children() -> int:
     """Return how much this process's running children have read so far (rchar in /proc/PID/io)."""
     host = Host()
-    own_pid = str(os.getpid())
-    total = 0
-    for pid in host.names("/proc", "[0-9]+"):
-        fields = host.process_fields(pid)
-        if len(fields) > 1 and fields[1] == own_pid:
-            total += number_in(host.read(f"/proc/{pid}/io")) or 0
-    return total
+    return sum(number_in(host.read(f"/proc/{pid}/io")) or 0 for pid in host.children())
 
 
 def copying(title: str, layers: list[Blob]) -> None:
@@ -126,6 +121,8 @@ def attend(token: str, wait_seconds: float, work: Callable[[], Result]) -> Resul
         folder.mkdir(mode=0o700)
         _start_detached(folder, work)
     if not _ends_within(folder, wait_seconds):
+        if time.time() - folder.stat().st_mtime > SILENT_SECONDS:  # Each line of progress touches the folder.
+            raise Failure("no_answer", "The process that does the work has stopped, although its host still answers")
         return Progress(progress=Host().read(f"{folder}/progress"))
 
     text = (folder / "result").read_text(encoding="utf-8")

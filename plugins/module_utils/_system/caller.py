@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 from .._problems import Failure
 from .._types import LaunchSpec
+from .masking import quoted
 
 # Mounting one of these in its own place would hide part of the image.
 IMAGE_FOLDERS = re.compile(
@@ -43,7 +44,7 @@ class Caller:
         try:
             entry = pwd.getpwnam(name)
         except KeyError as error:
-            raise Failure("bad_setting", f"This node has no user {name!r}") from error
+            raise Failure("bad_setting", f"This node has no user {quoted(name)}") from error
         return cls(entry.pw_uid, entry.pw_gid, tuple(os.getgrouplist(name, entry.pw_gid)), name, entry.pw_dir)
 
     @classmethod

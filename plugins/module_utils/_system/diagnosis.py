@@ -13,6 +13,8 @@ SIGNATURES: tuple[tuple[str, str, str | None], ...] = (
     (r"no space left on device|disk quota exceeded", "disk_full", None),
     (r"toomanyrequests|too many requests", "rate_limited", None),
     (r"server gave HTTP response to HTTPS client", "registry_plain_http", None),
+    (r"certificate has expired or is not yet valid", "registry_untrusted",
+     "Set the clocks of this host and of the registry's right, and run again. Torchyard then renews its own certificates."),
     (r"x509: |tls: failed to verify", "registry_untrusted", None),
     (r"digest did not match|unexpected commit (digest|size)|digest mismatch|layer verification failed", "blob_corrupt", None),
     (r"Driver/library version mismatch|Error 803", "driver_mismatch", None),

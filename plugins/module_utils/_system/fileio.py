@@ -7,6 +7,7 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import tempfile
 from collections import Counter
 from collections.abc import Iterator
@@ -56,6 +57,12 @@ def write(path: Path, text: str, mode: int = 0o644, check: bool = False, group: 
     return True
 
 
+def write_users_file(path: Path, text: str, check: bool = False) -> bool:
+    """Like write, for a file that the admin may have made a link, as into a git checkout, or shared with a group."""
+    target = Path(os.path.realpath(path))
+    return write(target, text, target.stat().st_mode & 0o666 if target.exists() else 0o644, check)
+
+
 @contextlib.contextmanager
 def exclusive() -> Iterator[None]:
     """Hold this host's lock, waiting for another controller's work or for what a killed run left running.
@@ -68,6 +75,29 @@ def exclusive() -> Iterator[None]:
     descriptor = os.open(HOST_LOCK, os.O_WRONLY | os.O_CREAT, 0o600)
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def is_exclusive_held() -> bool:
+    """Tell whether some work holds this host's lock just now. Only root can tell."""
+    try:
+        with open(HOST_LOCK, "rb") as stream:
+            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
+@contextlib.contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Make a folder if need be, and keep others who lock it waiting."""
+    make_folder(folder)
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with contextlib.suppress(OSError):  # NFS locks no folders.
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield
     finally:
         os.close(descriptor)
@@ -133,6 +163,11 @@ def read_json(path: Path, limit: int = MAX_JSON_BYTES) -> Any:
     try:
         document = json.loads(read_limited(path, limit), object_pairs_hook=refuse_duplicates)
     except json.JSONDecodeError as error:
+        conflict = re.search(r"^(<{7}|={7}|>{7})", error.doc, re.MULTILINE)
+        if conflict:
+            line = error.doc.count("\n", 0, conflict.start()) + 1
+            remedy = "Finish the merge: keep one side of the file whole. For a lock file, adopt.yml then brings it up to date."
+            raise Failure("bad_file", f"{path}, line {line}: it holds the markers of a merge conflict", remedy) from error
         raise Failure("bad_file", f"{path}, line {error.lineno}: not valid JSON ({error.msg})") from error
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1

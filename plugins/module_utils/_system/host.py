@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 import platform
 import re
@@ -33,6 +34,16 @@ def platform_name() -> str:
 def short_name() -> str:
     """Return this host's name without its domain."""
     return socket.gethostname().partition(".")[0]
+
+
+def machine_id() -> str:
+    """Return what tells this running machine from any other, until it reboots.
+
+    Nodes that boot one image share /etc/machine-id. Containers share a boot id, but each has its own root.
+    """
+    root = os.stat("/")
+    parts = Host().read("/proc/sys/kernel/random/boot_id"), socket.gethostname(), root.st_dev, root.st_ino
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
 def launcher_python() -> str:
@@ -94,6 +105,11 @@ class Host:
         The program's name comes before them, and may hold anything.
         """
         return self.read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+
+    def children(self) -> list[int]:
+        """Return the processes that this one has started."""
+        own_pid = str(os.getpid())
+        return [int(pid) for pid in self.names("/proc", "[0-9]+") if self.process_fields(pid)[1:2] == [own_pid]]
 
     def groups(self, paths: list[str]) -> dict[str, int]:
         """Return device file -> its owning group, for those that exist."""

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from .._problems import Failure
+from .masking import quoted
 
 # The grammar of the OCI distribution specification.
 _LABEL = r"[a-zA-Z0-9](?:[a-zA-Z0-9-]*[a-zA-Z0-9])?"
@@ -76,15 +77,26 @@ def canonical_host(host: str) -> str:
     return "docker.io" if host in ("index.docker.io", "registry-1.docker.io") else host
 
 
+def upstream_host(text: str) -> str:
+    """Return the host in the form by which upstreams are matched, whatever scheme, slash or capitals it was typed with.
+
+    Docker's own configuration ends a registry's name in /v1/ or /v2/. Any other path stays, and so matches nothing.
+    """
+    found = re.fullmatch(r"(?:https?://)?(.*?)(?::443)?(?:/v[12])?/*", text.strip().lower(), re.DOTALL)
+    return canonical_host(found[1] if found else text)
+
+
 def parse_reference(text: object) -> Reference:
     """Read a reference as Docker does: no host means docker.io, and no tag means latest."""
 
     def refuse(why: str) -> Failure:
         remedy = "Write it as [host[:port]/]repository[:tag][@sha256:digest]."
-        return Failure("bad_setting", f"{text!r} is not an image reference: {why}", remedy)
+        return Failure("bad_setting", f"{quoted(text)} is not an image reference: {why}", remedy)
 
     if not isinstance(text, str) or not text.strip():
         raise refuse("expected text such as docker.io/pytorch/pytorch:latest")
+    if re.search("[:/].*@.*/", text):
+        raise refuse("leave out the login, which belongs in pytorch_upstreams")
     if "://" in text:
         raise refuse("leave out the scheme")
     name, at, digest = text.strip().partition("@")
@@ -95,7 +107,7 @@ def parse_reference(text: object) -> Reference:
         host, rest = "docker.io", name
     repository, colon, tag = rest.partition(":")
     if not re.fullmatch(HOST, host) or host.startswith("["):
-        raise refuse(f"{host!r} is not a host name")
+        raise refuse("it starts with no host name")
     if len(repository) > 255 or not re.fullmatch(REPOSITORY, repository):
         raise refuse("the repository may hold only lower-case letters and digits, separated by . _ - or /")
     if colon and not re.fullmatch(TAG, tag):
@@ -128,7 +140,7 @@ def parse_address(text: object, setting: str) -> Address:
     pattern = rf"(?:(https?)://)?({HOST})(?:/({REPOSITORY}))?/?"
     found = re.fullmatch(pattern, text.strip()) if isinstance(text, str) else None
     if not found:
-        raise Failure("bad_setting", f"{setting} is {text!r}, but must look like host[:port][/prefix]")
+        raise Failure("bad_setting", f"{setting} must look like host[:port][/prefix]" if text else f"{setting} is missing")
     scheme, host, prefix = found.groups()
     plain_http = scheme == "http"
     if not re.search("[.:]", host):  # Without a dot or a port, engines would take the host for a Docker Hub user.

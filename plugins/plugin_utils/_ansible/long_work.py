@@ -8,17 +8,18 @@ import secrets
 import shutil
 import time
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ansible.plugins.action import ActionBase
-
 from ...module_utils._module import PROGRESS_INTERVAL
 from ...module_utils._system.diagnosis import printable
+from .deadline import TimedAction, no_answer, seconds_in
 from .output import show
 
 MOST_INTERVALS = 4  # for which a host is left alone
+LONGEST_WORK = 86400  # seconds, for a module that has no timeout of its own
 # The interpreter that was discovered travels in the facts. Without it, every task would look again.
 CARRIED_KEYS = ("ansible_facts", "warnings", "deprecations")
 
@@ -67,32 +68,40 @@ class ProgressBoard:
         return None
 
 
-class LongWorkAction(ActionBase):
-    """The base of the actions that execute a module with the options job and wait."""
+@dataclass(frozen=True)
+class Pace:
+    """How long work is followed. All are seconds."""
 
-    _supports_check_mode = True
+    interval: int = PROGRESS_INTERVAL  # between lines of progress
+    timeout: int = LONGEST_WORK  # the step's own; the host is never left alone for longer
+    total: int = LONGEST_WORK  # after which the work is given up, although its host still answers
+    first_wait: int = 0  # if set, how long the first execution waits, so that work of the usual length needs no second
+
+
+class LongWorkAction(TimedAction):
+    """The base of the actions that execute a module with the options job and wait."""
 
     def follow(
         self,
         module: str,
         arguments: Mapping[str, Any],
         task_vars: dict[str, Any],
-        interval: int,
+        pace: Pace,
         progress_dir: str | None = None,
     ) -> dict[str, Any]:
         """Execute a module of this collection again and again until its work has ended, and return its last result.
 
-        Every interval seconds, one line says how far it has come.
+        In every interval, one line says how far it has come. A host that misses one answer is given up.
         """
         board = ProgressBoard(progress_dir) if progress_dir else None
         host, job = str(task_vars["inventory_hostname"]), secrets.token_hex(8)
         is_one_of_many = len(task_vars.get("ansible_play_batch", ())) > 1 and not self._task.run_once
-        carried = {}
+        carried, first_wait, end = {}, pace.first_wait, time.monotonic() + pace.total
         try:
-            while True:
-                turn = board.next_turn(module, int(time.time() // interval)) if board else 1
-                this_call = {**arguments, "job": job, "wait": (turn or MOST_INTERVALS) * interval}
-                result = self._execute_module(f"torchyard.cluster.{module}", this_call, task_vars=task_vars)
+            while time.monotonic() < end:
+                turn = board.next_turn(module, int(time.time() // pace.interval)) if board else 1
+                wait, first_wait = first_wait or min((turn or MOST_INTERVALS) * pace.interval, pace.timeout), 0
+                result = self.execute(module, {**arguments, "job": job, "wait": wait}, task_vars, wait)
                 carried.update({key: result[key] for key in CARRIED_KEYS if result.get(key)})
                 if "progress" not in result:
                     return {**result, **carried}
@@ -101,6 +110,7 @@ class LongWorkAction(ActionBase):
                     if not heading and is_one_of_many:
                         heading = f"{host}: "
                     show(heading + printable(result["progress"]))
+            return no_answer(f"The host answers, but the work of {module} has not ended within {pace.total} s")
         finally:
             if board:
                 board.mark_done(host)
@@ -111,11 +121,19 @@ class ProgressAction(LongWorkAction):
 
     module = ""  # the short name
 
+    def pace(self) -> Pace:
+        arguments = self._task.args
+        interval = max(1, seconds_in(arguments, "progress_interval", PROGRESS_INTERVAL))
+        return Pace(interval, max(1, seconds_in(arguments, "timeout", LONGEST_WORK)))
+
+    def files(self) -> dict[str, str]:
+        """Return name -> text of the collection's files that the module needs, in its option files."""
+        return {}
+
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        arguments = self._task.args
-        interval = str(arguments.get("progress_interval") or PROGRESS_INTERVAL)
-        seconds = max(1, int(interval)) if interval.isdecimal() else 1  # The module refuses what is not a number.
-        result = self.follow(self.module, arguments, task_vars or {}, seconds, arguments.get("progress_dir"))
-        result.pop("invocation", None)  # It may list every layer.
+        files = self.files()
+        arguments = {**self._task.args, "files": files} if files else self._task.args
+        result = self.follow(self.module, arguments, task_vars or {}, self.pace(), arguments.get("progress_dir"))
+        result.pop("invocation", None)  # It may list every layer, or hold the text of the files.
         return result

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -37,12 +38,19 @@ def plain_result(result: Any) -> Any:
     return json.loads(json.dumps({key: value for key, value in result.items() if key != "invocation"}, default=str))
 
 
+def unevaluable(name: str, error: AnsibleError) -> Failure:
+    """Say why a variable's templates failed. Ansible's message may quote the value, as of a password that holds {{."""
+    harmless = re.search(r"'[\w.]+' is undefined|has no attribute '\w+'|no vault secrets[\w ]*|[Rr]ecursive loop", str(error))
+    why = harmless[0] if harmless else "a template in it is broken. Mark text that holds {{ or {% as !unsafe"
+    return Failure("bad_setting", f"{name} cannot be evaluated: {why}")
+
+
 def evaluate(name: str, variables: Variables, templar: Templar) -> Any:
     """Return a variable with its templates filled in, or None if it is not set."""
     try:
         return plain(templar.template(variables[name])) if name in variables else None
     except AnsibleError as error:
-        raise Failure("bad_setting", f"{name} cannot be evaluated: {error.message}") from error
+        raise unevaluable(name, error) from None
 
 
 def settings_of(variables: Variables, templar: Templar) -> Settings:

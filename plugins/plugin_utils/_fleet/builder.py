@@ -25,7 +25,7 @@ def choose_builder(action: FleetAction, run: Run) -> None:
 
 def on_builder(run: Run, problem: Problem) -> Problem:
     """Word a problem of the builder so that nobody takes it for the node's own."""
-    code = "step_failed" if problem["code"] == "unreachable" else problem["code"]
+    code = "step_failed" if problem["code"] in ("unreachable", "no_answer") else problem["code"]
     return {**problem, "code": code, "message": f"On the builder {run.builder}: {problem['message']}"}
 
 
@@ -39,6 +39,11 @@ def package_sources(action: FleetAction) -> PackageSources:
         "proxy": sources.proxy or None,
         "no_proxy": ",".join(sources.no_proxy),
     }
+
+
+def owner(run: Run, hub: str) -> str:
+    """Return whose the hub's files are. One in a home is its user's, whose nodes cannot keep an identity without root."""
+    return "home" if hub.startswith("~") else run.cluster
 
 
 def hub_contents(action: FleetAction, hub: str) -> HubContents:

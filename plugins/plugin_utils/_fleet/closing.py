@@ -28,11 +28,16 @@ class ClosingStep(FleetStep):
     def summarise(self, run: Run) -> list[str]:
         raise NotImplementedError
 
+    def refused(self, run: Run) -> None:
+        """Do what is left to do for a run that has been refused."""
+
     def step(self, run: Run) -> Outcome:
         run.entries = entries.of_run(run)
         if run.refusal is None:
             run.summary = self.summarise(run)
             run.failures = _failures(run)
+        else:
+            self.refused(run)
         return {}
 
 

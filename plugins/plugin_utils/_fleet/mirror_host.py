@@ -22,7 +22,7 @@ from .results import Outcome
 from .step import FleetAction
 
 # Problems of the host itself, and not of an image or a registry that it asks.
-OF_THE_HOST = ("unreachable", "step_failed", "package_failed")
+OF_THE_HOST = ("unreachable", "no_answer", "step_failed", "package_failed")
 
 
 class SourceArguments(TypedDict):
@@ -49,11 +49,13 @@ class MirrorPlan(Outcome, total=False):
     images_file: str  # a list of MirrorImage, as JSON
     registry: dict[str, str | int]  # the fields of RegistrySettings
     scrub: bool
+    cluster: str  # whose the images are
+    changes_cluster: bool  # whether the run needs the cluster's run lock
 
 
 def on_mirror_host(run: Run, problem: Problem) -> Problem:
     """Word a problem of the mirror host so that nobody takes it for the node's own."""
-    code = "registry_unreachable" if problem["code"] == "unreachable" else problem["code"]
+    code = "registry_unreachable" if problem["code"] in ("unreachable", "no_answer") else problem["code"]
     return {**problem, "code": code, "message": f"On the mirror host {run.mirror_host}: {problem['message']}"}
 
 
@@ -61,14 +63,18 @@ def source_arguments(sources: SourceSettings) -> SourceArguments:
     return {"upstreams": sources.upstreams, "proxy": sources.proxy, "no_proxy": sources.no_proxy, "retries": sources.retries}
 
 
+def as_upstream(registry: Endpoint, name: str, host: str | None) -> Upstream:
+    """Return the cluster's registry as a source of the image with this name. With its host, no other source is asked."""
+    reference = parse_reference(name)
+    folder = reference.mirror_path.removesuffix(f"/{reference.repository}")
+    return {**registry, "address": f"{registry['address'].rstrip('/')}/{folder}", "host": host}
+
+
 def _resolving_arguments(sources: SourceSettings, name: str) -> SourceArguments:
     """A site that only pulls may have no way to the upstream, so its own registry is asked first."""
     arguments, site = source_arguments(sources), sources.registry
     if site and not site.push:
-        reference = parse_reference(name)
-        folder = reference.mirror_path.removesuffix(f"/{reference.repository}")
-        in_site: Upstream = {**site.endpoint, "address": f"{site.endpoint['address'].rstrip('/')}/{folder}", "host": None}
-        arguments["upstreams"] = [in_site, *sources.upstreams]
+        arguments["upstreams"] = [as_upstream(site.endpoint, name, None), *sources.upstreams]
     return arguments
 
 
@@ -83,7 +89,7 @@ class Fetcher:
         reference = parse_reference(name)
         exact_name = f"{reference.host}/{reference.repository}{'@' if ':' in version else ':'}{version}"
         sources = _resolving_arguments(self.action.settings.read(SourceSettings), name)
-        found: LockEntry = self.action.require("image_info", {"name": exact_name, "platforms": platforms, **sources})
+        found: LockEntry = self.action.require("image_info", {"name": exact_name, "platforms": platforms, **sources}, long=True)
         return {"digest": found["digest"], "platforms": found["platforms"]}
 
     def _describe_with_skopeo(self, name: str, version: str, platforms: list[str]) -> LockEntry | None:
@@ -95,7 +101,7 @@ class Fetcher:
         self.changed = True
         if self.run.check_mode:
             return None
-        self.action.require("image_mirror", {"images": []})  # With no image, it only installs skopeo.
+        self.action.require("image_mirror", {"images": []}, long=True)  # With no image, it only installs skopeo.
         return self._describe(name, version, platforms)
 
     def __call__(self, name: str, version: str, platforms: list[str]) -> LockEntry | None:
@@ -111,7 +117,7 @@ class Fetcher:
         state = self.run.state
         return Resolver(
             self,
-            locked=lock_file.load(state.lock_file) or {},
+            locked=self.run.lock["images"],
             imported=lock_file.load(state.imported_file) or {},
             update=self.action.settings.read(SourceSettings).update,
             deployed=deployed,
@@ -161,14 +167,15 @@ def list_in_file(run: Run, images: list[MirrorImage]) -> str:
 
 def images_to_mirror(run: Run) -> MirrorPlan:
     resolved = [image.for_mirror() for image in run.images if image.digest]
-    return {"needs_mirror": bool(run.images), "images_file": list_in_file(run, resolved)}
+    return {"needs_mirror": bool(run.images), "images_file": list_in_file(run, resolved), "cluster": run.cluster}
 
 
 def registry_contents(action: FleetAction, images: list[MirrorImage], donors: list[Donor]) -> RegistryContents:
     """Ask which of these the registry has."""
     site = action.settings.read(SourceSettings).registry
     arguments = {"images": images, "donors": donors, "image": action.settings.read(RegistrySettings).registry_image}
-    contents: RegistryContents = action.require("_registry_contents", {**arguments, "registry": site.endpoint} if site else arguments)
+    where = {"registry": site.endpoint} if site else {}
+    contents: RegistryContents = action.require("_registry_contents", {**arguments, **where}, long=True)
     return contents
 
 

@@ -12,9 +12,10 @@ from ...module_utils._node.state import build_of
 from ...module_utils._system.fileio import fingerprint
 from ...module_utils._system.probing import GRACE
 from ...module_utils._system.reference import parse_address
-from ...module_utils._types import Blob, Deployment, Endpoint, RankPlace
+from ...module_utils._types import Blob, Deployment, Endpoint, Enrolment, RankPlace
 from .. import _payload
 from .._ansible.long_work import ProgressBoard
+from .._state import lock_file
 from .._state.history import file_name
 from .._state.node import Node, Rank
 from .._state.records import ReportEntry
@@ -34,6 +35,7 @@ class ProbeOrder(TypedDict):
     deployment: Deployment
     devices: list[str]  # empty for all
     compare_with: str | None  # the image that it replaces
+    launcher: bool  # whether it is active, so that pytorch-run is tested too
 
 
 class RankOrder(TypedDict):
@@ -51,6 +53,8 @@ class Orders(TypedDict):
     probe: ProbeOrder | None
     rank: RankOrder | None
     switch_to: Deployment | None
+    goes_back: bool
+    enrolment: Enrolment | None  # for the switch, and for the profile
     profile: str | None
     clean: bool
     result: ReportEntry | None
@@ -79,7 +83,8 @@ def _progress_dir(run: Run) -> Path:
 def order_pulls(run: Run, nodes: list[Node]) -> None:
     """Have these nodes pull their images, unless they hold them already. In check mode there may be nothing to pull from."""
     for node in nodes:
-        node.to_pull = bool(node.image.digest) and run.registry_answers and not _has_pulled(node, run.registry)
+        is_to_be_had = bool(node.image.digest) and run.registry_answers and not node.image.on_node
+        node.to_pull = is_to_be_had and not _has_pulled(node, run.registry)
 
 
 def expect_pulls(run: Run) -> None:
@@ -95,11 +100,31 @@ def order_probes(run: Run, nodes: list[Node]) -> None:
 _launcher_files = functools.cache(_payload.launcher_files)
 
 
-def order_switches(nodes: list[Node]) -> None:
+def lacks_enrolment(run: Run, node: Node) -> bool:
+    """Say whether the node's own record of its cluster must be written, even if its deployment stays.
+
+    A newer revision alone is no reason: a change for some nodes would then cost all the others an execution.
+    """
+    standing = node.facts["standing"]
+    lacks_revision = not node.revision and bool(run.lock["revisions"])
+    cards = standing["membership"]["cards"] if standing["membership"] else None
+    return node.cluster != run.cluster or lacks_revision or standing["damaged"] or (standing["hold"], cards) != (node.hold, node.cards)
+
+
+def _enrolment(run: Run, node: Node) -> Enrolment:
+    revision = lock_file.revision_of(run.lock) if node.to_switch else None
+    return {
+        "membership": {"cluster": run.cluster, "revision": revision, "host": node.name, "cards": node.cards},
+        "hold": node.hold,
+        "expected_mark": node.facts["standing"]["mark"],
+    }
+
+
+def order_switches(run: Run, nodes: list[Node]) -> None:
     """Have these nodes switch to their plans, unless the survey showed that this would do nothing."""
     for node in nodes:
         is_current = node.active == node.deployment and node.facts["named"] and has_files(node, _launcher_files(node.facts["python"]))
-        node.to_switch = not is_current or engine_of(node.engine).needs_protection
+        node.to_switch = not is_current or lacks_enrolment(run, node) or engine_of(node.engine).needs_protection
 
 
 def _pull_order(run: Run, node: Node) -> PullOrder:
@@ -118,7 +143,8 @@ def _probe_order(node: Node) -> ProbeOrder:
     is_replaced = old and build_of(old) != node.image.build and node.has_image(old["local_reference"])
     # A node that is rolling back has switched by the time of its probe, so there is nothing to compare with.
     compare_with = old["local_reference"] if old and is_replaced and not node.to_switch else None
-    return {"deployment": node.deployment, "devices": node.to_probe_again, "compare_with": compare_with}
+    launcher = node.to_test_launcher and not node.to_probe_again
+    return {"deployment": node.deployment, "devices": node.to_probe_again, "compare_with": compare_with, "launcher": launcher}
 
 
 def _rank_order(node: Node, rank: Rank) -> RankOrder:
@@ -132,6 +158,8 @@ def orders_for(run: Run, host: str) -> Orders:
         "probe": None,
         "rank": None,
         "switch_to": None,
+        "goes_back": False,
+        "enrolment": None,
         "profile": None,
         "clean": False,
         "result": run.entries.get(host),
@@ -151,7 +179,9 @@ def orders_for(run: Run, host: str) -> Orders:
     if node.rank:
         orders["rank"] = _rank_order(node, node.rank)
     if node.to_switch:
-        orders["switch_to"] = node.deployment
+        orders["switch_to"], orders["goes_back"] = node.deployment, node.goes_back
+    if node.to_switch or node.profile:
+        orders["enrolment"] = _enrolment(run, node)
     orders["profile"] = node.profile
     return orders
 

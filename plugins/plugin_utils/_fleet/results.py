@@ -46,7 +46,7 @@ class CleanupOutcome(Outcome, total=False):
 def failure_of(outcome: Outcome) -> Problem | None:
     """Return why a task failed, or None if it did not."""
     if outcome.get("unreachable"):
-        return problem("unreachable", last_words(str(outcome.get("msg", ""))))
+        return outcome.get("problem") or problem("unreachable", last_words(str(outcome.get("msg", ""))))
     if not outcome.get("failed"):
         return None
     if outcome.get("problem"):

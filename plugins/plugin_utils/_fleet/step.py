@@ -12,8 +12,8 @@ from ansible.errors import AnsibleConnectionFailure, AnsibleError
 from ...module_utils._problems import Failure, errors
 from ...module_utils._system.diagnosis import last_words
 from ...module_utils._types import Problem
-from .._ansible.long_work import CARRIED_KEYS, LongWorkAction
-from .._ansible.variables import OUT_OF_ORDER, evaluate, plain, plain_result
+from .._ansible.long_work import CARRIED_KEYS, LongWorkAction, Pace
+from .._ansible.variables import OUT_OF_ORDER, evaluate, plain, plain_result, unevaluable
 from .._settings import inventory
 from .._settings.groups import TransferSettings
 from .._settings.reading import Settings
@@ -21,6 +21,8 @@ from .._state.node import Node
 from .._state.run import Run
 from . import orders, results
 from .results import Outcome
+
+QUICK = 10  # seconds of work, for a module that is not followed
 
 
 def skipped(why: str) -> Outcome:
@@ -50,6 +52,10 @@ class FleetAction(LongWorkAction):
     def act(self) -> Outcome:
         raise NotImplementedError
 
+    @property
+    def is_check_mode(self) -> bool:
+        return bool(self._task.check_mode)
+
     def host_variable(self, host: str, name: str) -> Any:
         return plain(self.variables["hostvars"][host].get(name))
 
@@ -63,7 +69,7 @@ class FleetAction(LongWorkAction):
                 if theirs is not None and theirs != self.host_variable(self.variables["inventory_hostname"], name):
                     return theirs
             except AnsibleError as error:
-                raise Failure("bad_setting", f"{name} cannot be evaluated: {error.message}") from error
+                raise unevaluable(name, error) from None
         return evaluate(name, self.variables, self._templar)
 
     def registered(self, host: str, option: str) -> Any:
@@ -76,9 +82,10 @@ class FleetAction(LongWorkAction):
         """Run one of our modules on the task's host, and return its result whether or not it failed."""
         try:
             if long:
-                result = self.follow(module, arguments, self.variables, self.settings.read(TransferSettings).progress_interval)
+                transfer = self.settings.read(TransferSettings)
+                result = self.follow(module, arguments, self.variables, Pace(transfer.progress_interval, transfer.transfer_timeout))
             else:
-                result = self._execute_module(f"torchyard.cluster.{module}", arguments, task_vars=self.variables)
+                result = self.execute(module, arguments, self.variables, QUICK)
         except AnsibleConnectionFailure as error:
             raise Failure("unreachable", last_words(error.message)) from error
         except AnsibleError as error:
@@ -118,6 +125,8 @@ class FleetStep(FleetAction):
         if run.refusal and not self.runs_after_refusal:
             return skipped("The run has been refused.")
         try:
+            if run.has_lock and not run.refusal:
+                run.take_lock()  # which renews it
             self._take_results(run)
             outcome = self.step(run)
         except Failure as failure:

@@ -20,15 +20,6 @@ TEMPLATES = _payload.ROOT / "roles/pytorch/templates"
 # Scheduler -> its job scripts.
 SCRIPTS = {"slurm": ["check.slurm", "train.slurm", "multinode.slurm"], "gridengine": ["check.sge", "train.sge"]}
 EXAMPLE = "train_example.py"
-# What uninstall.yml removes, even if it leaves the builds.
-PUBLISHED = [
-    "modulefiles/pytorch",
-    "releases",
-    "nodes",
-    "launcher",
-    "README.md",
-    *(f"jobs/{name}" for name in (EXAMPLE, *SCRIPTS["slurm"], *SCRIPTS["gridengine"])),
-]
 
 
 def _tcl_quote(text: str) -> str:
@@ -63,14 +54,14 @@ def _default_kind(hub: HubContents, wanted: str, kinds: list[str]) -> str:
 
 
 def _launcher_files(hub: HubContents, release: Release, all_releases: list[Release], offers: dict[str, Deployment]) -> list[HubFile]:
-    """Return the launcher's library, each host's file, each release's pytorch-run, and the links to this release's."""
+    """Return the launcher's library, each release's pytorch-run, each host's file, and the links to this release's."""
     root = hub["root"]
-    library, texts = _payload.launcher_library(f"{root}/launcher")
-    for host, deployment in offers.items():
-        texts[str(layout.node_file(Path(), release["kind"], host))] = layout.text({**deployment, "image": None})
+    library, texts = _payload.launcher_library("launcher")
     for each in all_releases:  # Older releases get the new launcher too, since all read the same files of nodes.
         folder = f"releases/{each['name']}"
-        texts[f"{folder}/bin/pytorch-run"] = _payload.launcher(hub["python"], library, f"{root}/{folder}")
+        texts[f"{folder}/bin/pytorch-run"] = _payload.launcher(hub["python"], f"{root}/{library}", f"{root}/{folder}")
+    for host, deployment in offers.items():  # after the launchers, since an older one could not read them
+        texts[str(layout.node_file(Path(), release["kind"], host))] = layout.text({**deployment, "image": None})
 
     files = _as_files(texts)
     programs = {name for build in release["builds"].values() for name in build.get("programs", [])}
@@ -118,7 +109,7 @@ def publication(hub: HubContents, release: Release, offers: dict[str, Deployment
     latest = releases.newest(all_releases)
     default_kind = _default_kind(hub, settings.module_default, list(latest))
 
-    files = _launcher_files(hub, release, all_releases, offers)
+    files = _launcher_files(hub, release, [*hub["releases"], release], offers)
     files += _module_files(hub["root"], release, default_kind)
     files += _guides(hub, latest, default_kind, settings)
     if hub["privileged"]:

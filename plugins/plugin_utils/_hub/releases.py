@@ -2,15 +2,10 @@
 
 from __future__ import annotations
 
-import re
-
 from ...module_utils._hub.records import HostBuild, HubContents, Release, ReleaseSite
 from ...module_utils._node.state import build_of
 from ...module_utils._system.numbers import dotted, version_of
 from ...module_utils._types import DeployedImage, Deployment
-
-# The paths that we give to SIF files and environments.
-OUR_BUILD = r"images/.*_[0-9a-f]{12}\.sif|envs/(conda|pip)-.*-[0-9a-f]{12}"
 
 
 def newest(releases: list[Release]) -> dict[str, Release]:
@@ -71,6 +66,7 @@ def updated(latest: Release | None, offers: dict[str, Deployment]) -> Release:
         "serial": serial,
         "introduced": sorted(introduced),
         "kind": kind,
+        "version": None,
         "hosts": hosts,
         "builds": {key: builds[key] for key in sorted(builds) if key in used},
         "site": _site(first),
@@ -87,8 +83,8 @@ def offered(hub: HubContents) -> list[Release]:
 
 
 def builds_in(hub: HubContents) -> list[str]:
-    """Return the paths of the SIF files and environments that are named as ours are."""
-    return [path for path in hub["paths"] if re.fullmatch(OUR_BUILD, path)]
+    """Return the paths of the SIF files and environments that Torchyard made."""
+    return [path for path in hub["owners"] if path.startswith(("images/", "envs/"))]
 
 
 def unused(hub: HubContents, held: set[str]) -> list[str]:

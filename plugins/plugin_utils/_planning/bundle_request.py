@@ -14,7 +14,7 @@ from .._state import lock_file
 from .._state.records import BundleRequest, KindCard, NodeKind, WantedImage
 from .choice import Target
 
-FORMAT = 1
+FORMAT = 2
 
 
 def _kind_card(card: Card) -> KindCard:

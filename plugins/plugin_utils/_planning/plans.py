@@ -2,22 +2,48 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable
 
 from ...module_utils._node import launch
 from ...module_utils._node.state import has_no_base
-from ...module_utils._problems import ERROR, errors, problem
-from ...module_utils._types import DeployedImage, Deployment, LaunchSpec, PlatformImage, Problem
+from ...module_utils._problems import ERROR, Failure, errors, problem
+from ...module_utils._types import DeployedImage, Deployment, LaunchSpec, NodeFacts, PlatformImage, Problem
 from .._settings import site_image
 from .._state.lock_file import Entries
 from .._state.node import Node, Plan, PlannedImage
+from .catalog import candidates
 from .choice import Choice, Lookup, Target, choose_image
+
+
+def cards_of(facts: NodeFacts) -> list[str]:
+    """Return the PCI addresses of the cards of the node's vendor."""
+    accelerator = facts["accelerator"]
+    return [card["pci_address"] for card in accelerator["devices"] if card["vendor"] == accelerator["vendor"]]
+
+
+def expected_cards(node: Node, remembered: list[str]) -> list[str]:
+    """Return the cards that a node ought to have: the most that it or its history knows of, less those that are ignored.
+
+    Firmware may renumber the bus, so other addresses are no loss as long as there are as many.
+    """
+    present, membership = cards_of(node.facts), node.facts["standing"]["membership"]
+    if node.worked_before not in (None, node.facts["accelerator"]["vendor"]):
+        return present
+    in_use = [unit["pci_address"] for unit in node.active["spec"]["units"] if unit["pci_address"]] if node.active else []
+    earlier = [remembered, membership["cards"] if membership else [], list(dict.fromkeys(in_use))]
+    return max([present, *([each for each in cards if each not in node.settings.ignore_devices] for cards in earlier)], key=len)
 
 
 def assess(node: Node) -> tuple[str | None, list[Problem]]:
     """Return the vendor whose image the node gets, or None, and the problems of its hardware."""
     settings = node.settings
-    return launch.assess(node.facts["accelerator"], settings.vendor, settings.require_accelerator, node.worked_before)
+    vendor, problems = launch.assess(node.facts["accelerator"], settings.vendor, settings.require_accelerator, node.worked_before)
+    missing = [address for address in node.cards if address not in cards_of(node.facts)]
+    if vendor and missing:
+        count = f"{len(cards_of(node.facts))} of its {len(node.cards)} cards"
+        problems.append(problem("device_missing", f"It has {count}. No longer on the PCI bus: {', '.join(missing)}"))
+    return vendor, problems
 
 
 def target_of(node: Node, vendor: str) -> Target:
@@ -81,8 +107,20 @@ def _lock_drift(image: DeployedImage, pinned: PlatformImage | None) -> list[Prob
     return [problem("drift", f"It runs {image['name']} at {image['digest'][:19]}; the lock file has {in_lock_file}")]
 
 
+def _settings_drift(node: Node, deployment: Deployment, spec: LaunchSpec) -> list[Problem]:
+    """Say where the settings and the hardware now call for something else than a deployment has."""
+    problems, image, settings = [], deployment["image"], node.settings
+    with contextlib.suppress(Failure):  # Gaudi's name, on a node without that driver
+        names = candidates(deployment["vendor"], node.facts["accelerator"]["driver_version"], settings.images, settings.catalog)
+        if image["name"] not in names and not has_no_base(image):
+            problems.append(problem("drift", f"It runs {image['name']}, which is what was tested, but the settings name {names[0]}"))
+    if not launch.same_launch(spec, deployment["spec"]) or settings.binds != deployment["binds"]:
+        problems.append(problem("drift", "Its devices, flags or folders are no longer those that pytorch-run uses"))
+    return problems
+
+
 def plan_existing(node: Node, deployment: Deployment | None, locked: Entries, named: bool) -> Plan:
-    """Plan a test of an image that the node has, and say how that has drifted.
+    """Plan a test of a deployment that the node has, exactly as it is, and say how that has drifted.
 
     named is whether the image's usual name points at it.
     """
@@ -104,9 +142,10 @@ def plan_existing(node: Node, deployment: Deployment | None, locked: Entries, na
         return Plan(vendor, planned, problems=[*problems, problem("drift", message, severity=ERROR)])
 
     spec, obstacles = _launch_spec(node, vendor)
-    problems += obstacles + _lock_drift(image, pinned)
+    problems += obstacles + ([] if node.hold else _lock_drift(image, pinned))
     if not named:
         problems.append(problem("drift", f"The name {image['name']} no longer points at the active image"))
-    if not launch.same_launch(spec, deployment["spec"]):
-        problems.append(problem("drift", "Its devices or flags are no longer those that pytorch-run uses"))
-    return Plan(vendor, planned, spec, problems=problems, ready=not errors(obstacles))
+    problems += _settings_drift(node, deployment, spec)
+    # The new spec has today's model names, by which peers are compared.
+    as_it_is: Deployment = {**deployment, "spec": spec} if launch.same_launch(spec, deployment["spec"]) else deployment
+    return Plan(vendor, planned, as_it_is["spec"], problems=problems, ready=not errors(obstacles), exactly=as_it_is)

@@ -17,7 +17,17 @@ from .catalog import candidates
 
 def held_by(node: Node) -> list[str]:
     """Return the node's active and previous image, as the registry knows them."""
-    return [stored_as(image["name"], image["digest"]) for image in held_images(node.facts["deployments"])]
+    images = held_images(node.facts["deployments"])
+    return [stored_as(image["name"], image["digest"]) for image in images if not image["name"].startswith("/")]
+
+
+def known_images(run: Run) -> list[str]:
+    """Return all that the state folder and the surveyed nodes name, as path@digest."""
+    known = lock_file.stored_names(run.lock["images"]) | lock_file.stored_names(lock_file.load(run.state.imported_file) or {})
+    for node in run.nodes.values():
+        if node.cluster in (None, run.cluster):
+            known.update(held_by(node), (stored_as(image["name"], image["digest"]) for image in node.facts["images"]))
+    return sorted(known)
 
 
 def _retired_names(nodes: Collection[Node]) -> set[str]:
@@ -45,13 +55,15 @@ def nodes_of_unknown_use(run: Run, all_nodes: Sequence[str]) -> list[str]:
     return [host for host in all_nodes if host not in run.nodes and run.state.history(host)["holds"] is None]
 
 
-def images_to_keep(run: Run, all_nodes: Sequence[str], locked: lock_file.Entries) -> list[str]:
+def images_to_keep(run: Run, all_nodes: Sequence[str]) -> list[str]:
     """Return what any node holds, and what the lock file and bundles name, as path@digest."""
     keep: set[str] = set()
     for host in dict.fromkeys([*all_nodes, *run.nodes]):
         keep.update(held_by(run.nodes[host]) if host in run.nodes else run.state.history(host)["holds"] or [])
+    for version in run.lock["versions"].values():
+        keep |= lock_file.stored_names(version["images"])
     retired = _retired_names(run.nodes.values())
-    for entries in (locked, lock_file.load(run.state.imported_file) or {}):
+    for entries in (run.lock["images"], lock_file.load(run.state.imported_file) or {}):
         for name, entry in entries.items():
             stored = lock_file.stored_names({name: entry})
             if name not in retired or stored & keep:

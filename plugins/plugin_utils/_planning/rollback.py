@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from ...module_utils._node.state import has_no_base
-from ...module_utils._problems import problem
+from ...module_utils._problems import errors, problem
 from ...module_utils._types import DeployedImage, Deployment, Deployments, LockEntry, Problem
 from .._state.lock_file import Entries
 from .._state.node import Node
+from . import holds
 from .plans import pinned_image, plan_existing
 
 
@@ -58,27 +59,70 @@ def _is_unaffected(node: Node, locked: Entries, pins: Entries) -> bool:
     return pinned is not None and pinned["digest"] == node.active["image"]["digest"]
 
 
-def plan_rollback(nodes: list[Node], locked: Entries) -> tuple[list[Node], Entries]:
-    """Give each node its plan. Return the nodes that go back, and the lock entries that do."""
-    targets = {node.name: _target(node, locked) for node in nodes}
-    pins: Entries = {}
+def _restored(active: Deployment, previous: Deployment) -> Deployment:
+    """Return the previous deployment, with the flags and folders that it had. Only devices or an engine that changed are today's."""
+    was, now = previous["spec"], active["spec"]
+    devices_then, devices_now = ([(unit["uuid"], unit["files"]) for unit in spec["units"]] for spec in (was, now))
+    if devices_then == devices_now and previous["engine"] == active["engine"]:
+        return previous
+    return {**previous, "engine": active["engine"], "spec": {**now, "shm_size": was["shm_size"], "engine_args": was["engine_args"]}}
+
+
+def _earlier_entry(node: Node, image: DeployedImage | None, locked: Entries) -> LockEntry | None:
+    """Return the lock file's previous entry for an image's name, if that is this image."""
+    earlier = locked[image["name"]].get("previous") if image and image["name"] in locked else None
+    return earlier if image and _digest_in(earlier, node.facts["platform"]) == image["digest"] else None
+
+
+def _pins(nodes: list[Node], targets: dict[str, DeployedImage | None], locked: Entries) -> Entries:
+    """Return the entries that go back: those to which a node returns, or has returned alone before."""
+    pins = {}
     for node in nodes:
-        image = targets[node.name][0]
-        earlier = locked[image["name"]].get("previous") if image and image["name"] in locked else None
-        if image and earlier and _digest_in(earlier, node.facts["platform"]) == image["digest"]:
+        image = targets[node.name] or (node.active["image"] if node.hold and node.active else None)
+        earlier = _earlier_entry(node, image, locked)
+        if image and earlier:
             pins[image["name"]] = earlier
+    return pins
+
+
+def _hold(node: Node, target: DeployedImage | None, locked: Entries) -> None:
+    """Keep a node where a rollback of only some nodes leaves it, unless that is where the lock file is already."""
+    if not node.active:
+        return
+    active, platform = node.active["image"], node.facts["platform"]
+    hold = holds.away_from(active, locked, platform)
+    if target:
+        returns_to_pin = (target["name"], target["digest"]) == (hold["name"], hold["digest"]) and target["digest"] != active["digest"]
+        node.hold = None if returns_to_pin else hold
+    elif _earlier_entry(node, active, locked):  # It missed the upgrade, and is to stay without.
+        node.hold = hold
+
+
+def plan_rollback(nodes: list[Node], locked: Entries, is_partial: bool = False) -> tuple[list[Node], Entries]:
+    """Give each node its plan. Return the nodes that go back, and the lock entries that do.
+
+    The lock file is the whole cluster's. So if the run covers only a part of that, it stays, and the nodes are held.
+    """
+    targets = {node.name: _target(node, locked) for node in nodes}
+    pins = {} if is_partial else _pins(nodes, {host: image for host, (image, _problems) in targets.items()}, locked)
+    after = {**locked, **pins}
 
     returning = []
     for node in nodes:
-        image, problems = targets[node.name]
-        if image and node.active:
-            deployment: Deployment = {**node.active, "image": image}
-            node.follow(plan_existing(node, deployment, {**locked, **pins}, named=True))
-            node.add_problems(*problems)
+        (image, problems), previous = targets[node.name], node.facts["deployments"]["previous"]
+        if node.hold and not holds.is_in_force(node.hold, after, node.facts["platform"]):
+            node.hold = None
+        if node.hold and not image:  # It has gone back already.
+            problems = []
+        if is_partial:
+            _hold(node, image, locked)
+        if image and node.active and previous:
+            node.follow(plan_existing(node, _restored(node.active, previous), after, named=True))
             returning.append(node)
-            continue
-        node.follow(plan_existing(node, node.active, {**locked, **pins}, node.facts["named"]))
-        if problems and not _is_unaffected(node, locked, pins):
-            node.plan.problems = [each for each in node.plan.problems if each["code"] != "drift"]  # These explain it.
-            node.add_problems(*problems)
+        else:
+            node.follow(plan_existing(node, node.active, after, node.facts["named"]))
+            problems = [] if _is_unaffected(node, locked, pins) else problems
+        if problems or node.hold:  # These explain the drift of its image.
+            node.plan.problems = [each for each in node.plan.problems if not each["message"].startswith("It runs ") or errors([each])]
+        node.add_problems(*(holds.warning(node) if node.hold else problems))
     return returning, pins

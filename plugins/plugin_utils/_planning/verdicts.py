@@ -56,16 +56,21 @@ class Measurement:
         return " ".join(map(str, parts))
 
 
+def _tested_digest(entry: ReportEntry) -> str:
+    image = entry["candidate_image"] or entry["image"]
+    return (image["digest"] or "") if image else ""
+
+
 def measurements(entry: ReportEntry) -> Iterator[Measurement]:
     """Yield the rates of the devices that computed correctly, slow ones included."""
-    digest = (entry["image"]["digest"] or "") if entry["image"] else ""
+    digest = _tested_digest(entry)
     for device in entry["devices"]:
         if device["status"] not in ("pass", "warn") and not device.get("slow"):
             continue
         # A CPU's matrix size follows its usable threads, and one that has lost threads must stay with its peers.
-        size = 0 if device["device"] == "cpu" else device["matrix_size"]
+        size = 0 if device["device"] == "cpu" else device.get("matrix_size", 0)
         for number_format, rate in device["matmul_tflops"].items():
-            key = PeerKey(device["model"] or "", device["partition"] or "", digest, number_format, size)
+            key = PeerKey(device["model"] or "", device.get("partition") or "", digest, number_format, size)
             yield Measurement(key, device, rate)
 
 
@@ -165,8 +170,7 @@ def remembered(entry: ReportEntry, earlier: RateHistory) -> RateHistory:
     new_rates = {each.history_key: each.rate for each in measurements(entry) if not each.device.get("slow")}
     if not new_rates:
         return dict(earlier)
-    digest = str(entry["image"]["digest"] if entry["image"] else None)
-    history = {key: rates for key, rates in earlier.items() if digest in key}
+    history = {key: rates for key, rates in earlier.items() if _tested_digest(entry) in key}
     for key, rate in new_rates.items():
         history[key] = [*history.get(key, []), rate][-REMEMBERED:]
     return history

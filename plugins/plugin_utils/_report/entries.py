@@ -8,14 +8,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from ...module_utils._engines.known import engine_of
-from ...module_utils._problems import errors
+from ...module_utils._node.state import build_of
+from ...module_utils._problems import errors, problem
+from ...module_utils._system.masking import masked
 from ...module_utils._types import Accelerator, Card, DeviceResult, Problem, Unit
+from .._state.history import STATUSES
 from .._state.node import Node, PlannedImage
 from .._state.records import ReportEntry, ReportImage
 from .._state.run import Run
 
-FORMAT = 1
-STATUSES = ("fail", "unreachable", "warn", "untested", "pass")  # worst first
+FORMAT = 2
 FAILED = STATUSES[:2]
 
 
@@ -50,7 +52,7 @@ def hardware(accelerator: Accelerator) -> str:
 
 
 def status(problems: list[Problem], devices: list[DeviceResult]) -> str:
-    if any(each["code"] == "unreachable" for each in problems):
+    if any(each["code"] in ("unreachable", "no_answer") for each in problems):
         return "unreachable"
     if errors(problems):
         return "fail"
@@ -79,19 +81,33 @@ def _problems(node: Node) -> list[Problem]:
     return problems
 
 
+def _was_passed_over(node: Node) -> bool:
+    """Say whether the node keeps another image than the planned one, which is not merely staged."""
+    planned, active = node.plan.image, node.active
+    if planned is None or active is None or (node.ready and (node.to_switch or node.switched)):
+        return False
+    return (planned.name, planned.build) != (active["image"]["name"], build_of(active["image"]))
+
+
 def unsurveyed_entry(problem: Problem, now: str) -> ReportEntry:
     return {
         "status": status([problem], []), "checked_at": now, "vendor": None, "accelerator": "-", "cpu": None,
         "driver_version": None, "engine": None, "namespace": None, "image": None, "active_digest": None,
         "active_recipe": None, "rejected_images": [], "run_flags": [], "verify_level": None, "torch_version": None,
         "torch_file": None, "devices": [], "allreduce": None, "network_allreduce": None, "problems": [problem],
+        "candidate_image": None, "versions": {},
     }  # fmt: skip
 
 
-def entry(node: Node, now: str) -> ReportEntry:
+def entry(node: Node, now: str, is_plan: bool = False) -> ReportEntry:
+    """Describe a node. In a plan, as of check mode, its image is the one that it would get."""
     accelerator, engine, result = node.facts["accelerator"], node.facts["engine"], node.result
     devices, problems = _devices(node), _problems(node)
+    image, candidate = _image(node.plan.image) if node.plan.image else None, None
     torch = result["torch"] if result else None
+    if node.active and _was_passed_over(node) and not is_plan:
+        image, candidate, torch = _image(PlannedImage.from_node(node.active["image"])), image, None
+    flags = engine_of(engine).spec_flags(node.plan.spec) if engine and node.plan.spec else []
     return {
         "status": status(problems, devices),
         "checked_at": now,
@@ -101,11 +117,12 @@ def entry(node: Node, now: str) -> ReportEntry:
         "driver_version": accelerator["driver_version"],
         "engine": engine["name"] if engine else None,
         "namespace": engine.get("namespace") if engine else None,
-        "image": _image(node.plan.image) if node.plan.image else None,
+        "image": image,
+        "candidate_image": candidate,
         "active_digest": node.active["image"]["digest"] if node.active else None,
         "active_recipe": node.active["image"].get("recipe") if node.active else None,
         "rejected_images": node.plan.rejected,
-        "run_flags": engine_of(engine).spec_flags(node.plan.spec) if engine and node.plan.spec else [],
+        "run_flags": [masked(flag) for flag in flags],
         "verify_level": result["level"] if result else None,
         "torch_version": torch["version"] if torch else None,
         "torch_file": torch["file"] if torch else None,
@@ -113,15 +130,24 @@ def entry(node: Node, now: str) -> ReportEntry:
         "allreduce": result["allreduce"] if result else None,
         "network_allreduce": node.network,
         "problems": problems,
+        "versions": {},
     }
+
+
+def _now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
+
+
+def unvisited_entry() -> ReportEntry:
+    return unsurveyed_entry(problem("not_visited", "No run has surveyed or tested it yet"), _now())
 
 
 def of_run(run: Run) -> dict[str, ReportEntry]:
     """Return the entry of every node that took part, in the play's order."""
-    now, found = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()), {}
+    now, found = _now(), {}
     for host in run.hosts:
         if host in run.nodes:
-            found[host] = entry(run.nodes[host], now)
+            found[host] = entry(run.nodes[host], now, run.check_mode)
         elif host in run.unsurveyed:
             found[host] = unsurveyed_entry(run.unsurveyed[host], now)
     return found
@@ -133,23 +159,24 @@ class Cause:
 
     severity: str
     code: str
+    category: str
     remedy: str
     messages: dict[str, list[str]] = field(default_factory=dict)  # message -> the nodes that have it
 
 
 def causes(nodes: dict[str, ReportEntry], shared: list[Problem]) -> list[Cause]:
     """Group the problems of the run and of its nodes, errors first."""
-    found: dict[tuple[str, str, str], Cause] = {}
+    found: dict[tuple[str, str, str, str], Cause] = {}
 
     def hosts_with(problem: Problem) -> list[str]:
-        key = problem["severity"], problem["code"], problem["remedy"]
+        key = problem["severity"], problem["code"], problem["category"], problem["remedy"]
         return found.setdefault(key, Cause(*key)).messages.setdefault(problem["message"], [])
 
-    for problem in shared:
-        hosts_with(problem)
+    for each in shared:
+        hosts_with(each)
     for host, node in nodes.items():
-        for problem in node["problems"]:
-            hosts_with(problem).append(host)
+        for each in node["problems"]:
+            hosts_with(each).append(host)
     return [found[key] for key in sorted(found)]
 
 

@@ -18,7 +18,9 @@ COUNTS = {"tests": "testcase", "failures": "failure", "errors": "error", "skippe
 
 def _add_case(suite: Element, name: str, status: str, problems: list[Problem], output: str = "") -> None:
     case = SubElement(suite, "testcase", classname=suite.attrib["name"], name=printable(name))
-    details = [printable(f"{each['severity']} {each['code']}: {each['message']}. {each['remedy']}") for each in problems]
+    details = [
+        printable(f"{each['severity']} {each['code']} ({each['category']}): {each['message']}. {each['remedy']}") for each in problems
+    ]
     if status in OUTCOMES:
         code, message = status, status
         if problems:

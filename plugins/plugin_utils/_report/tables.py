@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._node.state import build_of
+from ...module_utils._system.diagnosis import printable
 from ...module_utils._system.numbers import size_text
 from ...module_utils._types import Deployment
 from .._state.node import Node
@@ -29,7 +30,9 @@ def change(node: Node) -> str | None:
     if after is None:
         return "staged; not active yet" if node.to_switch and node.ready else None
     if not _is_planned(node, after):
-        return f"{'staged; users keep' if node.to_switch and node.ready else 'users keep'} {_describe(after)}"
+        if node.to_switch and node.ready:
+            return f"staged; users keep {_describe(after)}"
+        return f"not switched to {node.image.name.removeprefix('docker.io/')} {node.image.build[7:19]}".strip()
     if before is None:
         return "first image"
     if not _is_planned(node, before):
@@ -120,6 +123,31 @@ def mirrored(run: Run) -> list[str]:
     return text.table(["IMAGE", "PLATFORM", "SIZE", "IN THE REGISTRY AS"], rows) + _details(run)
 
 
+def adopted(run: Run) -> list[str]:
+    """The table of what each node was found to run."""
+    rows: list[list[str | None]] = []
+    for host, entry in run.entries.items():
+        node = run.nodes.get(host)
+        active, previous = (node.active, node.facts["deployments"]["previous"]) if node else (None, None)
+        state = "adopted" if active else "not deployed"
+        if entry["problems"]:
+            state = _verdict(entry).replace("untested", state, 1)
+        rows.append([host, _describe(active) if active else None, _describe(previous) if previous else None, state])
+    return text.table(["NODE", "ACTIVE IMAGE", "PREVIOUS IMAGE", "STATE"], rows) + _details(run)
+
+
+def _to_be_removed(run: Run) -> list[str]:
+    """Name all that a clean-up would delete. Places that would lose the same are listed together."""
+    places_by_items: dict[tuple[str, ...], list[str]] = {}
+    for place, done in run.cleanups.items():
+        if done and done["removed"]:
+            places_by_items.setdefault(tuple(done["removed"]), []).append(place)
+    lines = []
+    for items, places in places_by_items.items():
+        lines += ["", f"Would remove from {text.names(places)}:", *(f"  {printable(item)}" for item in items)]
+    return lines
+
+
 def cleanup(run: Run) -> list[str]:
     """The table of a prune or an uninstall."""
     rows: list[list[str | None]] = [
@@ -132,4 +160,4 @@ def cleanup(run: Run) -> list[str]:
         closing = f"Check mode: nothing was removed; at least {total} would be freed."
     else:
         header, closing = ["WHERE", "REMOVED", "FREED"], f"{total} freed."
-    return [*text.table(header, rows), *_details(run), "", closing]
+    return [*text.table(header, rows), *(_to_be_removed(run) if run.check_mode else []), *_details(run), "", closing]

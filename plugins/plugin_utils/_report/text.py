@@ -47,7 +47,7 @@ def problem_lines(nodes: dict[str, ReportEntry], shared: list[Problem]) -> list[
     """List each cause once, with its hosts and its remedy."""
     lines = []
     for cause in entries.causes(nodes, shared):
-        lines += ["", f"{cause.severity.upper()} {cause.code}"]
+        lines += ["", f"{cause.severity.upper()} {cause.code} ({cause.category})"]
         for message, hosts in cause.messages.items():
             lines += paragraph(f"{names(hosts)}: {message}" if hosts else message)
         lines += paragraph(f"Remedy: {cause.remedy}")

@@ -5,12 +5,14 @@ A check takes a setting's name, without its prefix, and its value. It returns th
 
 from __future__ import annotations
 
+import difflib
 import math
 import re
 from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from ...module_utils._problems import Failure
+from ...module_utils._system.masking import quoted
 
 Value = TypeVar("Value")
 
@@ -20,11 +22,22 @@ def bad(name: str, why: str) -> Failure:
     return Failure("bad_setting", f"pytorch_{name} {why}")
 
 
-def known_keys(name: str, keys: Iterable[str], known: Collection[str], noun: str = "key") -> None:
-    """Refuse the keys that are not among the known ones, since a misspelt key would otherwise do nothing."""
-    unknown = [repr(str(key)) for key in keys if key not in known]
-    if unknown:
-        raise bad(name, f"has the unknown {noun} {', '.join(unknown)}; the known ones are {', '.join(known)}")
+def _unknown_key(key: str, known: Collection[str], noun: str, near_secrets: bool) -> str:
+    """Describe an unknown key. Beside a password it may be a piece of that, so it is quoted only if it is like a known one."""
+    joined = re.match(r"(\w+)\s*[:=]", key)
+    if joined and joined[1] in known:
+        return f"has {joined[1]} and its value in one word; write '{joined[1]}: VALUE', with a space after the colon"
+    is_misspelt = key.isidentifier() and difflib.get_close_matches(key, known, cutoff=0.8)
+    if near_secrets and not is_misspelt:
+        return f"has an unknown {noun}, which is not shown, since it may be part of a password that needs quotes"
+    return f"has the unknown {noun} {quoted(key)}"
+
+
+def known_keys(name: str, keys: Iterable[str], known: Collection[str], noun: str = "key", near_secrets: bool = False) -> None:
+    """Refuse a key that is not among the known ones, since a misspelt key would otherwise do nothing."""
+    for key in keys:
+        if key not in known:
+            raise bad(name, f"{_unknown_key(str(key), known, noun, near_secrets)}; the known ones are {', '.join(known)}")
 
 
 def like(pattern: str, example: str) -> Callable[[str, Value], Value]:
@@ -33,7 +46,7 @@ def like(pattern: str, example: str) -> Callable[[str, Value], Value]:
     def check(name: str, value: Value) -> Value:
         for item in value if isinstance(value, list) else [value]:
             if not re.fullmatch(pattern, str(item)):
-                raise bad(name, f"holds {item!r}, but must be {example}")
+                raise bad(name, f"holds {quoted(item)}, but must be {example}")
         return value
 
     return check

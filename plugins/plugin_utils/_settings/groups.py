@@ -9,6 +9,9 @@ from dataclasses import dataclass
 
 from ...module_utils._types import Bind, Endpoint, Upstream
 
+# In pytorch_update: brings the nodes that are held back to the lock file's images, and resolves no tag.
+HELD = "held"
+
 
 @dataclass(frozen=True)
 class SiteImage:
@@ -82,6 +85,7 @@ class NodeSettings(PipSettings):
     vendor: str
     require_accelerator: bool
     ignore_checks: list[str]
+    ignore_devices: list[str]
     launch_flags: str
     shm_size: str
     engine_args: list[str]
@@ -122,7 +126,7 @@ class SourceSettings:
     upstreams: list[Upstream]  # Omnia's user registries come first
     proxy: str
     no_proxy: list[str]
-    update: list[str]  # the vendors whose tags are resolved again
+    update: list[str]  # the vendors whose tags are resolved again, and HELD
     retries: int
 
 

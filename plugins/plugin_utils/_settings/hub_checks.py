@@ -10,6 +10,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...module_utils._system.masking import quoted
 from . import site_image
 from .checks import Value, bad, known_keys, like
 from .groups import JobRequest, SiteImage
@@ -54,7 +55,7 @@ def _job(name: str, value: Mapping[str, str | int]) -> JobRequest:
     fields = {}
     for key, rule in JOB_KEYS.items():
         check = like(rule.pattern, rule.example)
-        fields[key] = str(check(f"{name}.{key}", value.get(key, rule.default)))
+        fields[key] = str(check(f"{name}.{key}", rule.default if value.get(key) in (None, "") else value[key]))
     return JobRequest(**fields)
 
 
@@ -87,7 +88,7 @@ def _require_torch_version(name: str, tool: str, specs: tuple[str, ...]) -> None
     for spec in specs:
         if re.match(rf"{torch}(?![\w-])", spec) and not re.match(rf"{torch}==?[0-9]", spec):
             package = re.split("[^a-z-]", spec)[0]
-            raise bad(f"{name}.{tool}", f"holds {spec!r}, which must name its version, as in {package}==2.13.0")
+            raise bad(f"{name}.{tool}", f"holds {quoted(spec)}, which must name its version, as in {package}==2.13.0")
 
 
 def _site_image(name: str, value: Mapping[str, str | list[str] | None]) -> SiteImage | None:

@@ -19,6 +19,10 @@ def nodes(groups: Groups) -> list[str]:
     return list(dict.fromkeys(host for group in node_groups(groups) for host in groups[group]))
 
 
+def names_its_nodes(groups: Groups) -> bool:
+    return node_groups(groups) != ["all"]
+
+
 def node_pattern(groups: Groups) -> str:
     return ":".join(node_groups(groups))
 

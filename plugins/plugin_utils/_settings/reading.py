@@ -36,10 +36,10 @@ class Settings:
         self._customised: set[str] = set()
 
     def value(self, name: str) -> Any:
-        """Return pytorch_<name>, checked and in its final form, or raise bad_setting."""
+        """Return pytorch_<name>, checked and in its final form, or raise bad_setting. An empty value means the default."""
         if name not in self._values:
             spec, given = SPECS[name], self._get_variable(f"pytorch_{name}")
-            value = typed(name, spec, spec["default"] if given is None else given)
+            value = typed(name, spec, spec["default"] if given in (None, "") else given)
             if value != spec["default"]:
                 self._customised.add(name)
             self._values[name] = REFINEMENTS[name](name, value) if name in REFINEMENTS else value

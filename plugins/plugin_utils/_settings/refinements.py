@@ -9,11 +9,14 @@ from typing import Any
 from ...module_utils._node.launch import parse_bind
 from ...module_utils._problems import CODES, Failure
 from ...module_utils._system.host import pci_address
+from ...module_utils._system.masking import quoted
 from ...module_utils._system.reference import HOST, parse_reference
 from ...module_utils._types import Bind
 from ...module_utils._vendors.known import VENDORS
 from . import hub_checks, registry_checks
 from .checks import bad, between, known_keys, like
+from .groups import HELD
+from .lists import list_from_text
 from .specs import typed
 
 BOOLEAN_WORDS = ("true", "false", "yes", "no", "on", "off", "1", "0")
@@ -23,6 +26,8 @@ def _images(name: str, given: dict[str, str | list[str]]) -> dict[str, list[str]
     known_keys(name, given, VENDORS, "vendor")
     images = {}
     for vendor, listed in given.items():
+        if listed in (None, ""):
+            raise bad(f"{name}.{vendor}", "is empty. Name an image, or leave the key out to get the catalog's")
         images[vendor] = listed if isinstance(listed, list) else [listed]
         if not images[vendor]:
             raise bad(f"{name}.{vendor}", "is an empty list")
@@ -37,12 +42,12 @@ def _images(name: str, given: dict[str, str | list[str]]) -> dict[str, list[str]
 
 
 def _update(name: str, given: bool | str | list[str]) -> list[str]:
-    """Return the vendors whose tags are resolved again."""
+    """Return the vendors whose tags are resolved again, and HELD if it is given."""
     if isinstance(given, str) and given.lower() not in BOOLEAN_WORDS:
-        given = [word.strip() for word in given.split(",")]
+        given = list_from_text(name, given)
     if not isinstance(given, list):
         return list(VENDORS) if typed(name, {"type": "bool"}, given) else []
-    known_keys(name, map(str, given), VENDORS, "vendor")
+    known_keys(name, map(str, given), [*VENDORS, HELD], "vendor")
     return given
 
 
@@ -51,7 +56,7 @@ def _pci_addresses(name: str, given: list[str]) -> list[str]:
     for text in given:
         address = pci_address(text) or pci_address(f"0000:{text}")
         if not address:
-            raise bad(name, f"holds {text!r}, which is not a PCI address such as 0000:19:00.0")
+            raise bad(name, f"holds {quoted(text)}, which is not a PCI address such as 0000:19:00.0")
         addresses.append(address)
     return addresses
 
@@ -63,7 +68,7 @@ def _binds(name: str, given: list[str]) -> list[Bind]:
 def _problem_codes(name: str, given: list[str]) -> list[str]:
     for code in given:
         if code not in CODES:
-            raise bad(name, f"holds {code!r}, which is not a problem code; docs/troubleshooting.md lists them")
+            raise bad(name, f"holds {quoted(code)}, which is not a problem code; docs/troubleshooting.md lists them")
     return given
 
 

@@ -7,8 +7,11 @@ import os
 import re
 from pathlib import Path
 from typing import TypedDict
+from urllib.parse import quote
 
-from ...module_utils._system.reference import HOST, canonical_host, parse_address
+from ...module_utils._problems import Failure
+from ...module_utils._system.masking import masked, quoted
+from ...module_utils._system.reference import HOST, parse_address, upstream_host
 from ...module_utils._types import Endpoint, Upstream
 from . import omnia
 from .checks import bad, known_keys
@@ -34,7 +37,7 @@ def _read_certificates(name: str, file: str) -> str:
         with open(os.path.expanduser(file), encoding="ascii", errors="ignore") as stream:
             found = re.findall(r"-----BEGIN CERTIFICATE-----[^-]+-----END CERTIFICATE-----", stream.read(2_000_000))
     except OSError as error:
-        raise bad(f"{name}.ca_file", f"cannot be read on the controller: {file}: {error.strerror}") from error
+        raise bad(f"{name}.ca_file", f"cannot be read on the controller: {masked(file)}: {error.strerror}") from error
     if not found:
         raise bad(f"{name}.ca_file", f"holds no PEM certificate: {file}")
     return "\n".join(found) + "\n"
@@ -48,7 +51,7 @@ def _endpoint(name: str, given: GivenRegistry, keys: tuple[str, ...], default_ad
     """
     if not isinstance(given, dict):
         raise bad(name, f"must be a dictionary with the keys {', '.join(keys)}")
-    known_keys(name, given, keys)
+    known_keys(name, given, keys, near_secrets=True)
     address = given.get("address") or default_address
     parse_address(address, f"pytorch_{name}.address")
     if bool(given.get("username")) != bool(given.get("password")):
@@ -64,20 +67,30 @@ def _endpoint(name: str, given: GivenRegistry, keys: tuple[str, ...], default_ad
 def site_registry(name: str, given: GivenRegistry) -> SiteRegistry | None:
     if not given:
         return None
-    push = typed(f"{name}.push", {"type": "bool"}, given.get("push", True))
+    push = typed(f"{name}.push", {"type": "bool"}, True if given.get("push") is None else given["push"])
     return SiteRegistry(_endpoint(name, given, (*REGISTRY_KEYS, "push")), push)
 
 
-def upstreams(name: str, given: dict[str, GivenRegistry]) -> list[Upstream]:
-    return [
-        {**_endpoint(f"{name}[{host!r}]", registry, REGISTRY_KEYS, str(host)), "host": canonical_host(str(host))}
-        for host, registry in given.items()
-    ]
+def _upstream(name: str, key: str, given: GivenRegistry | None) -> Upstream:
+    """Check one upstream. Its key is not quoted until it is known to be a host, since it may hold a login."""
+    if "@" in key:
+        raise bad(name, "has a login in a key. The key is only the host; give username and password under it")
+    host = upstream_host(key)
+    if not re.fullmatch(HOST, host) or host in REGISTRY_KEYS:
+        raise bad(name, "has a key that is no host. Each key is a host without a path, as in nvcr.io: {username: ...}")
+    typed_host = re.sub(r"(/v[12])?/*$", "", key.strip().lower())
+    return {**_endpoint(f"{name}[{host!r}]", given or {}, REGISTRY_KEYS, typed_host), "host": host}
+
+
+def upstreams(name: str, given: dict[str, GivenRegistry | None]) -> list[Upstream]:
+    return [_upstream(name, str(key), registry) for key, registry in given.items()]
 
 
 def omnia_input(name: str, folder: str) -> OmniaInput:
     if not folder:
         return OmniaInput({}, [], [])
+    if not os.path.isdir(folder):
+        raise Failure("bad_file", f"pytorch_{name} names {quoted(folder)}, which is no folder on the controller")
     found = omnia.read(Path(folder))
     registries: list[Upstream] = []
     for each in found.registries:
@@ -87,6 +100,11 @@ def omnia_input(name: str, folder: str) -> OmniaInput:
 
 
 def proxy(name: str, url: str) -> str:
-    if url and not re.fullmatch(rf"(https?|socks5)://([^\s@/]+@)?{HOST}/?", url):
+    """Return the URL with its login percent-encoded. People type a password as it is, and a # would end the URL."""
+    found = re.fullmatch(rf"(https?|socks5)://(?:(.+)@)?({HOST}/?)", url.strip())
+    if url and not found:
         raise bad(name, "must be a URL such as http://proxy:3128")  # without the value, which may hold a password
-    return url
+    if not found or not found[2]:
+        return url.strip()
+    lone_percents_encoded = re.sub("%(?![0-9a-fA-F]{2})", "%25", found[2])
+    return f"{found[1]}://{quote(lone_percents_encoded, safe=':%')}@{found[3]}"

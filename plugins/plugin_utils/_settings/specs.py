@@ -9,6 +9,10 @@ from ansible.module_utils.common.yaml import yaml_load
 
 from .._payload import ROOT
 from .checks import bad
+from .lists import list_from_text, require_plain_items
+
+# A type of the argument specs -> how a message names it.
+KINDS = {"int": "a whole number", "float": "a number", "bool": "true or false", "dict": "a dictionary", "list": "a list"}
 
 
 class Shape(TypedDict, total=False):
@@ -35,10 +39,25 @@ def _load() -> dict[str, Spec]:
 SPECS = _load()
 
 
+def _requirement(shape: Shape) -> str:
+    if "choices" in shape:
+        return f"{'a list from' if shape['type'] == 'list' else 'one of'} {', '.join(shape['choices'])}"
+    return KINDS.get(shape["type"], "text")
+
+
 def typed(name: str, shape: Shape, value: Any) -> Any:
-    """Convert a value as Ansible converts a module's argument, so that "{}" and "true" from -e mean what they say."""
+    """Convert a value as Ansible converts a module's argument, so that "{}" and "true" from -e mean what they say.
+
+    Ansible's own errors are not passed on, because they quote the value whatever it holds.
+    """
+    if shape["type"] == "list" and isinstance(value, str):
+        value = list_from_text(name, value)
+    if shape["type"] == "list" and isinstance(value, list):
+        require_plain_items(name, value)
     rule = {key: item for key, item in shape.items() if key in Shape.__annotations__}
     result = ArgumentSpecValidator({name: rule}).validate({name: value})
-    if result.error_messages:
-        raise bad(name, f"is not valid: {result.error_messages[0]}")
+    is_no_text = shape["type"] in ("str", "path") and isinstance(value, (dict, list))
+    if result.error_messages or is_no_text:
+        is_one_word = isinstance(value, str) and value.isalnum() and shape["type"] != "dict"
+        raise bad(name, f"{f'is {value!r}, but ' if is_one_word else ''}must be {_requirement(shape)}")
     return result.validated_parameters[name]

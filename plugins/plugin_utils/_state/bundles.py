@@ -17,7 +17,7 @@ from ...module_utils._types import Donor, MirrorImage
 from . import lock_file
 from .records import BundleContents
 
-FORMAT = 1
+FORMAT = 2
 CONTENTS = "bundle.json"
 SUMS = "SHA256SUMS"
 DOCUMENTS = (CONTENTS, "index.json", "lock.json", "oci-layout")

@@ -7,17 +7,49 @@ import json
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from ...module_utils._problems import Failure
+from ...module_utils._problems import Failure, category_of
 from ...module_utils._system import fileio
 from .records import NodeHistory, ReportEntry
+from .shapes import fits
 
-FORMAT = 1
+FORMAT = 2
+STATUSES = ("fail", "unreachable", "warn", "untested", "pass")  # worst first
 
 
 def file_name(host: str) -> str:
     return f"{quote(host, safe='')}.json"
+
+
+def _blank() -> NodeHistory:
+    return {"report": None, "vendor": None, "holds": None, "rates": {}, "cards": [], "hold": None, "machine": None}
+
+
+def _from_format_1(stored: NodeHistory) -> NodeHistory:
+    report = stored["report"]
+    if report:
+        report["candidate_image"], report["versions"] = None, {}
+        for each in (*report["problems"], *report["rejected_images"]):
+            each["category"] = category_of(each["code"])
+    return {**_blank(), **stored}
+
+
+def _read(path: Path) -> NodeHistory | None:
+    """Return the history in a file, which is blank if there is none. None if the file is damaged."""
+    try:
+        stored = fileio.read_versioned(path, FORMAT)
+        if stored is None:
+            return _blank()
+        history: NodeHistory = _from_format_1(stored) if stored["format"] == 1 else stored
+    except (KeyError, TypeError):
+        return None
+    except Failure as failure:
+        if failure.problem["code"] == "newer_format":
+            raise
+        return None
+    is_sound = fits(history, NodeHistory) and (history["report"] is None or history["report"]["status"] in STATUSES)
+    return history if is_sound else None
 
 
 @dataclass(frozen=True)
@@ -46,15 +78,17 @@ class StateFolder:
     def knows(self, host: str) -> bool:
         return self._history_file(host).exists()
 
+    def known_hosts(self) -> list[str]:
+        return [unquote(path.stem) for path in self.path.glob("nodes/*.json")]
+
     def history(self, host: str) -> NodeHistory:
-        """Return the node's history, which is empty if it has none. Raises if the file is damaged."""
-        stored = fileio.read_versioned(self._history_file(host), FORMAT) or {}
-        return {
-            "report": stored.get("report"),
-            "vendor": stored.get("vendor"),
-            "holds": stored.get("holds"),
-            "rates": stored.get("rates", {}),
-        }
+        """Return the node's history, which is blank if it has none or a damaged one. Raises if it is of a later format."""
+        return _read(self._history_file(host)) or _blank()
+
+    def set_aside_if_damaged(self, host: str) -> Path | None:
+        """Rename a damaged history, so that a new one can start. Return its new name."""
+        path = self._history_file(host)
+        return None if _read(path) else path.rename(path.with_suffix(".damaged"))
 
     def last_reports(self, hosts: Iterable[str]) -> dict[str, ReportEntry]:
         """Return the last report of those hosts that have a readable one."""
@@ -67,10 +101,7 @@ class StateFolder:
         return reports
 
     def remember(self, host: str, history: NodeHistory) -> None:
-        stored = {**history, "format": FORMAT}
-        if history["holds"] is None:  # Format 1 says this by leaving the key out.
-            del stored["holds"]
-        fileio.write(self._history_file(host), json.dumps(stored, sort_keys=True) + "\n")
+        fileio.write_users_file(self._history_file(host), json.dumps({**history, "format": FORMAT}, sort_keys=True) + "\n")
 
     def forget(self, host: str) -> None:
         self._history_file(host).unlink(missing_ok=True)

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
+from ...module_utils._system.ledger import CLUSTER_ID
 from ...module_utils._system.reference import DIGEST, parse_reference, stored_as
-from ...module_utils._types import Blob, LockEntry, MirrorImage, PlatformImage
+from ...module_utils._types import Blob, Lock, LockEntry, MirrorImage, PlatformImage
 
-FORMAT = 1
+FORMAT = 2
+
+REVISION = r"[1-9][0-9]*-[0-9a-f]{12}"  # its number, and a fingerprint of its digests
 
 Entries = dict[str, LockEntry]  # by the image's full name
 
@@ -72,33 +76,94 @@ def checked(unchecked: Entries | None, path: Path) -> Entries:
     return entries
 
 
-def load(path: Path) -> Entries | None:
-    """Read and check a lock file. Returns None if there is none."""
+def empty() -> Lock:
+    return {"format": FORMAT, "cluster": None, "revisions": [], "inventories": [], "images": {}, "versions": {}}
+
+
+def _is_list_of(pattern: str, items: list[str]) -> bool:
+    return isinstance(items, list) and all(isinstance(item, str) and re.fullmatch(pattern, item) for item in items)
+
+
+def read(path: Path) -> Lock | None:
+    """Read and check a lock file of any format. Returns None if there is none."""
     document = fileio.read_versioned(path, FORMAT)
-    return None if document is None else checked(document.get("images"), path)
+    if document is None:
+        return None
+    lock: Lock = {**empty(), **document, "images": checked(document.get("images"), path)}
+    sound = {
+        "cluster": lock["cluster"] is None or _is_list_of(CLUSTER_ID, [lock["cluster"]]),
+        "revisions": _is_list_of(REVISION, lock["revisions"]),
+        "inventories": _is_list_of(".+", lock["inventories"]),
+        "versions": isinstance(lock["versions"], dict) and all(isinstance(each, dict) for each in lock["versions"].values()),
+    }
+    for key, is_sound in sound.items():
+        if not is_sound:
+            raise Failure("bad_file", f'{path}, line {fileio.line_of(path, key)}: "{key}" is damaged')
+    for version in lock["versions"].values():
+        version["images"] = checked(version.get("images"), path)
+    return lock
+
+
+def write(path: Path, lock: Lock, check: bool) -> bool:
+    """Write the lock file, and return whether it changed. One that says the same in another layout is left as it is."""
+    with contextlib.suppress(Failure):  # Only adopt.yml comes this far with a damaged one.
+        if lock == read(path):
+            return False
+    return fileio.write_users_file(path, fileio.json_text(lock), check)
+
+
+def number_of(revision: str | None) -> int:
+    return int(revision.partition("-")[0]) if revision else 0
+
+
+def revision_of(lock: Lock) -> str | None:
+    return lock["revisions"][-1] if lock["revisions"] else None
+
+
+def revised(lock: Lock) -> Lock:
+    """Return the lock in today's format, with a new revision if its digests are not those of its last one.
+
+    So an edit by hand makes a revision too, and two checkouts that make the same change make the same revision.
+    """
+    digests = summary(lock["images"]) + "".join(name + summary(each["images"]) for name, each in sorted(lock["versions"].items()))
+    mark, revisions = fileio.fingerprint(digests)[:12], lock["revisions"]
+    is_current = revisions[-1].endswith(mark) if revisions else not digests
+    if not is_current:
+        revisions = [*revisions, f"{max(map(number_of, revisions), default=0) + 1}-{mark}"]
+    return {**lock, "format": FORMAT, "revisions": revisions}
+
+
+# imported.json and a bundle's lock.json have only images.
+
+
+def load(path: Path) -> Entries | None:
+    lock = read(path)
+    return lock["images"] if lock else None
 
 
 def text(entries: Entries) -> str:
-    return fileio.json_text({"format": FORMAT, "images": entries})
+    return fileio.json_text({"format": FORMAT, "images": entries, "versions": {}})
 
 
 def save(path: Path, entries: Entries, check: bool) -> bool:
-    """Write the lock file, and return whether it changed. One that says the same in another layout is left as it is."""
-    if entries == (load(path) or {}):
-        return False
-    return fileio.write(path, text(entries), check=check)
+    return entries != (load(path) or {}) and fileio.write_users_file(path, text(entries), check)
+
+
+def _is_same_image(old: LockEntry, new: LockEntry) -> bool:
+    """An entry that adopt.yml has rebuilt knows its platforms' digests, but not that of their index."""
+    return all(new["platforms"].get(platform, {"digest": ""})["digest"] == image["digest"] for platform, image in old["platforms"].items())
 
 
 def merged(old: LockEntry | None, new: LockEntry) -> LockEntry:
     """Return the entry after a resolution: more platforms of the same image, or a new image that remembers the old."""
     if not old:
         return new
-    if old["digest"] != new["digest"]:
+    if old["digest"] != new["digest"] and not _is_same_image(old, new):
         previous = old.copy()
         previous.pop("previous", None)
         return {**new, "previous": previous}
     described = {platform: image for platform, image in new["platforms"].items() if "layers" in image}
-    return {**old, "platforms": {**old["platforms"], **described}}
+    return {**old, "digest": new["digest"], "platforms": {**new["platforms"], **old["platforms"], **described}}
 
 
 def moved(locked: Entries, entries: Entries) -> list[str]:

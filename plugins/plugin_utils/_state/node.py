@@ -11,6 +11,7 @@ from ...module_utils._types import (
     DeployedImage,
     Deployment,
     EngineFacts,
+    Hold,
     LaunchSpec,
     MirrorImage,
     NodeFacts,
@@ -90,6 +91,7 @@ class Plan:
     rejected: list[Rejection] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     ready: bool = False
+    exactly: Deployment | None = None  # set if it is one that the node has, which today's settings must not alter
 
 
 @dataclass(frozen=True)
@@ -134,6 +136,8 @@ class Node:
     started_with: Deployment | None = None
     worked_before: str | None = None  # the vendor of the image that it last ran
     last_errors: set[str] = field(default_factory=set)
+    cards: list[str] = field(default_factory=list)  # the PCI addresses of those that it ought to have
+    hold: Hold | None = None  # as it is to be after this run
 
     # What this run has found and done
     ready: bool = True  # False once it takes no further part
@@ -149,9 +153,11 @@ class Node:
     # What its next tasks are to do. Each is cleared once the task's result has been taken.
     to_pull: bool = False
     to_probe: bool = False
+    to_test_launcher: bool = False
     to_probe_again: list[str] = field(default_factory=list)  # devices
     rank: Rank | None = None
     to_switch: bool = False
+    goes_back: bool = False  # The switch is a rollback, and leaves no previous image.
     profile: str | None = None  # the login script to write
     to_clean: bool = False
 
@@ -188,6 +194,8 @@ class Node:
     @property
     def deployment(self) -> Deployment:
         """The plan, as the node will keep it once it has switched."""
+        if self.plan.exactly:
+            return self.plan.exactly
         if self.plan.vendor is None or self.plan.spec is None:
             raise ValueError(f"{self.name} has no launch spec")
         return {
@@ -198,6 +206,18 @@ class Node:
             "spec": self.plan.spec,
             "binds": self.settings.binds,
         }
+
+    @property
+    def cluster(self) -> str | None:
+        """The cluster to which the node said that it belongs."""
+        membership = self.facts["standing"]["membership"]
+        return membership["cluster"] if membership else None
+
+    @property
+    def revision(self) -> str | None:
+        """The revision of the lock file from which the node last switched."""
+        membership = self.facts["standing"]["membership"]
+        return membership["revision"] if membership else None
 
     def has_image(self, local_reference: str) -> bool:
         return local_reference in self.facts["present"]

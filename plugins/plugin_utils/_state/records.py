@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from ...module_utils._types import Allreduce, DeviceResult, Donor, MirrorImage, Problem
+from ...module_utils._types import Allreduce, DeviceResult, Donor, Hold, MirrorImage, Problem
 
 
 class Rejection(Problem):
@@ -37,6 +37,7 @@ class ReportEntry(TypedDict):
     engine: str | None
     namespace: str | None
     image: ReportImage | None
+    candidate_image: ReportImage | None  # one that was planned or tested, and that the node did not take
     active_digest: str | None
     active_recipe: str | None
     rejected_images: list[Rejection]
@@ -48,6 +49,7 @@ class ReportEntry(TypedDict):
     allreduce: Allreduce | None
     network_allreduce: NetworkAllreduce | None
     problems: list[Problem]
+    versions: dict[str, ReportEntry]  # by name; the other keys describe the default
 
 
 class NodeHistory(TypedDict):
@@ -57,6 +59,17 @@ class NodeHistory(TypedDict):
     vendor: str | None  # of the image that it last ran
     holds: list[str] | None  # its active and previous image, as the registry knows them; None if it was never surveyed
     rates: dict[str, list[float]]
+    # These stand in for the state of a node that has lost its own, as a diskless one does.
+    cards: list[str]
+    hold: Hold | None
+    machine: str | None
+
+
+class KnownHub(TypedDict):
+    """hub.json."""
+
+    hub: str
+    builder: str
 
 
 class BundleContents(TypedDict):

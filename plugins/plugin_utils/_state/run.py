@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ...module_utils._problems import Failure
-from ...module_utils._types import Cleanup, Endpoint, Problem
-from . import run_lock
+from ...module_utils._types import Cleanup, Endpoint, Lock, Problem
+from . import lock_file, run_lock
 from .history import StateFolder
 from .lock_file import Entries
 from .node import Node, PlannedImage
@@ -37,13 +37,23 @@ class Run:
     mirror_host: str
     run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of the first host's run-wide settings
 
+    inventory_name: str | None = None  # set if the state folder is the default one of an inventory file
+    lock_host: str | None = None  # keeps the run lock and the cluster's record; None if the run has no host for that
+
+    members: list[str] = field(default_factory=list)  # the cluster's nodes, whether or not they take part
     hosts: list[str] = field(default_factory=list)  # all that take part, in the play's order
     nodes: dict[str, Node] = field(default_factory=dict)  # those that were surveyed
     unsurveyed: dict[str, Problem] = field(default_factory=dict)  # those that could not be, and why
 
     problems: list[Problem] = field(default_factory=list)  # of the run as a whole
-    refusal: Problem | None = None  # what ended the run early; no report is written then
-    has_lock: bool = False
+    refusal: Problem | None = None  # what ended the run early
+    has_lock: bool = False  # in the state folder
+    has_cluster_lock: bool = False  # on the lock host
+
+    lock: Lock = field(default_factory=lock_file.empty)  # the lock file, with the cluster's identity, as far as the run has come
+    starts_afresh: bool = False  # There is no lock file to be stale, so the run takes over the cluster's revisions.
+    has_taken_over: bool = False  # those on the lock host too
+    keeps_lock_file: bool = True  # False for the runs that only read it
 
     images: list[PlannedImage] = field(default_factory=list)  # what the registry must hold
     pins: Pins = field(default_factory=Pins)
@@ -66,10 +76,22 @@ class Run:
     def ready_nodes(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.ready]
 
+    @property
+    def cluster(self) -> str:
+        """The identity, which the step that plans has settled."""
+        if self.lock["cluster"] is None:
+            raise ValueError("The run has no cluster yet")
+        return self.lock["cluster"]
+
+    @property
+    def nodes_at_work(self) -> bool:
+        """Whether the survey met a pull or a probe, by which a run that cannot renew its lock shows that it is alive."""
+        return any(node.facts["standing"]["working"] for node in self.nodes.values())
+
     def take_lock(self) -> None:
-        """Keep other runs from changing the cluster until this one ends."""
+        """Keep other runs with this state folder from changing the cluster, until this one ends."""
         if not self.check_mode:
-            run_lock.take(self.state.path)
+            run_lock.take(self.state.path, self.nodes_at_work)
             self.has_lock = True
 
     def refuse(self, failure: Failure) -> None:

@@ -21,7 +21,7 @@ argument_specs:
       pytorch_update:
         description: >-
           Set this to V(true), or to a list of vendors, to resolve tags again and roll out what they now mean. Otherwise
-          the lock file decides.
+          the lock file decides. V(held) resolves nothing, and brings the nodes that are held back to the lock file's images.
         type: raw
         default: false
       pytorch_canary:
@@ -107,7 +107,7 @@ argument_specs:
         default: false
       pytorch_remove_registry_data:
         description: >-
-          Let C(uninstall.yml) also delete the registry's images, and the SIF files and environments that researchers use
+          Let C(uninstall.yml) also delete the images that were mirrored for this cluster, and the SIF files and environments that researchers use
           in the hub.
         type: bool
         default: false
@@ -363,7 +363,9 @@ argument_specs:
         type: bool
         default: true
       pytorch_state_dir:
-        description: The folder on the controller for C(lock.json) and each node's history. Empty means C(.torchyard) beside the inventory.
+        description: >-
+          The folder on the controller for C(lock.json) and each node's history. Empty means C(.torchyard) beside the inventory,
+          or C(.torchyard/inventories/NAME) if another inventory in the same folder has that already.
         type: path
         default: ""
       pytorch_report_dir:
@@ -384,7 +386,11 @@ argument_specs:
     options: *options
   rollback:
     short_description: Return nodes and lock file to the previous digests
-    description: Asks no registry, and verifies afterwards.
+    description: Pulls nothing, and verifies afterwards. With C(--limit), the lock file stays and the nodes are held back.
+    options: *options
+  adopt:
+    short_description: Rebuild the state folder from the nodes and the registry
+    description: Asks no upstream, and changes no node's image.
     options: *options
   prune:
     short_description: Remove old images from nodes and registry

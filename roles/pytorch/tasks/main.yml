@@ -35,7 +35,7 @@
       ignore_errors: true
       ignore_unreachable: true
 
-    # Takes the three results above, and the lock file. Registers __pytorch_run and __pytorch_plan.
+    # Takes the three results above, and the lock file. Registers __pytorch_run, __pytorch_plan and __pytorch_claim.
     - name: Choose each node's image
       ansible.builtin.include_tasks: steps/plan.yml
 
@@ -71,14 +71,9 @@
   ansible.builtin.include_tasks: steps/judge.yml
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
 
+# Runs image_activate. Registers __pytorch_switch.
 - name: Switch to the verified image
-  torchyard.cluster.image_activate:
-    deployment: "{{ __pytorch_orders.switch_to }}"
-  when: __pytorch_orders.switch_to is mapping
-  register: __pytorch_switch
-  become: true
-  ignore_errors: true
-  ignore_unreachable: true
+  ansible.builtin.import_tasks: steps/switch.yml
   tags: [pytorch_activate]
 
 # Takes __pytorch_switch. Writes the report files, sets pytorch_result, fails the nodes that have errors, and prints the table.

@@ -19,9 +19,10 @@
     retries: "{{ lookup('torchyard.cluster._setting', 'pytorch_retries') }}"
     timeout: "{{ lookup('torchyard.cluster._setting', 'pytorch_transfer_timeout') }}"
     progress_interval: "{{ lookup('torchyard.cluster._setting', 'pytorch_progress_interval') }}"
-    # The role pytorch sets these: images that its lock file describes, and a bundle to take them from.
+    # The role pytorch sets these: images that its lock file describes, a bundle to take them from, and whose they are.
     resolved: "{{ __pytorch_mirror_resolved | default(omit) }}"
     blobs: "{{ __pytorch_mirror_blobs | default(omit) }}"
+    cluster: "{{ __pytorch_mirror_cluster | default(omit) }}"
     scrub: "{{ __pytorch_mirror_scrub | default(false) }}"
   when: pytorch_registry_result is not failed and pytorch_registry_result is reachable
   register: pytorch_mirror_result

@@ -26,6 +26,7 @@
     # The role pytorch sets these from its plan.
     deployment: "{{ __pytorch_verify_deployment | default(omit) }}"
     devices: "{{ __pytorch_verify_devices | default(omit, true) }}"
+    launcher: "{{ __pytorch_verify_launcher | default(false) }}"
     compare_with: "{{ __pytorch_verify_compare_with | default(omit, true) }}"
   when: lookup('torchyard.cluster._setting', 'pytorch_verify_level') != 'none'
   register: pytorch_verify_result

@@ -3,11 +3,13 @@
 import gc
 import importlib
 import os
+import socket
 import sys
 from pathlib import Path
 
 from ansible.plugins.action import ActionBase
 from ansible.plugins.callback import CallbackBase
+from ansible_collections.torchyard.cluster.plugins.plugin_utils._ansible import deadline
 from flow import execution
 
 
@@ -31,7 +33,10 @@ class CallbackModule(CallbackBase):
 
     def __init__(self):
         super().__init__()
-        stand_in = execution.StandIn(Path(os.environ["FLOW_FOLDER"]))
+        stand_in = execution.StandIn(Path(os.environ["FLOW_FOLDER"]), Path(os.environ["FLOW_WORLD"]))
+        deadline.MARGIN = float(os.environ.get("FLOW_MARGIN", deadline.MARGIN))
+        if "FLOW_HOSTNAME" in os.environ:
+            socket.gethostname = lambda: os.environ["FLOW_HOSTNAME"]
 
         def execute_module(action, module_name=None, module_args=None, tmp=None, task_vars=None, **_options):
             return stand_in.execute(action, module_name, module_args, task_vars)

@@ -12,9 +12,12 @@
   run_once: true
   ignore_errors: true
 
+- name: Make sure that no other run is changing the cluster
+  ansible.builtin.import_tasks: ../steps/claim.yml
+
 - name: Import the bundle
   vars:
-    __pytorch_files: "{{ __pytorch_plan.files_to_copy | default([]) }}"
+    __pytorch_files: "{{ [] if __pytorch_claim is failed else __pytorch_plan.files_to_copy | default([]) }}"
     __pytorch_remote_tmp: "{{ lookup('ansible.builtin.config', 'remote_tmp', plugin_type='shell', plugin_name='sh') }}"
   block:
     # These files are gone again by the end of the run, so they count as no change.
@@ -25,6 +28,7 @@
       become: false
       run_once: true
       ignore_unreachable: true
+      timeout: "{{ lookup('torchyard.cluster._setting', 'pytorch_transfer_timeout') if __pytorch_files else 0 }}"
       block:
         - name: Make a folder for the bundle on the mirror host
           ansible.builtin.file:
@@ -64,6 +68,7 @@
         state: absent
       when: __pytorch_files | length > 0
       changed_when: false
+      timeout: 300
       delegate_to: "{{ __pytorch_run.mirror_host }}"
       delegate_facts: true
       become: false
@@ -79,11 +84,8 @@
   run_once: true
   ignore_errors: true  # noqa: ignore-errors
 
-- name: Pin the digests in the lock file
-  torchyard.cluster._pin:
-    run: "{{ __pytorch_folder }}"
-  run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+- name: Pin the digests
+  ansible.builtin.import_tasks: ../steps/pin.yml
 
 - name: List what the registry holds
   torchyard.cluster._report_mirror:

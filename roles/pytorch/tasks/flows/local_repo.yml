@@ -12,16 +12,16 @@
   run_once: true
   ignore_errors: true
 
+- name: Make sure that no other run is changing the cluster
+  ansible.builtin.import_tasks: ../steps/claim.yml
+
 - name: Fill the registry
   ansible.builtin.import_tasks: ../steps/mirror.yml
   vars:
     __pytorch_mirror_resolved: "{{ lookup('ansible.builtin.file', __pytorch_plan.images_file) | from_json }}"
 
-- name: Pin the digests in the lock file
-  torchyard.cluster._pin:
-    run: "{{ __pytorch_folder }}"
-  run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+- name: Pin the digests
+  ansible.builtin.import_tasks: ../steps/pin.yml
 
 - name: List what the registry holds
   torchyard.cluster._report_mirror:

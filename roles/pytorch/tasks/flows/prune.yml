@@ -5,8 +5,12 @@
     __pytorch_uninstall: false
 
 - name: Remove our old images from the registry
-  torchyard.cluster._registry_prune:
+  torchyard.cluster._registry_cleanup:
+    uninstall: false
+    cluster: "{{ __pytorch_registry_plan.cluster }}"
+    known: "{{ __pytorch_registry_plan.known }}"
     keep: "{{ __pytorch_registry_plan.keep }}"
+    absent_nodes: "{{ __pytorch_registry_plan.absent_nodes }}"
     storage: "{{ __pytorch_registry_plan.registry.registry_storage }}"
     push_port: "{{ __pytorch_registry_plan.registry.registry_push_port }}"
     image: "{{ __pytorch_registry_plan.registry.registry_image }}"

@@ -1,6 +1,8 @@
 ---
 - name: Gather the nodes that take part
   ansible.builtin.import_tasks: ../steps/begin.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Choose each node's build of PyTorch
   torchyard.cluster._plan_environments:

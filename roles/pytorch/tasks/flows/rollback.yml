@@ -1,6 +1,8 @@
 ---
 - name: Gather the nodes that take part
   ansible.builtin.import_tasks: ../steps/begin.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Find each node's previous image
   torchyard.cluster._plan_rollback:
@@ -9,21 +11,14 @@
   run_once: true
   ignore_errors: true
 
-- name: Return the lock file to the previous digests
-  torchyard.cluster._pin:
-    run: "{{ __pytorch_folder }}"
-  run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+- name: Make sure that no other run is changing the cluster
+  ansible.builtin.import_tasks: ../steps/claim.yml
 
-- name: Switch back to the previous image
-  torchyard.cluster.image_activate:
-    deployment: "{{ __pytorch_orders.switch_to }}"
-    rollback: true
-  when: __pytorch_orders.switch_to is mapping
-  register: __pytorch_switch
-  become: true
-  ignore_errors: true
-  ignore_unreachable: true
+- name: Return the lock file to the previous digests, unless only some nodes go back
+  ansible.builtin.import_tasks: ../steps/pin.yml
+
+- name: Switch back to the previous deployment
+  ansible.builtin.import_tasks: ../steps/switch.yml
 
 - name: Test the devices
   ansible.builtin.import_tasks: ../steps/probe.yml

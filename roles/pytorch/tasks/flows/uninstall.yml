@@ -4,10 +4,13 @@
   vars:
     __pytorch_uninstall: true
 
-- name: Remove the registry, once no node uses it
-  torchyard.cluster.registry:
-    state: absent
+- name: Remove the registry, once no node and no other cluster uses it
+  torchyard.cluster._registry_cleanup:
+    uninstall: true
+    cluster: "{{ __pytorch_registry_plan.cluster }}"
+    known: "{{ __pytorch_registry_plan.known }}"
     storage: "{{ __pytorch_registry_plan.registry.registry_storage }}"
+    push_port: "{{ __pytorch_registry_plan.registry.registry_push_port }}"
     image: "{{ __pytorch_registry_plan.registry.registry_image }}"
     remove_data: "{{ lookup('torchyard.cluster._setting', 'pytorch_remove_registry_data') }}"
   when: __pytorch_registry_plan.proceed | default(false)

@@ -1,6 +1,8 @@
 ---
 - name: Gather the nodes that take part
   ansible.builtin.import_tasks: ../steps/begin.yml
+  vars:
+    __pytorch_reports: true
 
 - name: Compare each node's active image with the lock file
   torchyard.cluster._plan_verify:

@@ -4,5 +4,6 @@
     earlier_run: __pytorch_run
     settings: __pytorch_settings
     survey: __pytorch_survey
+    reports: "{{ __pytorch_reports | default(false) }}"
   register: __pytorch_run
   run_once: true

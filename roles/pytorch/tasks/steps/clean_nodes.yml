@@ -2,12 +2,15 @@
 - name: Gather the nodes that take part
   ansible.builtin.import_tasks: begin.yml
 
-- name: Make sure that no other run is changing the cluster
+- name: Make sure that the lock file is this cluster's
   torchyard.cluster._plan_cleanup:
     run: "{{ __pytorch_folder }}"
   register: __pytorch_plan
   run_once: true
   ignore_errors: true
+
+- name: Make sure that no other run is changing the cluster
+  ansible.builtin.import_tasks: claim.yml
 
 - name: Clean the node
   torchyard.cluster._node_cleanup:

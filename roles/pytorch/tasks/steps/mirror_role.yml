@@ -1,6 +1,6 @@
 ---
 - name: Run the registry and mirror the images
-  when: __pytorch_plan.needs_mirror | default(false)
+  when: __pytorch_plan.needs_mirror | default(false) and __pytorch_claim is not failed
   delegate_to: "{{ __pytorch_run.mirror_host }}"
   delegate_facts: true
   run_once: true
@@ -13,6 +13,7 @@
         rolespec_validate: false  # The settings have been checked.
       vars:
         pytorch_mirror_images: []
+        __pytorch_mirror_cluster: "{{ __pytorch_plan.cluster }}"
         # The plan has looked for these on the registry's host too.
         pytorch_registry_address: "{{ __pytorch_plan.registry.registry_address }}"
         pytorch_registry_port: "{{ __pytorch_plan.registry.registry_port }}"

@@ -5,6 +5,7 @@
     settings: __pytorch_settings
     survey: __pytorch_survey
     prepared: __pytorch_prepared
+    reports: true
   register: __pytorch_run
   run_once: true
 
@@ -17,3 +18,6 @@
   become: "{{ __pytorch_run.runs_registry }}"
   run_once: true
   ignore_errors: true
+
+- name: Make sure that no other run is changing the cluster
+  ansible.builtin.import_tasks: claim.yml

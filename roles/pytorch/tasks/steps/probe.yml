@@ -7,6 +7,7 @@
     __pytorch_verify_deployment: "{{ __pytorch_to_probe.deployment }}"
     __pytorch_verify_devices: "{{ __pytorch_to_probe.devices }}"
     __pytorch_verify_compare_with: "{{ __pytorch_to_probe.compare_with }}"
+    __pytorch_verify_launcher: "{{ __pytorch_to_probe.launcher }}"
     __pytorch_verify_become: "{{ __pytorch_become }}"
   when:
     - __pytorch_to_probe is mapping

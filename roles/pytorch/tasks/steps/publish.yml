@@ -13,6 +13,7 @@
 - name: Put the hub's module files on MODULEPATH
   torchyard.cluster._profile:
     text: "{{ __pytorch_orders.profile }}"
+    membership: "{{ __pytorch_orders.enrolment.membership }}"
   when: __pytorch_orders.profile is string
   register: __pytorch_profile
   become: "{{ __pytorch_become }}"

@@ -18,4 +18,7 @@
     - name: Summary
       torchyard.cluster._finish:
         run: "{{ __pytorch_folder }}"
+      delegate_to: "{{ __pytorch_run.lock_host }}"
+      delegate_facts: true
+      become: true
       run_once: true

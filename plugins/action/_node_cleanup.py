@@ -1,0 +1,10 @@
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+"""Executes the module _node_cleanup, and gives up a host that stops answering."""
+
+from __future__ import annotations
+
+from ..plugin_utils._ansible.long_work import ProgressAction
+
+
+class ActionModule(ProgressAction):
+    module = "_node_cleanup"

@@ -1,0 +1,54 @@
+"""Finds what would stop a user's pytorch-run before any container starts: the engine's permissions, and the launcher itself."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from .._engines.base import Engine
+from .._engines.known import engine_of
+from .._hub import lookup
+from .._problems import problem
+from .._system import process
+from .._system.caller import Caller
+from .._types import Deployment, Problem
+from . import launcher
+from . import state as node_state
+
+
+def _may_use(engine: Engine, who: Caller) -> bool:
+    """Tell whether the user can reach the engine: directly, or with sudo for pytorch-run."""
+    if engine.uses_hub or who.uid == 0:
+        return True
+    if engine.users_socket:
+        argv = ["test", "-w", engine.users_socket]
+        if process.run(argv, 30, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups).ok:
+            return True
+    rules = process.run(["sudo", "--non-interactive", "--list", f"--other-user={who.name}"], 30).stdout
+    return bool(re.search(rf"^\s+\(.*\).*\s(ALL\b|{re.escape(launcher.LAUNCHER)})", rules, re.MULTILINE))
+
+
+def _launchers(deployment: Deployment) -> list[str]:
+    """Return the commands through which users get an active deployment. A diskless node may have only the hub's."""
+    paths = []
+    if deployment["engine"]["name"] == "apptainer":
+        hub = Path(deployment["engine"]["store"])
+        for release in [each for each in lookup.releases(hub) if each["kind"] == "apptainer"][-1:]:
+            offered = lookup.deployment(hub, release)
+            if offered and offered["image"]["local_reference"] == deployment["image"]["local_reference"]:
+                paths.append(f"{hub}/releases/{release['name']}/bin/pytorch-run")
+    if node_state.load()["active"] or not paths:
+        paths.append(launcher.LAUNCHER)
+    return paths
+
+
+def obstacles(deployment: Deployment, user: str | None, with_launcher: bool) -> list[Problem]:
+    engine, who = engine_of(deployment["engine"]), Caller.named(user) if user else None
+    problems = []
+    if who and not _may_use(engine, who):
+        problems.append(problem("user_denied", f"{who.name} may not use {engine.name}, and may not run pytorch-run with sudo"))
+    for path in _launchers(deployment) if with_launcher else []:
+        broken = launcher.failure_of(path, deployment["image"]["local_reference"], who)
+        if broken:
+            problems.append(broken)
+    return problems

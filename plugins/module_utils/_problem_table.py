@@ -1,0 +1,452 @@
+"""Every problem that Torchyard reports. docs/troubleshooting.md is generated from this table."""
+
+from __future__ import annotations
+
+ERROR, WARNING = "error", "warning"
+
+# topic -> code -> (usual severity, what it means, what to do)
+TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
+    "Settings and stored files": {
+        "bad_setting": (ERROR, "A setting has a value that cannot be used.", "Correct the setting; docs/variables.md lists them all."),
+        "bad_file": (
+            ERROR,
+            "A file that Torchyard keeps is damaged or cannot be written.",
+            "Restore or repair the file that the message names.",
+        ),
+        "newer_format": (ERROR, "A file was written by a later release.", "Upgrade the torchyard.cluster collection."),
+        "setting_ignored": (
+            WARNING,
+            "A setting has no effect on this node.",
+            "Set it only for the nodes that can use it, or add setting_ignored to pytorch_ignore_checks.",
+        ),
+        "state_mended": (
+            WARNING,
+            "A node's history or state was damaged, and has been started again or restored from its copy.",
+            "Nothing, unless it happens again. Then check the disk.",
+        ),
+        "already_running": (ERROR, "Another run is changing the same cluster.", "Wait for it to end."),
+        "run_lock_skipped": (
+            WARNING,
+            "The host that keeps the cluster's run lock could not be used, so this run went on without it.",
+            "Make sure that nobody else is changing the cluster, and repair that host.",
+        ),
+        "run_unfinished": (ERROR, "The run is still under way, or was ended before its report.", "Read its output, and run again."),
+        "lock_stale": (
+            ERROR,
+            "The cluster was changed with a lock file that this one does not descend from. Nothing was changed.",
+            "Fetch the newer lock file from whoever made it, as with git pull, or run adopt.yml to take it from the cluster.",
+        ),
+        "lock_foreign": (
+            ERROR,
+            "The lock file belongs to another cluster than the nodes do. Nothing was changed.",
+            "Set pytorch_state_dir to this cluster's own folder. If that is lost, name a new one and run adopt.yml.",
+        ),
+        "node_foreign": (
+            ERROR,
+            "A node belongs to another cluster than the rest, and was left alone.",
+            "Take it out of this inventory. To move it here, run uninstall.yml on it with its own inventory, or adopt.yml with this one.",
+        ),
+        "node_changed": (ERROR, "Something else changed the node during this run, so it was left alone.", "Run again."),
+        "same_machine": (WARNING, "Two names in the inventory lead to one machine.", "Keep one of the names, or correct ansible_host."),
+        "foreign_data": (
+            ERROR,
+            "A folder or a file that Torchyard would write holds somebody else's data. It was left alone.",
+            "Name another folder, or move that data away.",
+        ),
+        "lock_missing": (
+            ERROR,
+            "Nodes run an image that the lock file does not have.",
+            "Restore the lock file or set pytorch_state_dir. If it is lost, adopt.yml rebuilds it, and needs no upstream.",
+        ),
+        "bad_bundle": (
+            ERROR,
+            "A bundle is incomplete or was altered. The registry was not touched.",
+            "Copy the bundle again, or export it again.",
+        ),
+    },
+    "Upgrades and clean-up": {
+        "rollout_held": (
+            WARNING,
+            "A node keeps its image because a canary did not approve the new one.",
+            "See the canary's own problem. If it was busy, run again when it is free, or choose another with pytorch_canary.",
+        ),
+        "update_waiting": (
+            WARNING,
+            "An imported bundle has a newer image for a name that is pinned.",
+            "Run pytorch.yml with -e pytorch_update=true to roll it out.",
+        ),
+        "node_held": (
+            WARNING,
+            "A node stays on an image that is not the lock file's, since it was rolled back or adopted so.",
+            "To bring it to the lock file's image, run pytorch.yml with -e pytorch_update=held.",
+        ),
+        "no_previous": (
+            ERROR,
+            "A node does not have the image to go back to.",
+            "Run pytorch.yml with the lock file and settings that you want.",
+        ),
+        "image_kept": (
+            ERROR,
+            "The engine would not remove an image.",
+            "Start the engine, or stop the containers that use the image, and run again.",
+        ),
+        "registry_kept": (
+            WARNING,
+            "The registry or the hub, or a part of it, was left alone because somebody may still need it.",
+            "Run again without --limit when every node can be reached, or take retired nodes out of the inventory.",
+        ),
+    },
+    "Reaching a host": {
+        "unreachable": (ERROR, "Ansible could not connect.", "Check that the host is up and that ssh to it works, then run again."),
+        "no_answer": (
+            ERROR,
+            "A host did not answer in time, and was given up.",
+            "Check that it is not frozen, that its link is up, and that its Python starts. A hung mount can cause this too.",
+        ),
+        "step_failed": (
+            ERROR,
+            "A step could not run on the host.",
+            "Check that the host has Python 3.9 or later and that become gives root; -vvv shows more.",
+        ),
+        "package_failed": (ERROR, "An OS package could not be installed.", "Add a repository that has the package, or install it by hand."),
+    },
+    "Hardware and drivers": {
+        "no_driver": (
+            WARNING,
+            "Cards are present, but none is bound to its vendor's driver.",
+            "Install or load the vendor's driver, or set pytorch_vendor=cpu for this node.",
+        ),
+        "accelerator_gone": (
+            ERROR,
+            "An accelerator that worked before has lost its driver or left the bus.",
+            "Restore the driver or the cards. If the change is meant, set pytorch_vendor for this node.",
+        ),
+        "device_missing": (
+            ERROR,
+            "A card that the node had before is no longer on the PCI bus.",
+            "Look in dmesg, then reseat the card or power-cycle the node. If it was taken out, list it in pytorch_ignore_devices.",
+        ),
+        "device_unbound": (
+            ERROR,
+            "One card is not bound to the vendor's driver, while others are.",
+            "Bind the card to the vendor's driver, or list its address in pytorch_ignore_devices.",
+        ),
+        "device_lost": (
+            ERROR,
+            "A card is on the PCI bus, but the driver cannot use it.",
+            "Look for the card's address in dmesg, then reset the card or power-cycle the node.",
+        ),
+        "driver_mismatch": (
+            ERROR,
+            "The loaded kernel module and the driver's libraries differ in version.",
+            "Reboot the node so that the module that matches the libraries is loaded.",
+        ),
+        "fabric_not_ready": (ERROR, "The NVLink fabric is not up.", "Start nvidia-fabricmanager, at the same version as the driver."),
+        "mig_no_instances": (
+            ERROR,
+            "MIG is enabled on a card that has no instances.",
+            "Create instances (nvidia-smi mig -cgi PROFILE -C) or turn MIG off (nvidia-smi -mig 0).",
+        ),
+        "vgpu_unlicensed": (
+            WARNING,
+            "A vGPU has no licence, so the driver will slow it down.",
+            "Check nvidia-gridd and the licence server.",
+        ),
+        "tool_timeout": (
+            ERROR,
+            "The vendor's tool hung, which a stuck card or driver causes.",
+            "Look in dmesg and reboot the node. If the tool is merely slow, raise pytorch_detect_timeout.",
+        ),
+        "tool_failed": (
+            ERROR,
+            "The vendor's tool could not reach the driver.",
+            "Run the tool on the node, look in dmesg, and reload the driver.",
+        ),
+        "tool_unusable": (
+            WARNING,
+            "The vendor's tool is missing, or printed a format that is not known.",
+            "Put the tool that belongs to the driver on root's PATH. Until then only the probe judges the cards.",
+        ),
+        "mixed_vendors": (
+            WARNING,
+            "A node has cards from several vendors, and only one vendor's are used.",
+            "Set pytorch_vendor for this node to choose, which also ends this warning.",
+        ),
+        "devices_undetected": (
+            WARNING,
+            "pytorch_vendor names a vendor whose cards were not found.",
+            "Remove pytorch_vendor unless detection is wrong. Only the first device is tested.",
+        ),
+        "device_node_missing": (ERROR, "A device file is absent on the node.", "Load the driver and check its udev rules."),
+    },
+    "Container engine": {
+        "engine_missing": (
+            ERROR,
+            "No container engine is installed.",
+            "Install nerdctl with containerd, podman, Docker or Apptainer. If Apptainer is off PATH, set pytorch_apptainer_program.",
+        ),
+        "engine_stopped": (ERROR, "The engine is installed but does not answer.", "Start the engine's service."),
+        "engine_too_old": (
+            ERROR,
+            "The engine lacks flags that are needed.",
+            "Upgrade to nerdctl 1.7, podman 4.1 or Docker 20.10, or later.",
+        ),
+        "engine_failed": (
+            ERROR,
+            "The engine refused a command, for a reason that is not known.",
+            "The message has the engine's own words; its service's journal may have more.",
+        ),
+        "toolkit_missing": (
+            ERROR,
+            "The NVIDIA Container Toolkit was not found.",
+            "Install nvidia-container-toolkit, or set pytorch_install_nvidia_toolkit=true.",
+        ),
+        "cdi_missing": (
+            ERROR,
+            "The engine needs a CDI spec for the GPUs and has none that it can use.",
+            "Run nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml, or set pytorch_install_nvidia_toolkit=true.",
+        ),
+        "cdi_stale": (
+            ERROR,
+            "The CDI spec names files or devices that are gone.",
+            "Generate the spec again with nvidia-ctk cdi generate, or set pytorch_install_nvidia_toolkit=true.",
+        ),
+        "image_unprotected": (WARNING, "kubelet may garbage-collect the image.", "Put containerd's ctr on root's PATH and run again."),
+    },
+    "Image against node": {
+        "no_image": (ERROR, "The catalog has no image for this node.", "Name an image in pytorch_images."),
+        "wrong_platform": (ERROR, "The image is not built for the node's CPU.", "Name an image for this architecture in pytorch_images."),
+        "driver_too_old": (
+            ERROR,
+            "The image's CUDA needs a newer driver.",
+            "Upgrade the driver, or add an image with an older CUDA to pytorch_images.",
+        ),
+        "arch_unsupported": (
+            ERROR,
+            "The image has no code for this GPU, which is too old or too new for it.",
+            "Add an image built for this GPU to pytorch_images.",
+        ),
+        "gaudi_version_mismatch": (
+            ERROR,
+            "A Gaudi image and the driver are from different releases.",
+            "Use the image of the driver's release, or change the driver.",
+        ),
+        "forward_compatibility": (
+            WARNING,
+            "The image runs only through CUDA forward compatibility or PTX compilation.",
+            "Upgrade the driver or the image when you can.",
+        ),
+        "compatibility_unknown": (
+            WARNING,
+            "The image or the node does not say enough to judge the fit beforehand.",
+            "Nothing, if verification passes. A versioned tag usually says more.",
+        ),
+        "disk_full": (
+            ERROR,
+            "There are too few free bytes or inodes for the image.",
+            "Run prune.yml, free space there, or move the store to a larger file system.",
+        ),
+        "disk_pressure": (ERROR, "The image would push the disk past kubelet's eviction threshold.", "Free space on the engine's store."),
+        "store_in_ram": (ERROR, "The engine's store is in RAM.", "Move the store to a disk, or add store_in_ram to pytorch_ignore_checks."),
+    },
+    "Registries": {
+        "image_not_found": (
+            ERROR,
+            "The registry has no such image.",
+            "Check the name and tag in pytorch_images, and the address in pytorch_upstreams.",
+        ),
+        "image_unsupported": (
+            ERROR,
+            "The name leads to something other than a Linux container image.",
+            "Name a Docker schema 2 or OCI image.",
+        ),
+        "registry_unreachable": (
+            ERROR,
+            "A registry does not answer.",
+            "Check that the registry runs, and that its address and port can be reached from this host.",
+        ),
+        "registry_failed": (
+            ERROR,
+            "Torchyard's registry could not be set up or started.",
+            "See journalctl -u 'torchyard-registry*' on the registry host.",
+        ),
+        "registry_error": (
+            ERROR,
+            "A registry answered with an error of its own.",
+            "Look at the registry's log and free space, then run again.",
+        ),
+        "registry_denied": (
+            ERROR,
+            "A registry refused access, as some also do for an image that does not exist.",
+            "Check the image's name, and the username and password for this registry.",
+        ),
+        "token_expired": (
+            ERROR,
+            "The registry's token ran out during a long upload.",
+            "Run again, which skips finished layers, or lengthen the token's life on the registry.",
+        ),
+        "rate_limited": (
+            ERROR,
+            "The upstream's pull quota is spent.",
+            "Wait for the quota to renew (up to six hours on Docker Hub), or give credentials in pytorch_upstreams.",
+        ),
+        "registry_untrusted": (
+            ERROR,
+            "A registry's certificate was not accepted.",
+            "Give its CA as ca_file, and check its name and this host's clock. nerdctl ignores containerd's CRI settings for TLS.",
+        ),
+        "registry_plain_http": (
+            ERROR,
+            "A registry speaks plain HTTP.",
+            "If that is meant, start its address with http://. Docker also needs it in insecure-registries.",
+        ),
+        "proxy_failed": (
+            ERROR,
+            "The proxy cannot be reached.",
+            "Check the proxy settings. The fault is not in the registry's TLS, whatever the engine suggests.",
+        ),
+        "blob_corrupt": (
+            ERROR,
+            "A layer does not match its digest.",
+            "Run again: Torchyard's own registry is then read through and repaired. Any other needs its owner.",
+        ),
+        "skopeo_missing": (
+            ERROR,
+            "skopeo is not installed on the host that must read a registry.",
+            "Install the skopeo package there, or run the module image_mirror, which installs it.",
+        ),
+        "copy_failed": (ERROR, "skopeo failed, for a reason that is not known.", "The message has skopeo's own words."),
+        "timed_out": (
+            ERROR,
+            "A transfer or an engine command did not finish in time.",
+            "Check the network and the disk. For a slow transfer, raise pytorch_transfer_timeout.",
+        ),
+    },
+    "The hub and builds": {
+        "hub_unshared": (
+            ERROR,
+            "A node does not see what was built in the hub.",
+            "Set pytorch_hub to a folder that the builder and all nodes mount at the same path.",
+        ),
+        "build_failed": (
+            ERROR,
+            "An image or environment could not be built. What researchers use now is unchanged.",
+            "The message has the words of the solver or of Apptainer. Correct the versions, packages or definition.",
+        ),
+        "slurm_failed": (ERROR, "Slurm would not run the probe.", "Check Slurm on the node, and pytorch_slurm_args."),
+    },
+    "Verification": {
+        "not_visited": (WARNING, "The node is in the inventory, but no run has included it.", "Run pytorch.yml on this node."),
+        "not_deployed": (ERROR, "The node has no active image.", "Run pytorch.yml on this node."),
+        "launcher_broken": (ERROR, "pytorch-run is missing, or does not start the node's image.", "Run pytorch.yml on this node."),
+        "user_denied": (
+            ERROR,
+            "The user whom the test is for may not use the node's engine, so pytorch-run fails for them.",
+            "Let the user run pytorch-run with sudo, use Apptainer, or change pytorch_verify_user.",
+        ),
+        "settings_break_image": (
+            ERROR,
+            "The image works, but not with the site's folders or flags.",
+            "Correct the setting that the message names. A bind must not hide a folder of the image, such as /opt or /usr.",
+        ),
+        "probe_failed": (ERROR, "The probe did not finish, for a reason that is not known.", "The message has the container's last words."),
+        "torch_broken": (ERROR, "The image has no python3 that can import torch.", "Name a working PyTorch image in pytorch_images."),
+        "wrong_build": (
+            ERROR,
+            "The image's PyTorch is not built for this accelerator.",
+            "Name an image for this vendor in pytorch_images.",
+        ),
+        "device_not_visible": (
+            ERROR,
+            "PyTorch in the container does not see the device.",
+            "Check the driver on the node, and the vendor's container toolkit.",
+        ),
+        "device_not_passed": (
+            ERROR,
+            "A device file exists on the node but not in the container.",
+            "Check the engine's configuration for a default runtime or policy that drops devices.",
+        ),
+        "device_permission": (
+            ERROR,
+            "The container's user may not open the device.",
+            "Check the group and mode of the device files, then run again to pick them up.",
+        ),
+        "device_acquire_failed": (
+            ERROR,
+            "A Gaudi card could not be acquired.",
+            "It may be in use, missing from the container, or on another release than the image. Check all three with hl-smi.",
+        ),
+        "wrong_device": (
+            ERROR,
+            "The probe ran on another device than the one planned.",
+            "Check the image for variables that select devices.",
+        ),
+        "wrong_result": (ERROR, "The device computed a wrong number.", "Take the device out of service and run the vendor's diagnostics."),
+        "device_hung": (
+            ERROR,
+            "The device did not finish in time.",
+            "Look in dmesg and reset the card. If the node is merely slow, raise pytorch_verify_timeout.",
+        ),
+        "device_crashed": (
+            ERROR,
+            "The process that tested the device died.",
+            "Look in dmesg for driver errors and for the out-of-memory killer.",
+        ),
+        "device_busy": (WARNING, "The device is in use or allocated, so it was not tested.", "Run verify.yml when it is free."),
+        "drift": (WARNING, "What the node runs is not what the lock file and its hardware call for.", "Run pytorch.yml on this node."),
+        "allreduce_failed": (
+            ERROR,
+            "Devices that work alone could not work together.",
+            "Check the links between them, and pytorch_shm_size. NCCL_DEBUG=INFO, through pytorch_engine_args, shows more.",
+        ),
+        "rank_missing": (
+            ERROR,
+            "A node did not join the all-reduce across nodes.",
+            "Check the route and firewall between the nodes, or set pytorch_network_address.",
+        ),
+        "allreduce_untested": (
+            WARNING,
+            "The all-reduce across nodes could not be tried on this node.",
+            "Repair the other nodes, or run with more of them.",
+        ),
+    },
+    "Speed and likeness": {
+        "slow_against_peers": (
+            WARNING,
+            "A device is slower than others of its kind, twice in a row.",
+            "Check its temperature, power limit and clocks, and what else runs on the node.",
+        ),
+        "slow_against_history": (
+            WARNING,
+            "A device is slower than it used to be, twice in a row.",
+            "Check cooling and power limits. If the change is meant, delete the node's file under nodes/ in the state folder.",
+        ),
+        "slow_against_datasheet": (
+            WARNING,
+            "A device is far below what its model can reach, twice in a row.",
+            "Check power limits, clocks and cooling, across the fleet if many are named.",
+        ),
+        "odd_driver": (
+            WARNING,
+            "A node's driver differs from that of most nodes like it.",
+            "Align the driver, or add odd_driver to pytorch_ignore_checks.",
+        ),
+        "odd_card_count": (
+            WARNING,
+            "A node's number of cards differs from that of most nodes like it.",
+            "Look for a card that left the PCI bus, or add odd_card_count to pytorch_ignore_checks.",
+        ),
+    },
+}
+
+# The codes that blame a node's cards or their driver, and those that blame the image. Any other blames the setup.
+OF_HARDWARE = (
+    "no_driver", "accelerator_gone", "device_missing", "device_unbound", "device_lost", "driver_mismatch", "fabric_not_ready",
+    "tool_timeout", "tool_failed", "device_node_missing", "wrong_result", "device_hung", "device_crashed", "device_acquire_failed",
+    "allreduce_failed", "slow_against_peers", "slow_against_history", "slow_against_datasheet", "odd_card_count",
+)  # fmt: skip
+OF_IMAGE = (
+    "rollout_held", "no_image", "wrong_platform", "driver_too_old", "arch_unsupported", "gaudi_version_mismatch",
+    "forward_compatibility", "compatibility_unknown", "image_not_found", "image_unsupported", "blob_corrupt", "build_failed",
+    "torch_broken", "wrong_build", "wrong_device",
+)  # fmt: skip

@@ -1,0 +1,73 @@
+"""Settles which cluster a run is for, from its lock file and its nodes."""
+
+from __future__ import annotations
+
+import contextlib
+import secrets
+
+from ...module_utils._problems import WARNING, Failure
+from ...module_utils._system.fileio import fingerprint
+from ...module_utils._types import Lock
+from .._planning import identity
+from .._state import lock_file
+from .._state.run import Run
+from .step import FleetAction
+
+
+def _new_identity(action: FleetAction, run: Run, stored: Lock | None) -> str:
+    """Two checkouts of the first release's lock file must arrive at the same one, so theirs comes from the inventory."""
+    if not stored:
+        return secrets.token_hex(6)
+    addresses = sorted(str(action.host_variable(host, "ansible_host") or host) for host in run.members)
+    return fingerprint(repr((addresses, lock_file.summary(stored["images"]))))[:12]
+
+
+def identify(action: FleetAction, run: Run, stored: Lock | None, cluster: str | None = None) -> None:
+    """Give the run its lock file, with the identity that this has, else the one given, else the nodes', else a new one."""
+    run.lock = lock_file.revised(stored or lock_file.empty())
+    cluster = run.lock["cluster"] or cluster or identity.cluster_of(run.nodes.values())
+    run.lock["cluster"] = cluster or _new_identity(action, run, stored)
+    if run.inventory_name and run.members:
+        run.lock["inventories"] = sorted({*run.lock["inventories"], run.inventory_name})
+
+
+def leave_out_strangers(run: Run) -> None:
+    for host, problem in identity.strangers(run.lock, list(run.nodes.values()), str(run.state.lock_file)).items():
+        run.nodes[host].stop(problem)
+
+
+def join(action: FleetAction, run: Run, may_start_afresh: bool = False) -> None:
+    """Read the lock file, and raise unless it is this cluster's current one. With may_start_afresh, there need be none."""
+    path, nodes = str(run.state.lock_file), list(run.nodes.values())
+    stored = lock_file.read(run.state.lock_file)
+    identify(action, run, stored)
+    leave_out_strangers(run)
+    deployed = [node for node in nodes if node.cluster == run.cluster and node.revision]
+    if stored:
+        is_format_1 = stored["cluster"] is None
+        was_shared = is_format_1 and not set(run.state.known_hosts()) <= set(action.groups["all"])
+        identity.require_current(run.lock, nodes, path, is_format_1, was_shared)
+    elif deployed and not may_start_afresh:
+        raise Failure("lock_missing", f"{deployed[0].name} was deployed from a lock file, but {path} is missing")
+    else:
+        run.starts_afresh = True
+        run.lock["revisions"] = sorted({node.revision or "" for node in deployed}, key=lock_file.number_of)
+
+
+def look(action: FleetAction, run: Run) -> None:
+    """Like join, for a run that changes nothing, and so only warns."""
+    ready = [node for node in run.nodes.values() if node.ready]
+    try:
+        join(action, run)
+    except Failure as failure:
+        is_damaged = failure.problem["code"] in ("bad_file", "newer_format")
+        run.problems.append(failure.problem if is_damaged else {**failure.problem, "severity": WARNING})
+    for node in ready:
+        node.ready, node.problems = True, [{**each, "severity": WARNING} for each in node.problems]
+
+
+def is_unsettled(run: Run) -> bool:
+    """Tell whether the lock file lacks something that the run has settled: its identity, its format or a revision."""
+    with contextlib.suppress(Failure):
+        return run.lock != lock_file.read(run.state.lock_file)
+    return True

@@ -1,0 +1,21 @@
+"""Keeps an earlier run's green report from standing for a run that ends before its own."""
+
+from __future__ import annotations
+
+import contextlib
+from pathlib import Path
+
+from ...module_utils._problems import Failure, problem
+from .._report import files
+from .._settings.groups import Folders
+from .results import Outcome
+from .step import FleetAction
+
+
+def refuse(action: FleetAction, message: str, reports: bool) -> Outcome:
+    """Return the result of a task that ends the play. If the playbook writes reports, they say so."""
+    if reports and not action.is_check_mode:
+        with contextlib.suppress(Failure):  # The task's own message matters more.
+            folder = Path(action.settings.read(Folders).report_dir).absolute()
+            files.write(folder, {}, [problem("run_unfinished", message)])
+    return {"failed": True, "msg": message}

@@ -1,0 +1,75 @@
+"""What the fleet steps ask of the cluster's lock host: its run lock, and the record that other checkouts can see."""
+
+from __future__ import annotations
+
+from typing import TypedDict
+
+from ...module_utils._node.lock_host import Visit
+from ...module_utils._problems import Failure, problem
+from ...module_utils._system.lease import Holder, Rival
+from ...module_utils._system.reference import stored_as
+from ...module_utils._types import Lock
+from .._planning import identity, removal
+from .._settings.groups import RegistrySettings
+from .._state import lock_file, run_lock
+from .._state.lock_file import Entries
+from .._state.run import Run
+from .step import FleetAction
+
+
+class News(TypedDict, total=False):
+    """The options of the module _cluster_lock that differ from one visit to the next."""
+
+    images: list[str]
+    nodes: dict[str, list[str]]
+    lock: Lock
+    imported: Entries
+    release: bool
+
+
+def visit(action: FleetAction, run: Run, news: News) -> Visit | None:
+    """Take or renew the run lock, and store news. Raises if another run has the lock.
+
+    A lock host that is down must not stop a rollback, so that is only a warning. Each node still refuses a stale change.
+    """
+    storage = None if run.has_site_registry else action.settings.read(RegistrySettings).registry_storage
+    lease = {**run_lock.this_run(), "machines": [node.facts["standing"]["machine"] for node in run.nodes.values()]}
+    answers: list[Visit] = []
+
+    def attempt(ended: list[Holder]) -> list[Rival]:
+        answers.append(
+            action.require("_cluster_lock", {"cluster": run.cluster, "storage": storage, "lease": lease, "ended": ended, **news})
+        )
+        return answers[-1]["rivals"]
+
+    run.has_cluster_lock = False
+    try:
+        run_lock.acquire(attempt, run.nodes_at_work)
+    except Failure as failure:
+        if failure.problem["code"] in ("already_running", "newer_format"):
+            raise
+        run.problems.append(problem("run_lock_skipped", f"On {run.lock_host}: {failure}"))
+        return None
+    run.has_cluster_lock = not run.check_mode and not news.get("release")
+    return answers[-1]
+
+
+def require_current(run: Run, answer: Visit) -> None:
+    """Refuse the run if the cluster's record has a revision that its lock file lacks."""
+    latest = answer["revisions"][-1] if answer["revisions"] else None
+    if run.starts_afresh and not run.has_taken_over:
+        run.has_taken_over = True
+        known = dict.fromkeys([*answer["revisions"], *run.lock["revisions"]])
+        run.lock["revisions"] = sorted(known, key=lock_file.number_of)
+    elif latest and latest not in run.lock["revisions"]:
+        raise identity.stale(run.lock, str(run.state.lock_file), f"The cluster's record on {run.lock_host}", latest)
+
+
+def needs_of_nodes(run: Run) -> dict[str, list[str]]:
+    """Return the images that each node of the run holds, and any that it is about to switch to."""
+    needs = {}
+    for node in run.nodes.values():
+        if node.cluster in (None, run.cluster) or node.to_switch or node.switched:
+            coming = [stored_as(node.image.name, node.image.digest)] if node.ready and node.to_switch else []
+            needs[node.name] = sorted({*removal.held_by(node), *coming})
+    return needs

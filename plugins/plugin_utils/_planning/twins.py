@@ -1,0 +1,46 @@
+"""Notices two names in the inventory for one machine."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+
+from ...module_utils._problems import ERROR, problem
+from .._state.node import Node
+from .._state.run import Run
+
+
+def _wish(node: Node) -> str:
+    """Return all that two names must agree on."""
+    image, spec = node.plan.image, node.plan.spec
+    return repr((image and image.build, spec, node.settings.binds, node.settings.site_image, node.facts["engine"]))
+
+
+def _absent_twin(run: Run, node: Node) -> str | None:
+    """Return the other name under which an earlier run or batch deployed to this machine."""
+    standing = node.facts["standing"]
+    other = standing["membership"]["host"] if standing["membership"] else node.name
+    is_absent = other not in run.nodes and other in run.members
+    return other if is_absent and run.state.history(other)["machine"] == standing["machine"] else None
+
+
+def _tell(node: Node, others: list[str], agree: bool) -> None:
+    message = f"It is the same machine as {', '.join(others)}"
+    if agree:
+        node.add_problems(problem("same_machine", message))
+    else:
+        node.stop(problem("same_machine", f"{message}, for which the settings differ. Nothing was changed on it", severity=ERROR))
+
+
+def notice(run: Run) -> None:
+    """Warn of each such name. Where they ask for different things, only one could be true, so stop them all."""
+    machines = defaultdict(list)
+    for node in run.nodes.values():
+        machines[node.facts["standing"]["machine"]].append(node)
+    for twins in machines.values():
+        for node in twins:
+            others, absent = [each.name for each in twins if each is not node], _absent_twin(run, node)
+            if others:
+                _tell(node, others, agree=len(set(map(_wish, twins))) == 1)
+            elif absent:
+                image = node.plan.image
+                _tell(node, [absent], agree=not node.active or not image or image.digest == node.active["image"]["digest"])

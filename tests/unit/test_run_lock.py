@@ -1,0 +1,63 @@
+"""The lease that lets one run at a time change a cluster."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+
+import pytest
+
+from plugins.module_utils._problems import Failure
+from plugins.module_utils._system import lease
+from plugins.plugin_utils._state import run_lock
+
+ELSEWHERE = {"host": "awx-job-17", "place": "0" * 12, "pid": 1, "started": "5", "machines": ["a"]}
+
+
+def leave(path, holder, age=0):
+    path.write_text(json.dumps(holder))
+    os.utime(path, (time.time() - age,) * 2)
+
+
+def test_another_controllers_lock_holds_until_it_runs_out(tmp_path):
+    leave(tmp_path / "running", ELSEWHERE, age=lease.SECONDS - 30)
+    with pytest.raises(Failure, match="process 1 on awx-job-17") as caught:
+        run_lock.take(tmp_path, nodes_at_work=False)
+    assert "its lock runs out in" in caught.value.problem["remedy"]
+
+    leave(tmp_path / "running", ELSEWHERE, age=lease.SECONDS + 1)
+    with pytest.raises(Failure, match="Another run"):
+        run_lock.take(tmp_path, nodes_at_work=True)
+    run_lock.take(tmp_path, nodes_at_work=False)
+    assert json.loads((tmp_path / "running").read_text())["pid"] == os.getpid()
+
+
+def test_a_run_on_this_controller_holds_its_lock_exactly_as_long_as_it_lives(tmp_path):
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
+        leave(tmp_path / "running", run_lock._holder(other.pid), age=10 * lease.SECONDS)
+        with pytest.raises(Failure, match=f"process {other.pid} on"):
+            run_lock.take(tmp_path, nodes_at_work=False)
+        other.communicate(b"\n")
+    os.utime(tmp_path / "running")
+    run_lock.take(tmp_path, nodes_at_work=False)
+
+
+@pytest.mark.parametrize("text", ["", "{}", "[]", "not JSON"])
+def test_a_damaged_lock_holds_nothing(tmp_path, text):
+    (tmp_path / "running").write_text(text)
+    run_lock.take(tmp_path, nodes_at_work=False)
+    run_lock.release(tmp_path)
+    assert not (tmp_path / "running").exists()
+
+
+def test_a_run_does_not_release_the_lock_that_another_has_taken_over(tmp_path):
+    leave(tmp_path / "running", ELSEWHERE)
+    run_lock.release(tmp_path)
+    assert (tmp_path / "running").exists()
+
+
+@pytest.mark.parametrize(("machines", "rivals"), [(["a", "b"], 1), (["b"], 0)])
+def test_two_clusters_stand_in_each_others_way_only_on_the_same_machines(tmp_path, machines, rivals):
+    leave(tmp_path / "one.lease", ELSEWHERE)
+    assert len(lease.take(tmp_path / "two.lease", {**run_lock.this_run(), "machines": machines}, [], siblings=True)) == rivals
