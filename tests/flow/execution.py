@@ -101,7 +101,8 @@ def answer(name, call):
 class StandIn:
     def __init__(self, folder, world_folder):
         self.folder, self.world_file, self.disks = folder, world_folder / "world.json", world_folder / "disks"
-        self.group = os.getpid()  # The harness starts each ansible-playbook as the leader of a group of its own.
+        self.group = os.getpid()
+        assert os.getsid(0) == self.group, "A simulated kill ends this group, so the harness must have made it for this run alone"
         self.events = open(folder / "events.jsonl", "ab", buffering=0)  # noqa: SIM115  (open until Ansible ends)
 
     def log(self, event, **details):
