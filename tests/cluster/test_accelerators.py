@@ -80,7 +80,7 @@ def test_survey_changes_nothing_and_lists_hardware_and_problems(site):
     run = site.play("survey", fails=True, pytorch_install_nvidia_toolkit=True)
     assert "2 x NVIDIA H100 80GB HBM3 580.105.08 nerdctl 2.0.3" in run.text
     assert "2 x HL-225 1.19.0-2427ed8 nerdctl 1.7.7" in run.text
-    assert "ERROR toolkit_missing node1:" in run.text
+    assert "ERROR toolkit_missing (setup) node1:" in run.text
     assert (run.changed, [machine.sh(SNAPSHOT) for machine in (site.head, *site.nodes)]) == (0, before)
 
 

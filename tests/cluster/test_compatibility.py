@@ -32,14 +32,10 @@ def assert_probed(run, digest):
     assert node["devices"][0]["matmul_tflops"]["float32"] > 0
 
 
-def verify_run_and_roll_back(site, first, second):
+def run_and_roll_back(site, first, second):
     """Starts with the second version active and the first as the previous one, and needs no upstream."""
     node, pins, held = site.nodes[0], site.pins(), image_names(site.nodes[0])
     site.upstream.container.stop()
-    verified = site.play("verify")
-    assert_probed(verified, second)
-    assert verified.changed == 0
-
     assert_probed(site.play(), second)
     assert (running(node), site.pins(), image_names(node)) == ((second, 2), pins, held)
     assert json.loads(site.lock.read_text())["format"] == 2
@@ -62,7 +58,10 @@ def test_a_cluster_that_the_release_deployed(site, tmp_path_factory):
 
     site.use_collection(CHECKOUT)
     traffic, rates = blob_requests(site.head), remembered_rates(site)
-    verify_run_and_roll_back(site, first, second)
+    verified = site.play("verify")
+    assert_probed(verified, second)
+    assert verified.changed == 0
+    run_and_roll_back(site, first, second)
     assert (blob_requests(site.head), remembered_rates(site)[: len(rates)]) == (traffic, rates)
     site.head.sh("test -e /var/lib/torchyard/registry/docker/registry/.torchyard-registry")
 
@@ -134,7 +133,7 @@ def test_the_files_that_the_release_stored(site):
     assert {key: run.nodes["compat"][key] for key in reported} == reported
     site.nodes = [node]
 
-    verify_run_and_roll_back(site, first, second)
+    run_and_roll_back(site, first, second)
 
     # Only imported.json knows the second version now, since the upstream is stopped.
     site.play(pytorch_update=True, pytorch_verify_level="none")
