@@ -139,7 +139,9 @@ class StandIn:
         checked = ArgumentSpecValidator(declared["argument_spec"], **rules).validate(loaded)
         assert not checked.error_messages, f"The module refuses its arguments: {checked.error_messages}"
         check = bool(task.check_mode)
-        self.log("call", host=host, module=name, arguments=arguments, check=check, become=bool(task.become))
+        with world.opened(self.world_file, save=False) as cluster:  # so that a kill leaves no half of a line in the log
+            if self.group not in cluster.killed:
+                self.log("call", host=host, module=name, arguments=arguments, check=check, become=bool(task.become))
 
         while self._is_stalled(host, name):
             time.sleep(0.05)
