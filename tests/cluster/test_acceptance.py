@@ -22,7 +22,8 @@ def test_an_all_reduce_across_two_nodes(site):
 def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node(site):
     assert site.play("verify", "--limit=node1", fails=True).codes("node1") == ["not_deployed"]
     assert (site.report / "failed-hosts.txt").read_text() == "node1\n"
-    assert list(site.play("pytorch", "--limit", f"@{site.report}/failed-hosts.txt", pytorch_verify_level="none").nodes) == ["node1"]
+    run = site.play("pytorch", "--limit", f"@{site.report}/failed-hosts.txt", pytorch_verify_level="none")
+    assert [run.codes(name) for name in run.nodes] == [[], ["not_visited"], ["not_visited"]]
     assert not (site.report / "failed-hosts.txt").exists()
     site.play(pytorch_verify_level="none")
     site.upstream.container.stop()

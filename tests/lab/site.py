@@ -18,6 +18,7 @@ SNAPSHOT = "find /etc /usr /var/lib /opt -xdev -type f -printf '%p %s %T@\\n' | 
 RESET = f"""
 systemctl start containerd
 rm -rf /etc/nerdctl /etc/containerd/certs.d /etc/cdi /var/lib/torchyard /usr/local/lib/torchyard /usr/local/bin/pytorch-run /var/lib/kubelet
+rm -rf /run/torchyard-*
 for space in $(ctr namespaces list -q); do
     nerdctl -n $space ps -aq | xargs -r nerdctl -n $space rm -f
     ctr -n $space images list -q | awk '$0 != "{KEEPER}"' | xargs -r ctr -n $space images remove

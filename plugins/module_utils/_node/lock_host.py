@@ -6,6 +6,7 @@ from typing import TypedDict
 
 from .._registry import ownership
 from .._system import lease
+from .._system.lease import Holder, Lease, Rival
 from .._system.ledger import Ledger
 from .._types import Lock, LockEntry
 from . import state as node_state
@@ -14,8 +15,8 @@ from . import state as node_state
 class VisitParams(TypedDict):
     cluster: str
     storage: str | None
-    lease: lease.Lease
-    ended: list[lease.Holder]
+    lease: Lease
+    ended: list[Holder]
     release: bool
     images: list[str]
     nodes: dict[str, list[str]] | None
@@ -25,7 +26,7 @@ class VisitParams(TypedDict):
 
 class Visit(TypedDict):
     changed: bool  # whether the record is; a run lock is no change
-    rivals: list[lease.Rival]  # If there are any, nothing was done.
+    rivals: list[Rival]  # If there are any, nothing was done.
     revisions: list[str]  # of the lock file that was on record
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 HIDDEN = "***"
-# A name that announces a secret, as in password:hunter2 or --env=HF_TOKEN=abc. The rest of the text is its value.
+# A name that announces a secret, as in password:PASSWORD or --env=HF_TOKEN=abc. The rest of the text is its value.
 NAMED_SECRET = re.compile(r"((?:pass(?:word|wd)?|token|secret|credentials?|auth|key)(?:_\w*)?['\"]?\s*[:=]).+", re.IGNORECASE | re.DOTALL)
 # All that stands before the last @, unless a digest follows. A password may itself hold any character.
 LOGIN = re.compile(r"(\w+://)?.+@(?!sha256:)", re.DOTALL)
