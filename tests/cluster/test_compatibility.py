@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shutil
 
 import pytest
 from lab import cluster, fixtures, hpc, images, release
@@ -114,6 +115,38 @@ def test_a_hub_that_the_release_made(site, tmp_path_factory):
         centre.play("uninstall", pytorch_remove_registry_data=True)
         assert centre.login.sh(f"cd {hpc.HUB}; find . ! -type d ! -name '.torchyard-hub*' | sort").split() == foreign
         assert centre.head.sh("find /var/lib -path '/var/lib/torchyard/registry/*'") == ""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not release.available(), reason=release.MISSING)
+def test_two_inventories_that_shared_the_releases_state_folder(site, tmp_path_factory):
+    nodes = {"prod": site.nodes[0], "staging": site.nodes[1]}
+
+    def play(inventory, *arguments, **options):
+        site.inventory, site.nodes = site.folder / inventory, [nodes[inventory]]
+        return site.play(*arguments, **options)
+
+    site.head = site.boot("compat-head", engine=None)
+    site.use_collection(old_release := release.extract(tmp_path_factory.mktemp("release")))
+    first = site.use_tiny("lab/both:1", files={"version": "1"})[images.ARCH]
+    play("prod")
+    second = site.use_tiny("lab/both:1", files={"version": "2"})[images.ARCH]
+    play("staging", pytorch_update=True)
+    old_state = shutil.copytree(site.lock.parent, site.folder / "old-state")
+
+    site.use_collection(CHECKOUT)
+    assert "ERROR lock_stale" in play("prod", fails=True).text
+    for inventory in nodes:
+        play(inventory, "adopt")
+        play(inventory)
+    play("prod", "prune")
+    assert [active(node) for node in nodes.values()] == [first, second]
+    assert play("staging").changed == 0
+
+    # The release's lock file would move prod to the second version.
+    site.use_collection(old_release)
+    assert "has format 2" in play("prod", fails=True, pytorch_state_dir=str(old_state)).text
+    assert active(nodes["prod"]) == first
 
 
 def test_the_files_that_the_release_stored(site):

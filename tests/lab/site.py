@@ -138,6 +138,7 @@ class Site:
         self.upstream = machines.Machine("upstream")
         self.reconnect()
         self.variables, self.others = {}, {}
+        self.inventory = folder / "inventory"
         self.lock = folder / ".torchyard/lock.json"
         self.report = folder / "pytorch-report"
         self.ansible = "ansible-playbook"
@@ -178,7 +179,7 @@ class Site:
 
     def write_inventory(self):
         variables = {"pytorch_verify_concurrency": 0, **self.variables}  # All nodes at once: tests need no true rates.
-        return cluster.write_inventory(self.folder / "inventory", self.nodes, self.head, variables, self.others)
+        return cluster.write_inventory(self.inventory, self.nodes, self.head, variables, self.others)
 
     def start(self, playbook, *arguments, **variables):
         path = self.checkout / f"playbooks/{playbook}.yml"
