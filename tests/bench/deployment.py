@@ -88,30 +88,18 @@ def deployment(folder):
         yield ratio_row("One node's pull with pigz over that without", with_it, without, 1)
 
 
-class Contest:
-    """Sites that take turns on the same machines, each with its own collection and state folder."""
+def first_deployment(site):
+    """The seconds of a deployment to empty nodes, from a running, empty registry."""
+    wipe(site)
+    return play(site).seconds
 
-    def __init__(self):
-        self.last = None  # the site whose launcher and registry settings the machines have
 
-    def first(self, site):
-        """The seconds of a deployment to empty nodes, from a running, empty registry that this site set up."""
-        if self.last is not site:
-            wipe(site)
-            play(site, pytorch_images={"cpu": "lab/warm-up:1"}, pytorch_verify_level="none")
-        self.last = site
-        wipe(site)
-        return play(site).seconds
-
-    def converged(self, site):
-        """The seconds of a run that changes nothing."""
-        if self.last is not site:
-            play(site)
-        self.last = site
-        run = play(site)
-        if re.search(r" changed=[1-9]", run.output):
-            raise RuntimeError(f"The run from {site.checkout} was not converged:\n{run.output[-4000:]}")
-        return run.seconds
+def converged(site):
+    """The seconds of a run that changes nothing."""
+    run = play(site)
+    if re.search(r" changed=[1-9]", run.output):
+        raise RuntimeError(f"The run from {site.checkout} was not converged:\n{run.output[-4000:]}")
+    return run.seconds
 
 
 def against_release(folder):
@@ -121,14 +109,14 @@ def against_release(folder):
         for work in (first_row, converged_row):
             yield work, f"not measured: {release.MISSING}", None, None
         return
-    with contextlib.closing(Site(folder / "ours", [], None)) as ours:
-        ours.head, *ours.nodes = each(ours.boot, ["bench-head", *(f"bench{number}" for number in range(4))])
-        theirs = Site(folder / "theirs", ours.nodes, ours.head)
+    # Each has machines of its own, since the release cannot read what we leave on a node.
+    with contextlib.closing(Site(folder / "ours", [], None)) as ours, contextlib.closing(Site(folder / "theirs", [], None)) as theirs:
         theirs.use_collection(release.extract(folder / "release"))
-        for site in (ours, theirs):
-            site.variables.update(MEASURE_ONCE)
         cluster.publish_tiny("lab/warm-up:1")
-        contest = Contest()
-        yield ratio_row(first_row, *alternate(lambda: contest.first(ours), lambda: contest.first(theirs), 3), 1.1)
-        medians = alternate(lambda: contest.converged(ours), lambda: contest.converged(theirs), 7)
-        yield ratio_row(converged_row, *medians, 1.1)
+        for site in (ours, theirs):
+            name = site.folder.name
+            site.head, *site.nodes = each(site.boot, [f"{name}-head", *(f"{name}{number}" for number in range(4))])
+            play(site, pytorch_images={"cpu": "lab/warm-up:1"}, pytorch_verify_level="none")
+            site.variables.update(MEASURE_ONCE)
+        yield ratio_row(first_row, *alternate(lambda: first_deployment(ours), lambda: first_deployment(theirs), 3), 1.1)
+        yield ratio_row(converged_row, *alternate(lambda: converged(ours), lambda: converged(theirs), 7), 1.1)
