@@ -59,9 +59,11 @@ def test_a_cluster_that_the_release_deployed(site, tmp_path_factory):
 
     site.use_collection(CHECKOUT)
     traffic, rates = blob_requests(site.head), remembered_rates(site)
+    site.upstream.container.stop()
+    pins, held = site.pins(), image_names(node)
     verified = site.play("verify")
     assert_probed(verified, second)
-    assert verified.changed == 0
+    assert (verified.changed, site.pins(), image_names(node)) == (0, pins, held)
     run_and_roll_back(site, first, second)
     assert (blob_requests(site.head), remembered_rates(site)[: len(rates)]) == (traffic, rates)
     site.head.sh("test -e /var/lib/torchyard/registry/docker/registry/.torchyard-registry")
