@@ -54,6 +54,7 @@ pytorch_slow_is_error: false
 pytorch_metrics_dir: ""
 pytorch_drain: false
 pytorch_drain_limit: 0.1
+pytorch_node_label: ""
 pytorch_hub: /opt/torchyard/hub
 pytorch_builder: ""
 pytorch_build_tmp: /var/tmp

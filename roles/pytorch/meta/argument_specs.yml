@@ -263,13 +263,20 @@ argument_specs:
         type: str
         default: ""
       pytorch_drain:
-        description: Drain a node in Slurm while it has an error of its hardware, and resume it once it is well.
+        description: >-
+          Drain a node in Slurm, or cordon it in Kubernetes, while it has an error of its hardware, and give it back once it is well.
         type: bool
         default: false
       pytorch_drain_limit:
-        description: The share of Slurm's nodes that Torchyard may keep drained at once. One node is always allowed.
+        description: The share of the scheduler's nodes that Torchyard may keep drained or cordoned at once. One node is always allowed.
         type: float
         default: 0.1
+      pytorch_node_label:
+        description: >-
+          The key of a Kubernetes label, such as C(example.org/pytorch). A node has it while its image has passed there, with the
+          vendor as its value. Empty means that no node is labelled.
+        type: str
+        default: ""
       pytorch_hub:
         description: >-
           A folder that the builder and all nodes share, for SIF files, environments and module files. For

@@ -18,6 +18,10 @@ argument_specs:
         description: The port, on loopback only, that takes the admin's pushes.
         type: int
         default: 5002
+      pytorch_registry_open_firewall:
+        description: Open the port from which nodes pull, if firewalld has it closed. Uninstalling closes it again.
+        type: bool
+        default: false
       pytorch_registry_storage:
         description: The folder for the registry's images.
         type: str
