@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TypedDict
 
 from ...module_utils._problems import Failure
@@ -131,7 +132,7 @@ def _own_registry(action: FleetAction, run: Run) -> RegistrySettings:
     name = given.registry_address or address_of(run.mirror_host, action.variables["hostvars"], inventory.nodes(action.groups))
     if ":" in name and not name.startswith("["):
         name = f"[{name}]"
-    return RegistrySettings(name, given.registry_port, given.registry_push_port, given.registry_storage, given.registry_image)
+    return replace(given, registry_address=name)
 
 
 def choose_registry(action: FleetAction, run: Run) -> MirrorPlan:

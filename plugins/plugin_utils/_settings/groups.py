@@ -108,6 +108,7 @@ class NodeSettings(PipSettings):
     metrics_dir: str
     drain: bool
     drain_limit: float
+    node_label: str
     env_tool: str
     env_torch: str
     env_python: str
@@ -144,6 +145,7 @@ class RegistrySettings:
     registry_push_port: int
     registry_storage: str
     registry_image: str
+    registry_open_firewall: bool = False
 
 
 @dataclass(frozen=True)
