@@ -11,6 +11,7 @@ from .._system.diagnosis import last_words
 from .._system.host import Host, short_name
 from .._system.process import Outcome, why_no_answer
 from .._types import LaunchSpec
+from . import slurm_daemon
 
 # One entry of GresUsed, such as gpu:a100:2(IDX:0-1): its kind, its count, and the numbers if they are listed.
 GRES_USED = r"(?:^|,)(gpu|hpu|gaudi|shard|mps)(?::\(null\)|:[^:,(]+)?:([0-9]+)(?:\((?:IDX:([0-9,-]+)|[^)]*)\))?(?=,|$)"
@@ -42,11 +43,16 @@ def parse_allocation(text: str) -> tuple[int, set[int] | None]:
     return cpus, numbers
 
 
+def tool(host: Host, name: str, *arguments: str) -> Outcome | None:
+    """Run one of Slurm's commands, wherever it is installed. Returns None if it is not."""
+    return host.tool(*slurm_daemon.command(host, name), *arguments)
+
+
 def show_node(host: Host) -> Outcome | None:
     """Ask scontrol about this node, under the name that Slurm has for it."""
-    aliases = host.tool("scontrol", "show", "aliases")
+    aliases = tool(host, "scontrol", "show", "aliases")
     names = aliases.stdout.split() if aliases and aliases.ok else []
-    return host.tool("scontrol", "--details", "show", "node", names[0] if names else short_name())
+    return tool(host, "scontrol", "--details", "show", "node", names[0] if names else short_name())
 
 
 def whole_node(text: str) -> list[str]:
@@ -66,11 +72,12 @@ def whole_node(text: str) -> list[str]:
 
 def srun(timeout: float, job: Job) -> list[str]:
     """Return the start of a command that runs on this node once Slurm can give all of it."""
-    answer = show_node(Host())
+    host = Host()
+    answer = show_node(host)
     if not answer or not answer.ok:
         raise Failure("slurm_failed", f"scontrol cannot describe this node: {why_no_answer(answer)}")
     limits = [f"--immediate={job.wait}", f"--time={int(timeout // 60) + 1}"]
-    return ["srun", "--job-name=torchyard", *limits, *whole_node(answer.stdout), *job.args]
+    return [*slurm_daemon.command(host, "srun"), "--job-name=torchyard", *limits, *whole_node(answer.stdout), *job.args]
 
 
 def stayed_busy(outcome: Outcome) -> bool:
@@ -83,7 +90,7 @@ def stayed_busy(outcome: Outcome) -> bool:
 
 def allocated(host: Host, spec: LaunchSpec) -> dict[str, str]:
     """Return device -> why it must be left alone, for the devices that Slurm has given away."""
-    if not any(host.read(f"/proc/{pid}/comm") == "slurmd" for pid in host.names("/proc", "[0-9]+")):
+    if not slurm_daemon.pids(host):
         return {}
     answer = show_node(host)
     units = spec["units"]
