@@ -103,12 +103,13 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "A host did not answer in time, and was given up.",
             "Check that it is not frozen, that its link is up, and that its Python starts. A hung mount can cause this too.",
         ),
-        "step_failed": (
+        "python_missing": (
             ERROR,
-            "A step could not run on the host.",
-            "Check that the host has Python 3.9 or later and that become gives root; -vvv shows more.",
+            "The host has no Python 3.9 or later in /usr/bin or /usr/local/bin.",
+            "Install one beside the system's, or name one in ansible_python_interpreter.",
         ),
-        "package_failed": (ERROR, "An OS package could not be installed.", "Add a repository that has the package, or install it by hand."),
+        "step_failed": (ERROR, "A step could not run on the host.", "The message has the host's own words; -vvv shows more."),
+        "package_failed": (ERROR, "An OS package could not be installed.", "The message has the package manager's own words."),
     },
     "Hardware and drivers": {
         "no_driver": (
@@ -238,7 +239,16 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
     },
     "Draining and metrics": {
-        "drain_failed": (WARNING, "Slurm could not be asked or told about a node.", "Check that root can run scontrol and sinfo there."),
+        "drain_failed": (
+            WARNING,
+            "Slurm or Kubernetes could not be asked or told about a node.",
+            "Check that root can run scontrol and sinfo there, or that its kubelet reaches the API server.",
+        ),
+        "label_failed": (
+            WARNING,
+            "A node's label in Kubernetes could not be set or removed.",
+            "Check that its kubelet reaches the API server, and may set the key in pytorch_node_label.",
+        ),
         "drain_limited": (
             WARNING,
             "A sick node was not drained, because as many as are allowed are drained already.",
@@ -265,7 +275,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "toolkit_missing": (
             ERROR,
-            "The NVIDIA Container Toolkit was not found.",
+            "The NVIDIA Container Toolkit was not found, or does not find the driver's libraries.",
             "Install nvidia-container-toolkit, or set pytorch_install_nvidia_toolkit=true.",
         ),
         "cdi_missing": (
@@ -282,6 +292,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             ERROR,
             "The GPU Operator runs NVIDIA's driver in a container, where this engine cannot find its libraries.",
             "Use podman, or nerdctl 2.3 or later, with pytorch_install_nvidia_toolkit=true. Or install the driver on the node.",
+        ),
+        "kernel_limit": (
+            ERROR,
+            "A container met a limit of the kernel or of systemd, such as on keyrings, tasks or open files.",
+            "Raise the limit that the remedy in the report names.",
         ),
         "image_unprotected": (WARNING, "kubelet may garbage-collect the image.", "Put containerd's ctr on root's PATH and run again."),
     },
@@ -357,6 +372,16 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "A registry refused access, as some also do for an image that does not exist.",
             "Check the image's name, and the username and password for this registry.",
         ),
+        "port_taken": (
+            ERROR,
+            "Something else has a port of Torchyard's registry. Nothing was changed.",
+            "Set pytorch_registry_port or pytorch_registry_push_port to the free port that the report names.",
+        ),
+        "port_closed": (
+            WARNING,
+            "firewalld on the registry's host has the port closed from which nodes pull.",
+            "Run the firewall-cmd line in the report, or set pytorch_registry_open_firewall=true.",
+        ),
         "token_expired": (
             ERROR,
             "The registry's token ran out during a long upload.",
@@ -379,8 +404,13 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "proxy_failed": (
             ERROR,
-            "The proxy cannot be reached.",
+            "A proxy cannot be reached, or refuses the request.",
             "Check the proxy settings. The fault is not in the registry's TLS, whatever the engine suggests.",
+        ),
+        "pulled_through_proxy": (
+            WARNING,
+            "The engine's daemon fetched an image from the cluster's registry by way of its proxy.",
+            "Add the registry's host to the daemon's NO_PROXY, and restart the daemon.",
         ),
         "blob_corrupt": (
             ERROR,
@@ -469,6 +499,16 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "The process that tested the device died.",
             "Look in dmesg for driver errors and for the out-of-memory killer.",
         ),
+        "device_fault": (
+            ERROR,
+            "The driver reported a fault of the card itself while it computed, such as an uncorrectable ECC error.",
+            "Take the device out of service, look in dmesg, and reset it. If this comes back, have it replaced.",
+        ),
+        "shm_full": (
+            ERROR,
+            "A container ran out of shared memory.",
+            "Raise pytorch_shm_size. Apptainer, environments and --ipc=host use the node's own /dev/shm, so free space there.",
+        ),
         "device_busy": (WARNING, "The device is in use or allocated, so it was not tested.", "Run verify.yml when it is free."),
         "drift": (WARNING, "What the node runs is not what the lock file and its hardware call for.", "Run pytorch.yml on this node."),
         "allreduce_failed": (
@@ -544,7 +584,7 @@ OF_HARDWARE = (
     "tool_timeout", "tool_failed", "device_node_missing", "wrong_result", "device_hung", "device_crashed", "device_acquire_failed",
     "allreduce_failed", "slow_against_peers", "slow_against_history", "slow_against_datasheet", "odd_card_count", "slow_under_load",
     "slow_link", "memory_failed", "reset_needed", "ecc_errors", "driver_errors", "device_throttled", "device_hot", "power_capped",
-    "link_degraded", "network_degraded",
+    "link_degraded", "network_degraded", "device_fault",
 )  # fmt: skip
 OF_IMAGE = (
     "rollout_held", "no_image", "wrong_platform", "driver_too_old", "arch_unsupported", "gaudi_version_mismatch",

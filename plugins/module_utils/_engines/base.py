@@ -10,7 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from .._problems import Failure
 from .._system import process, transfer
-from .._system.diagnosis import last_words
+from .._system.diagnosis import diagnose
 from .._system.numbers import dotted, version_of
 from .._system.reference import Address
 from .._types import EngineFacts, GpuRequest, LaunchSpec, OciRuntime, Problem
@@ -130,11 +130,15 @@ class Engine:
         outcome = process.run(self.argv(*words), 30)
         if outcome.ok:
             return outcome.stdout.strip()
-        why = "no answer within 30 s" if outcome.rc is None else last_words(outcome.stderr)
-        remedy = f"Run '{self.name} info' as root to see why."
-        if self.service:
-            remedy = f"Start it: systemctl start {self.service}"
-        raise Failure("engine_stopped", f"{self.name} is installed but does not work: {why}", remedy)
+        doing, see_why = f"{self.name} is installed but does not work", f"Run '{self.name} info' as root to see why."
+        if outcome.rc is None:
+            raise Failure("engine_stopped", f"{doing}: no answer within 30 s", see_why)
+        cause = diagnose(doing, outcome.stderr, "step_failed", self.name)
+        if cause["code"] == "step_failed":
+            raise Failure("engine_stopped", cause["message"], see_why)
+        if cause["code"] == "engine_stopped" and self.service:
+            raise Failure("engine_stopped", cause["message"], f"Start it: systemctl start {self.service}")
+        raise Failure("engine_stopped", cause["message"], cause["remedy"])
 
     # Images
 

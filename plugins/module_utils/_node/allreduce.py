@@ -44,13 +44,6 @@ def _stopped_by(cause: Problem) -> RankResult:
     return {"allreduce": None, "missing": [], "problems": [cause]}
 
 
-def _explain(spec: LaunchSpec, doing: str, output: str) -> Problem:
-    found = probing.explain(spec, doing, output, "allreduce_failed")
-    if found["code"].startswith("registry_"):  # A refused connection here is between ranks.
-        return problem("allreduce_failed", found["message"])
-    return found
-
-
 def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: RankPlace) -> RankResult:
     spec, across = runner.deployment["spec"], place["nodes"] > 1
     request = probing.request(
@@ -72,13 +65,13 @@ def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: R
     doing = "The all-reduce across nodes" if across else "The all-reduce within the node"
     records: list[_Printed] = probing.parse(outcome.stdout)
     if not records:
-        return _stopped_by(_explain(spec, doing, outcome.output))
+        return _stopped_by(probing.explain(spec, doing, outcome.output, "allreduce_failed"))
     record = records[0]
     if "error" in record:
         error = record["error"]
         if error["code"] == "wrong_result":
             return _stopped_by(problem("wrong_result", f"{doing}: {error['message']}"))
-        return _stopped_by(_explain(spec, doing, f"{record.get('output', '')}\n{error['message']}"))
+        return _stopped_by(probing.explain(spec, doing, f"{record.get('output', '')}\n{error['message']}", "allreduce_failed"))
     if "missing" in record:
         return {"allreduce": None, "missing": record["missing"], "problems": []}
     result: Allreduce = {"ranks": record["ranks"], "library": record["library"], "bus_gbps": record["bus_gbps"]}

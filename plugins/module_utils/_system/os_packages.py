@@ -8,8 +8,6 @@ from __future__ import annotations
 
 import re
 
-from .._problems import Failure
-from .diagnosis import last_words
 from .process import Outcome, run, which
 
 
@@ -42,5 +40,4 @@ def install(package: str) -> None:
     if not outcome.ok and manager() == "apt-get":
         _call("update")
         outcome = _call("install", package)
-    if not outcome.ok:
-        raise Failure("package_failed", f"Installing {package}: {last_words(outcome.output) or 'timed out'}")
+    outcome.require(f"Installing {package}", "package_failed")

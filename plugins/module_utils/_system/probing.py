@@ -11,6 +11,7 @@ from .._problems import problem
 from .._types import BurnIn, DeviceResult, LaunchSpec, Problem, RanOn, TorchBuild, Unit
 from .diagnosis import diagnose
 from .process import Outcome
+from .signatures import CONTAINER
 
 # Starts each line of JSON that our scripts print in a container.
 MARK = "TORCHYARD-RESULT "
@@ -137,7 +138,7 @@ def label(unit: Unit | DeviceResult) -> str:
 
 def explain(spec: LaunchSpec, doing: str, text: str, fallback: str) -> Problem:
     """Diagnose a container's output, and add the spec's hint for that problem if it has one."""
-    found = diagnose(doing, text, fallback)
+    found = diagnose(doing, text, fallback, CONTAINER)
     hint = spec["hints"].get(found["code"])
     if hint:
         found["message"] += f". {hint}"

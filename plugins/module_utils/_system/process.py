@@ -39,6 +39,7 @@ class Outcome:
     stdout: str
     stderr: str
     timeout: float = 0
+    tool: str = ""  # the program's name, by which its output is diagnosed
 
     @property
     def ok(self) -> bool:
@@ -53,7 +54,7 @@ class Outcome:
         if self.rc is None:
             raise Failure("timed_out", f"{doing}: no end after {self.timeout:g} s")
         if self.rc:
-            raise Failure.of(diagnose(doing, self.output, fallback))
+            raise Failure.of(diagnose(doing, self.output, fallback, self.tool))
         return self.stdout
 
 
@@ -109,4 +110,4 @@ def run(
             os.killpg(child.pid, signal.SIGKILL)
             child.wait(0.5)
         return Outcome(None, _text(expired.stdout), _text(expired.stderr), timeout)
-    return Outcome(child.returncode, _text(stdout), _text(stderr))
+    return Outcome(child.returncode, _text(stdout), _text(stderr), tool=os.path.basename(argv[0]))

@@ -117,7 +117,7 @@ def _library_version(host: Host) -> str | None:
 
 def _explain_failure(host: Host, cards: list[Card], output: str, findings: Findings) -> None:
     """Reject the cards that nvidia-smi's failure concerns: all of them, unless some were lost."""
-    cause = diagnose("nvidia-smi", output, "tool_failed")
+    cause = diagnose("nvidia-smi", output, "tool_failed", "nvidia-smi")
     if cause["code"] == "driver_mismatch":
         library = nvidia_smi.driver_version(output) or _library_version(host) or "another version"
         versions = f"kernel module {findings.driver_version}, libraries {library}"

@@ -162,4 +162,4 @@ def install(host: Host, engine: EngineFacts, support: Support) -> None:
     file_format = os.path.splitext(file)[1].removeprefix(".")
     program = _find_program(host, "nvidia-ctk") or "nvidia-ctk"
     outcome = run([program, "cdi", "generate", f"--format={file_format}", *_generate_flags(support)], 120)
-    fileio.write(host.path(file), outcome.require("Generating the CDI spec", "cdi_missing"))
+    fileio.write(host.path(file), outcome.require("Generating the CDI spec", "step_failed"))

@@ -1,0 +1,163 @@
+"""What each tool prints for a cause that we know. The texts come from the tools' source, their issue trackers and the lab.
+
+A signature counts only for the tools that print it: a broken pipe is the registry's fault in skopeo, and not in PyTorch.
+The first match wins, so causes precede their symptoms.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class Signature(NamedTuple):
+    pattern: str  # searched for in each line, in any case
+    code: str
+    remedy: str | None = None  # if it is not the code's usual one
+
+
+# Stands for all that a container's output may come from: the engine, its runtime and hooks, the driver and PyTorch.
+CONTAINER = "container"
+
+# A proxy that refuses a tunnel has only its status printed, after the URL.
+_AFTER_URL = r'https?://\S+"?: '
+_ASKING_FOR_A_TOKEN = r"(fetch(ing)? (anonymous|oauth) token|requesting bearer token|[/.]token\b|/v2/auth\b|/jwt/auth\b)"
+_NO_CONNECTION = r"(dial tcp|connection (refused|reset|timed out)|no such host|no route to host|i/o timeout)"
+
+# fmt: off
+DISK = (
+    Signature(r"no space left on device|disk quota exceeded", "disk_full"),
+)
+
+SYSTEM = (
+    Signature(r"\[Errno (1|13)\]|interactive authentication required|failed to \w+ [\w. -]+: access denied", "step_failed",
+              "It needs root. Allow become on this host."),
+)
+
+REGISTRY_CLIENT = (
+    Signature(r"proxyconnect tcp", "proxy_failed"),
+    Signature(r"proxy authentication required|status( code)?( from registry)?:? 407\b", "proxy_failed",
+              "The proxy wants a login. Give it in the proxy's URL, as http://user:password@host:port."),
+    Signature(rf"{_AFTER_URL}Forbidden\b", "proxy_failed",
+              "A proxy refused this host or port. Have it allowed, or add the host to pytorch_no_proxy or to the daemon's NO_PROXY."),
+    Signature(rf"{_AFTER_URL}(Service Unavailable|Bad Gateway|Gateway Time-?out)", "registry_unreachable",
+              "A proxy could not reach the registry. Check that the registry runs, and that the proxy is meant to be used for it."),
+    Signature(r"will exceed the configured upper limit|quota has been exceeded", "disk_full",
+              "Have the registry's owner raise the project's quota, or delete images there."),
+    Signature(r"toomanyrequests|too many requests", "rate_limited"),
+    Signature(r"server gave HTTP response to HTTPS client", "registry_plain_http"),
+    Signature(r"certificate has expired or is not yet valid", "registry_untrusted",
+              "Set the clocks of this host and of the registry's right, and run again. Torchyard then renews its own certificates."),
+    Signature(r"x509: |tls: failed to verify", "registry_untrusted"),
+    Signature(r"digest did not match|unexpected commit (digest|size)|digest mismatch|layer verification failed", "blob_corrupt"),
+    Signature(rf"{_ASKING_FOR_A_TOKEN}.*{_NO_CONNECTION}", "registry_unreachable",
+              "The registry sends its clients to a token service, which must be in reach too. In Harbor, that is its external URL."),
+    Signature(rf"{_ASKING_FOR_A_TOKEN}.*(status|registry|to \S+):? (404|50[0234])\b", "registry_error",
+              "The registry's token service failed. Tell the registry's owner, and run again."),
+    Signature(r"(writing|uploading) (blob|layer).*(/uploads/\S+|chunked).*(unauthorized|authentication required)", "token_expired"),
+    Signature(r"unauthorized|authentication required|access (to the resource is )?denied|403 \(?Forbidden|no basic auth|invalid username"
+              r"|insufficient_scope", "registry_denied"),
+    Signature(r"manifest unknown|name unknown|repository name not known|404 \(?Not Found|\S@sha256:\w+: not found"
+              r"|(artifact|repository|repo) \S+ not found|manifest for \S+ not found|resolve (reference|image).*: not found",
+              "image_not_found"),
+    Signature(r"\b50[0234] \(?(Internal|Bad|Service|Gateway)|status( code)?:? 50[0234]\b", "registry_error"),
+    Signature(rf"{_NO_CONNECTION}|unexpected EOF|broken pipe|use of closed network connection|https?://\S+ EOF", "registry_unreachable"),
+    Signature(r"TLS handshake timeout|Client\.Timeout exceeded|timeout awaiting response headers", "registry_unreachable"),
+    Signature(r"http2: (client connection lost|server sent GOAWAY)|stream error: .*(INTERNAL_ERROR|REFUSED_STREAM|CANCEL)",
+              "registry_unreachable"),
+)
+
+ENGINE = (
+    Signature(r"permission denied while trying to connect|containerd\.sock.*permission denied|rootless containerd not running",
+              "engine_failed", "Only root may use this engine. Allow become on this host."),
+    Signature(r"cannot access containerd socket|Cannot connect to the Docker daemon|failed to connect to the docker API"
+              r"|containerd\.sock.*(refused|no such file)", "engine_stopped"),
+)
+
+# Several of these read like a full disk.
+KERNEL_LIMITS = (
+    Signature(r"(create|join) session key", "kernel_limit",
+              "The kernel's keyrings are used up. Raise kernel.keys.maxkeys and kernel.keys.root_maxkeys with sysctl."),
+    Signature(r"inotify.*(no space left|too many open files)", "kernel_limit",
+              "Raise fs.inotify.max_user_instances and fs.inotify.max_user_watches with sysctl."),
+    Signature(r"max_\w+_namespaces|(unshare|clone|user namespace).*no space left", "kernel_limit",
+              "Namespaces are turned off or used up. Raise user.max_user_namespaces and its like with sysctl."),
+    Signature(r"mkdir /sys/fs/cgroup/.*(no space left|cannot allocate memory)", "kernel_limit",
+              "The kernel can make no more cgroups. Remove stopped containers, or reboot the node."),
+    Signature(r"can't start new thread|(pthread_create|thread creation|fork)\b.*resource temporarily unavailable", "kernel_limit",
+              "A limit on tasks was reached. Look at ulimit -u, at TasksMax in systemd, and at --pids-limit."),
+    Signature(r"too many open files", "kernel_limit", "Raise LimitNOFILE in the unit of the engine or the scheduler, or fs.file-max."),
+    Signature(r"ibv_(reg_mr|create_cq|create_qp)\w* failed.*cannot allocate memory|RLIMIT_MEMLOCK is", "kernel_limit",
+              "RDMA must lock memory. Set LimitMEMLOCK=infinity in the unit of the engine or the scheduler, and run pytorch.yml again."),
+)
+
+CONTAINER_START = (
+    Signature(r'could not select device driver "cdi"|unresolvable CDI devices|no known GPU vendor found', "cdi_missing",
+              "If a spec exists, the engine may be too old for its cdiVersion: upgrade the engine. Otherwise run nvidia-ctk cdi generate."),
+    Signature(r"could not select device driver", "toolkit_missing",
+              "Docker looks for NVIDIA's hook only when it starts. If nvidia-container-toolkit is installed, run: systemctl restart docker"),
+    Signature(r"nvidia-container-(cli|runtime-hook)\W+ executable file not found|nvidia-(ctk|cdi-hook)\W+ no such file", "toolkit_missing"),
+    Signature(r"failed to stat CDI host device|lib(nvidia|cuda|EGL_nvidia)[\w-]*\.so\.[0-9]{3}[\w.]*\W.*no such file", "cdi_stale"),
+    Signature(r"unsatisfied condition: cuda", "driver_too_old"),
+    Signature(r"unable to find group", "engine_too_old"),
+    Signature(r"python3\W+ executable file not found|executable file .python3. not found|python3: not found", "torch_broken"),
+)
+
+DRIVER = (
+    Signature(r"Driver/library version mismatch|Error 803", "driver_mismatch"),
+    Signature(r"Error 802|system not yet initialized", "fabric_not_ready"),
+    Signature(r"Unable to determine the device handle|fallen off the bus|GPU is lost|Device is NOT usable", "device_lost"),
+    Signature(r"no MIG devices were found", "mig_no_instances"),
+    Signature(r"/dev/nvidia-uvm\W+ no such file", "device_node_missing", "Run nvidia-modprobe -u -c=0 on the node, and at every boot."),
+)
+
+DRIVER_LIBRARIES = (
+    Signature(r"lib(nvidia-ml|cuda)\.so(\.1)?: cannot open shared object|ERROR_LIBRARY_NOT_FOUND", "toolkit_missing",
+              "The driver's libraries were not found. Install the driver's user-space packages on the node, and run ldconfig. "
+              "An engine from snap cannot see them."),
+    Signature(r"nvml error: driver not loaded|ERROR_DRIVER_NOT_LOADED", "no_driver", "Load NVIDIA's driver: modprobe nvidia"),
+)
+
+PYTORCH = (
+    Signature(r"shared memory segment|insufficient shared memory|/dev/shm.*no space left|unable to (write to|resize) file </torch_"
+              r"|unable to allocate shared memory", "shm_full"),
+    Signature(r"uncorrectable (ECC|NVLink) error|ECC_UNCORRECTABLE|NVLINK_UNCORRECTABLE|ECCNotCorrectable|HW Exception by GPU"
+              r"|over nvlink or a hardware error", "device_fault"),
+    Signature(r"illegal memory access|illegal instruction was encountered|unspecified launch failure|launch timed out and was terminated"
+              r"|Memory access fault by GPU", "device_crashed"),
+    Signature(r"HSA_NO_SCRATCH_RECLAIM=1 must be set", "settings_break_image",
+              "Update the cards' firmware, or add --env=HSA_NO_SCRATCH_RECLAIM=1 to pytorch_engine_args or pytorch_apptainer_args."),
+    Signature(r"Check the IMEX (channel )?configuration", "fabric_not_ready",
+              "Start nvidia-imex, create /dev/nvidia-caps-imex-channels/channel0, and run pytorch.yml again."),
+    Signature(r"driver version is insufficient|driver on your system is too old|Error 804", "driver_too_old"),
+    Signature(r"no kernel image is available|not compatible with the current PyTorch|invalid device function|kernel image is invalid",
+              "arch_unsupported"),
+    Signature(r"/dev/kfd.*Permission denied", "device_permission"),
+    Signature(r"/dev/kfd.*No such file", "device_not_passed"),
+    Signature(r"synStatus=(20|26)|Device acquire failed", "device_acquire_failed"),
+    Signature(r"NVIDIA Driver was not detected|CUDA_ERROR_NO_DEVICE|No (CUDA|HIP) GPUs are available|Found no NVIDIA driver",
+              "device_not_visible"),
+)
+
+PACKAGE_MANAGER = (
+    Signature(r"Unable to locate package|has no installation candidate|Unable to find a match|There are no enabled repositories",
+              "package_failed", "Add a repository that has the package, or install it by hand."),
+    Signature(r"conflicts with|conflicting requests|unmet dependencies", "package_failed",
+              "It conflicts with a package that is installed, and nothing was removed. Install the program by hand, or use another host."),
+)
+# fmt: on
+
+_OF_AN_ENGINE = (*ENGINE, *KERNEL_LIMITS, *DISK, *REGISTRY_CLIENT)
+_OF_THE_TOOLKIT = (*DRIVER, *DRIVER_LIBRARIES)
+BY_TOOL = {
+    "skopeo": (*DISK, *REGISTRY_CLIENT),
+    "nerdctl": _OF_AN_ENGINE,
+    "ctr": _OF_AN_ENGINE,
+    "podman": _OF_AN_ENGINE,
+    "docker": _OF_AN_ENGINE,
+    "nvidia-smi": DRIVER,
+    "nvidia-ctk": _OF_THE_TOOLKIT,
+    "apt-get": (*DISK, *PACKAGE_MANAGER),
+    "dnf": (*DISK, *PACKAGE_MANAGER),
+    CONTAINER: (*_OF_THE_TOOLKIT, *CONTAINER_START, *PYTORCH, *ENGINE, *KERNEL_LIMITS, *DISK),
+}
+OF_ANY_OTHER_TOOL = (*DISK, *SYSTEM)
