@@ -31,7 +31,10 @@ class ActionModule(FleetStep):
     def _lacking(self, images: list[MirrorImage]) -> list[MirrorImage]:
         """Return the images that the registry does not have. It must have those that their left-out layers come from."""
         donors = [donor for image in images for donor in image["donors"]]
-        present = mirror_host.registry_contents(self, images, donors)["present"]
+        contents = mirror_host.registry_contents(self, images, donors)
+        present, obstacle = contents["present"], contents.get("obstacle")
+        if donors and obstacle and obstacle["code"] == "registry_denied":
+            raise Failure.of(obstacle)
         lacking = [image for image in images if stored_as(image["name"], image["digest"]) not in present]
         for base in (f"{donor['path']}@{donor['digest']}" for image in lacking for donor in image["donors"]):
             if base not in present:

@@ -6,6 +6,7 @@ from __future__ import annotations
 import shutil
 
 from ..module_utils._problems import WARNING, Failure, problem
+from ..module_utils._registry.refusals import means_absent
 from ..module_utils._registry.service import writer_endpoint
 from ..module_utils._system.reference import parse_reference
 from ..module_utils._types import ClusterRecord, Lock, PlatformImage
@@ -80,7 +81,7 @@ class ActionModule(FleetStep):
         try:
             image: PlatformImage = self.require("image_info", arguments, long=True)["platforms"].get(platform, {"digest": digest})
         except Failure as failure:
-            if failure.problem["code"] != "image_not_found":
+            if not means_absent(failure.problem):
                 raise Failure.of(mirror_host.on_mirror_host(run, failure.problem)) from failure
             message = f"Nodes have {name} at {digest[:19]}, which the registry lacks. It is pinned all the same"
             run.problems.append(problem("image_not_found", message, "pytorch.yml mirrors it again, from its upstream.", WARNING))

@@ -11,7 +11,8 @@ options:
       - Registries to fetch images from, or the login and CA for an image's own registry.
       - An image is looked for, under its own repository, at each entry whose C(host) is left out or is the image's, in
         order. If no entry names its host, it is looked for at that host itself last.
-      - Only a registry that lacks the image is passed over. Any other error is a failure.
+      - Only a registry that lacks the image is passed over. Any other error is a failure, except with C(omnia).
+      - Quay answers alike for a repository that it lacks and one that it hides, so it is passed over for both.
     type: list
     elements: dict
     default: []
@@ -19,6 +20,12 @@ options:
       host:
         description: The host in the names of the images that this entry is for, such as V(docker.io). All if left out.
         type: str
+      omnia:
+        description:
+          - Whether this is the registry that Dell Omnia runs. Without C(address), it is the one on this host, if any.
+          - It is passed over after any error, and if it lacks a platform. It does not count as naming its C(host).
+        type: bool
+        default: false
       address:
         description: Where the registry is, as C([http://]host[:port][/prefix]). If left out, it is C(host).
         type: str

@@ -55,7 +55,12 @@ ENDPOINT = {
     "auth": {"type": "str", "no_log": True},
 }
 SOURCES = {
-    "upstreams": {"type": "list", "elements": "dict", "default": [], "options": {**ENDPOINT, "host": {"type": "str"}}},
+    "upstreams": {
+        "type": "list",
+        "elements": "dict",
+        "default": [],
+        "options": {**ENDPOINT, "host": {"type": "str"}, "omnia": {"type": "bool", "default": False}},
+    },
     "proxy": {"type": "str", "no_log": True},
     "no_proxy": {"type": "list", "elements": "str", "default": []},
     "retries": {"type": "int", "default": 3},

@@ -43,7 +43,8 @@ def _in_cluster_registry(call, name):
 
 
 def image_info(call):
-    if call.params["upstreams"] and call.params["upstreams"][0]["host"]:
+    first = call.params["upstreams"][0] if call.params["upstreams"] else {}
+    if first.get("host") and not first.get("omnia"):
         return _in_cluster_registry(call, call.params["name"])
     return {"name": str(parse_reference(call.params["name"])), **_resolve(call.world, call.params["name"])}
 

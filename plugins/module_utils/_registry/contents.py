@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import contextlib
 from typing import TypedDict
 
 from .._problems import Failure
 from .._system.host import platform_name
 from .._system.reference import parse_reference
-from .._types import Donor, MirrorImage
+from .._types import Donor, MirrorImage, Problem
 from . import program, skopeo
 from .endpoints import EndpointParams, read_endpoint
 from .target import Target, find_target
@@ -25,22 +24,28 @@ class RegistryContents(TypedDict):
     present: list[str]  # path@digest
     needs_image: bool  # whether the host could get Distribution only as an image
     platform: str
+    obstacle: Problem | None  # why the registry could not be asked
 
 
 def _present(target: Target, images: list[MirrorImage], donors: list[Donor]) -> list[str]:
     present = []
     for image in images:
         path = parse_reference(image["name"]).mirror_path
-        if not target.damaged([image["config"], *image["layers"]]) and target.has(path, image["digest"]):
+        if not target.damaged([image["config"], *image["layers"]]) and target.look_for(path, image["digest"]).present:
             present.append(f"{path}@{image['digest']}")
-    return present + [f"{donor['path']}@{donor['digest']}" for donor in donors if target.has(donor["path"], donor["digest"])]
+    for donor in donors:
+        if target.look_for(donor["path"], donor["digest"]).present:
+            present.append(f"{donor['path']}@{donor['digest']}")
+    return present
 
 
 def contents(params: ContentsParams) -> RegistryContents:
     site = read_endpoint(params["registry"], "registry")
-    target, present = find_target(site), []
+    target, present, obstacle = find_target(site), [], None
     if target and skopeo.is_installed():
-        with contextlib.suppress(Failure):  # The registry is stopped: the bundle then brings everything.
+        try:
             present = _present(target, params["images"], params["donors"])
+        except Failure as failure:  # The registry is stopped, or rejects the login: a bundle then brings everything.
+            obstacle = failure.problem
     needs_image = not site and program.needs_image(params["image"])
-    return {"present": present, "needs_image": needs_image, "platform": platform_name()}
+    return {"present": present, "needs_image": needs_image, "platform": platform_name(), "obstacle": obstacle}

@@ -11,12 +11,12 @@ from .._system.background import copying, doing
 from .._system.ledger import NO_CLUSTER
 from .._system.reference import mirror_tag, parse_reference, stored_as
 from .._types import MirrorImage, Problem
-from . import ownership, service
+from . import ownership, refusals, service
 from .endpoints import EndpointParams, read_endpoint
 from .resolve import platforms_or_own, resolve
 from .skopeo import Place, ensure_installed, first_source, in_blobs, in_registry
 from .sources import SourceParams, sources_of
-from .target import Target, find_target
+from .target import Presence, Target, find_target
 
 
 class MirrorParams(SourceParams):
@@ -118,30 +118,67 @@ def _copy_donors(image: MirrorImage, path: str, target: Target) -> None:
                 target.skopeo.copy(source, destination)
 
 
+def _not_pushed(image: MirrorImage, target: Target, refusal: Problem | None, command: str) -> Failure:
+    """Return the failure for an image that a registry lacks, which we may not push to. command would copy it."""
+    name = parse_reference(image["name"])
+    if refusal and not refusals.means_absent(refusal):
+        return Failure.of(refusal)
+    message = f"The site's registry does not have {name.mirror_path}@{image['digest']}"
+    if target.acts_as_cache(name, image["digest"]):
+        return Failure("bad_setting", f"{message}, but serves it as {name.repository}, as a proxy cache does", refusals.CACHE_REMEDY)
+    if refusal:
+        message += ", or hides it from this account"
+    return Failure("image_not_found", message, f"Set pytorch_registry.push, or have the registry's owner run: {command}")
+
+
+def _why_not_copied(image: MirrorImage, target: Target, failed: Problem, refusal: Problem | None) -> Problem:
+    """Add what is known of the site's registry to the problem of a copy. refusal is that of the look before it."""
+    name = parse_reference(image["name"])
+    if refusals.is_refusal(failed):
+        target.require_login(name.mirror_path)
+        return refusals.final_refusal(failed) or failed
+    if failed["code"] == "copy_failed" and target.acts_as_cache(name, image["digest"]):
+        return {**failed, "remedy": f"The registry serves this image under the upstream's own path. {refusals.CACHE_REMEDY}"}
+    if refusal and not refusals.means_absent(refusal):
+        return refusals.after(failed, [refusal])
+    return failed
+
+
+def _foresee_copy(target: Target, path: str, refusal: Problem | None) -> None:
+    """In check mode, raise what can be known of a copy without making it."""
+    if not refusal:
+        target.require_login(path)  # A public project answers whatever the password is.
+    elif not target.endpoint.get("auth") and not refusals.means_absent(refusal):
+        raise Failure.of(refusal)
+
+
 def _ensure(image: MirrorImage, target: Target, params: MirrorParams, title: str, check: bool) -> bool:
     """Copy an image unless the registry has it whole. Return whether it had to be copied."""
     name, digest = image["name"], image["digest"]
     path, tag = parse_reference(name).mirror_path, mirror_tag(name, image["platform"], digest)
     doing(lambda: f"Checking {title} in the registry")
     damaged = target.damaged([image["config"], *image["layers"]], params["scrub"])
-    if not damaged and target.has(path, digest):
+    presence = Presence(False) if damaged else target.look_for(path, digest)
+    if presence.present:
         return False
     if target.storage:
         target.storage.require_room(name, image["layers"])
     if check and params["push"]:
+        _foresee_copy(target, path, presence.refusal)
         return True
 
     with _source(image, target, params) as source, in_registry(target.endpoint, f"{path}:{tag}") as destination:
         if not params["push"]:
-            command = f"skopeo copy --preserve-digests {source.name} {destination.name}"
-            remedy = f"Set pytorch_registry.push, or have the registry's owner run: {command}"
-            raise Failure("image_not_found", f"The site's registry does not have {path}@{digest}", remedy)
+            raise _not_pushed(image, target, presence.refusal, f"skopeo copy --preserve-digests {source.name} {destination.name}")
         if target.storage:
             for blob in damaged:  # or the registry would claim to have them
                 target.storage.blob(blob).unlink(missing_ok=True)
-        _copy_donors(image, path, target)
-        copying(f"Mirroring {title}", image["layers"])
-        target.skopeo.copy(source, destination)
+        try:
+            _copy_donors(image, path, target)
+            copying(f"Mirroring {title}", image["layers"])
+            target.skopeo.copy(source, destination)
+        except Failure as failure:
+            raise Failure.of(_why_not_copied(image, target, failure.problem, presence.refusal)) from failure
     if not target.has(path, digest):
         remedy = "Upgrade skopeo to 1.6 or later on the mirror host."
         raise Failure("copy_failed", f"The copy of {name} has another digest", remedy)

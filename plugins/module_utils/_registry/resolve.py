@@ -10,7 +10,7 @@ from .._system.host import platform_name
 from .._system.reference import Reference, parse_reference
 from .._types import PlatformImage
 from . import oci
-from .skopeo import Skopeo, in_source, is_installed
+from .skopeo import Skopeo, ask_in_turn, in_source, is_installed
 from .sources import Source, SourceParams, sources_of
 
 
@@ -70,16 +70,16 @@ def _describe(skopeo: Skopeo, source: Source, name: Reference, wanted: list[str]
 
 
 def resolve(name: Reference, platforms: list[str], params: SourceParams) -> ImageInfo:
-    """Describe an image as the first source that has it does. Only a source that lacks it is passed over."""
-    skopeo = Skopeo(params["retries"])
-    *earlier, last = sources_of(name, params)
-    for source in earlier:
-        try:
-            return _describe(skopeo, source, name, platforms)
-        except Failure as failure:
-            if failure.problem["code"] != "image_not_found":
-                raise
-    return _describe(skopeo, last, name, platforms)
+    """Describe an image as the first source that has it does."""
+
+    def describe(skopeo: Skopeo, source: Source) -> ImageInfo:
+        info = _describe(skopeo, source, name, platforms)
+        lacking = [platform for platform in platforms if platform not in info["platforms"]]
+        if lacking and source.optional:  # Omnia keeps only the platform of its own host.
+            raise Failure("wrong_platform", f"{source.endpoint['address']} lacks the image for {', '.join(lacking)}")
+        return info
+
+    return ask_in_turn(Skopeo(params["retries"]), sources_of(name, params), describe)
 
 
 def image_info(params: InfoParams) -> ImageInfo:

@@ -7,18 +7,20 @@ import functools
 import os
 import re
 import tempfile
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TypeVar
 
 from .._problems import Failure
 from .._system import fileio, os_packages, process, transfer
 from .._system.numbers import version_of
 from .._system.reference import parse_address
-from .._types import Endpoint
-from . import layout
-from .sources import Proxy, Source
+from .._types import Endpoint, Problem
+from . import layout, refusals
+from .sources import Proxy, Source, is_passed_over
 
+T = TypeVar("T")
 INSPECT_TIMEOUT = 120
 # What skopeo puts before the cause of an error. These only repeat the image's name, which our message has, and the
 # first suggests a fault in that name where there is none. Releases up to 1.4 start each with "error".
@@ -82,14 +84,32 @@ def in_blobs(blobs: str, digest: str) -> Iterator[Place]:
         yield Place(f"dir:{folder}")
 
 
+def ask_in_turn(skopeo: Skopeo, sources: list[Source], ask: Callable[[Skopeo, Source], T]) -> T:
+    """Return the answer of the first source that is not passed over. A failure also tells of any earlier refusal."""
+    earlier: list[Problem] = []
+    for source in sources:
+        try:
+            return ask(replace(skopeo, retries=0) if source.optional else skopeo, source)
+        except Failure as failure:
+            if source is sources[-1] or not is_passed_over(source, failure.problem):
+                raise Failure.of(refusals.after(failure.problem, earlier)) from failure
+            if failure.problem["code"] != "image_not_found":
+                earlier.append(failure.problem)
+    raise AssertionError("sources_of gives at least one source")
+
+
 @contextlib.contextmanager
 def first_source(skopeo: Skopeo, sources: list[Source], version: str) -> Iterator[Place]:
     """Give the image in the first of the sources that has it. The last is taken on trust, which saves asking it."""
-    for source in sources:
-        with in_source(source, version) as place:
-            if source is sources[-1] or skopeo.has(place):
-                yield place
-                return
+
+    def having_it(asker: Skopeo, source: Source) -> Source:
+        if source is not sources[-1]:
+            with in_source(source, version) as place:
+                asker.raw(place)
+        return source
+
+    with in_source(ask_in_turn(skopeo, sources, having_it), version) as place:
+        yield place
 
 
 @dataclass(frozen=True)
@@ -109,7 +129,8 @@ class Skopeo:
         try:
             return transfer.with_retries(attempt, self.retries)
         except Failure as failure:
-            raise Failure.of({**failure.problem, "message": WRAPPERS.sub("", failure.problem["message"])}) from failure
+            failed = refusals.understood(failure.problem)
+            raise Failure.of({**failed, "message": WRAPPERS.sub("", failed["message"])}) from failure
 
     @functools.cached_property
     def version(self) -> tuple[int, ...]:
@@ -128,6 +149,15 @@ class Skopeo:
                 raise
             return False
         return True
+
+    def rejects_login(self, place: Place) -> bool:
+        """Say whether the registry rejects the place's login. Harbor shows that only when asked for nothing else.
+
+        skopeo tries the login that is in the place's file, and has no input from which to read another.
+        """
+        host = place.name.removeprefix("docker://").partition("/")[0]
+        answer = process.run(["skopeo", "login", *place.flags(), host], INSPECT_TIMEOUT, transfer.proxy_env(self.local_host))
+        return "credentials are invalid" in answer.output
 
     def copy(self, source: Place, target: Place, exact: bool = True) -> None:
         """Copy an image. exact means that its digest must not change."""

@@ -1,17 +1,19 @@
-"""Decides where an image is looked for, and in what order. All pure."""
+"""Decides where an image is looked for, and in what order."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TypedDict
 
-from .._system.reference import Reference, upstream_host
-from .._types import Endpoint
+from .._system.reference import Reference, parse_address, upstream_host
+from .._types import Endpoint, Problem
+from . import omnia_registry, refusals
 from .endpoints import EndpointParams, endpoint_at
 
 
 class UpstreamParams(EndpointParams):
     host: str | None
+    omnia: bool
 
 
 class SourceParams(TypedDict):
@@ -38,23 +40,42 @@ class Source:
     endpoint: Endpoint
     repository: str
     proxy: Proxy = Proxy()
+    optional: bool = False  # Whatever goes wrong with it, the next is asked.
+
+
+def _omnia_source(name: Reference, upstream: UpstreamParams, option: str) -> list[Source]:
+    """Return Omnia's registry, if there is one. Its name is kept off any proxy, as Omnia does."""
+    endpoint = endpoint_at(upstream["address"], upstream, option) if upstream["address"] else omnia_registry.on_this_host()
+    if not endpoint:
+        return []
+    host = parse_address(endpoint["address"], f"{option}.address").host
+    return [Source(endpoint, name.repository, Proxy(bypass=host), optional=True)]
 
 
 def sources_of(name: Reference, params: SourceParams) -> list[Source]:
     """Return the upstreams that are for any host or for the image's own, in order.
 
-    If none names the image's host, that host itself comes last. Only the last source is reached through the proxy.
+    If none but Omnia's registry names the image's host, that host itself comes last. Only the last source is reached
+    through the proxy.
     """
-    endpoints: list[Endpoint] = []
+    sources: list[Source] = []
     host_is_named = False
     for number, upstream in enumerate(params["upstreams"]):
-        host = upstream["host"]
+        host, option = upstream["host"], f"upstreams[{number}]"
         if host and upstream_host(host) != upstream_host(name.host):
             continue
-        host_is_named = host_is_named or bool(host)
-        endpoints.append(endpoint_at(upstream["address"] or host, upstream, f"upstreams[{number}]"))
+        if upstream["omnia"]:
+            sources += _omnia_source(name, upstream, option)
+        else:
+            host_is_named = host_is_named or bool(host)
+            sources.append(Source(endpoint_at(upstream["address"] or host, upstream, option), name.repository))
     if not host_is_named:
-        endpoints.append({"address": name.host})
+        sources.append(Source({"address": name.host}, name.repository))
 
-    proxy = Proxy(params["proxy"], ",".join(params["no_proxy"]))
-    return [*(Source(each, name.repository) for each in endpoints[:-1]), Source(endpoints[-1], name.repository, proxy)]
+    *earlier, last = sources
+    return [*earlier, replace(last, proxy=Proxy(params["proxy"], ",".join(params["no_proxy"])))]
+
+
+def is_passed_over(source: Source, problem: Problem) -> bool:
+    """Say whether the next source is asked after this problem. An outage must not change which image a name means."""
+    return source.optional or refusals.means_absent(problem)

@@ -8,12 +8,13 @@ from dataclasses import replace
 from typing import TypedDict
 
 from ...module_utils._problems import Failure
-from ...module_utils._system.reference import parse_address, parse_reference, stored_as
+from ...module_utils._registry.refusals import CACHE_REMEDY
+from ...module_utils._system.reference import Reference, parse_address, parse_reference, stored_as
 from ...module_utils._types import Donor, Endpoint, LockEntry, MirrorImage, Problem, Upstream
 from .._ansible.addresses import address_of
-from .._planning.resolver import Resolver
+from .._planning.resolver import CUT_OFF, Resolver
 from .._settings import inventory
-from .._settings.groups import RegistrySettings, SourceSettings
+from .._settings.groups import OmniaRegistry, RegistrySettings, SourceSettings
 from .._settings.reading import as_data
 from .._state import lock_file
 from .._state.node import PlannedImage
@@ -29,7 +30,7 @@ OF_THE_HOST = ("unreachable", "no_answer", "step_failed", "package_failed")
 class SourceArguments(TypedDict):
     """The options with which a module reaches upstreams."""
 
-    upstreams: list[Upstream]
+    upstreams: list[Upstream | OmniaRegistry]
     proxy: str
     no_proxy: list[str]
     retries: int
@@ -41,6 +42,10 @@ class RegistryContents(TypedDict):
     present: list[str]
     needs_image: bool
     platform: str
+
+
+class AskedContents(RegistryContents, total=False):
+    obstacle: Problem | None  # why the registry could not be asked
 
 
 class MirrorPlan(Outcome, total=False):
@@ -71,11 +76,16 @@ def as_upstream(registry: Endpoint, name: str, host: str | None) -> Upstream:
     return {**registry, "address": f"{registry['address'].rstrip('/')}/{folder}", "host": host}
 
 
-def _resolving_arguments(sources: SourceSettings, name: str) -> SourceArguments:
-    """A site that only pulls may have no way to the upstream, so its own registry is asked first."""
+def _resolving_arguments(sources: SourceSettings, name: str, is_update: bool) -> SourceArguments:
+    """Return where to resolve a name. A site that only pulls may have no way to the upstream, so its registry is first.
+
+    Omnia never renews a tag in its registry, so an update from there would stand still or go back.
+    """
     arguments, site = source_arguments(sources), sources.registry
+    if is_update:
+        arguments["upstreams"] = [each for each in sources.upstreams if "omnia" not in each]
     if site and not site.push:
-        arguments["upstreams"] = [as_upstream(site.endpoint, name, None), *sources.upstreams]
+        arguments["upstreams"] = [as_upstream(site.endpoint, name, None), *arguments["upstreams"]]
     return arguments
 
 
@@ -86,11 +96,30 @@ class Fetcher:
         self.action, self.run = action, run
         self.changed = False
 
+    def _is_in_a_cache(self, name: Reference) -> bool:
+        """Say whether the site's registry serves a name under the upstream's own path, as a proxy cache does."""
+        site = self.action.settings.read(SourceSettings).registry
+        if not site:
+            return False
+        arguments = {"name": str(name), "platforms": [], "upstreams": [{**site.endpoint, "host": name.host}], "retries": 0}
+        try:
+            self.action.require("image_info", arguments, long=True)
+        except Failure:
+            return False
+        return True
+
     def _describe(self, name: str, version: str, platforms: list[str]) -> LockEntry:
-        reference = parse_reference(name)
-        exact_name = f"{reference.host}/{reference.repository}{'@' if ':' in version else ':'}{version}"
-        sources = _resolving_arguments(self.action.settings.read(SourceSettings), name)
-        found: LockEntry = self.action.require("image_info", {"name": exact_name, "platforms": platforms, **sources}, long=True)
+        reference, is_tag = parse_reference(name), ":" not in version
+        exact_name = f"{reference.host}/{reference.repository}{':' if is_tag else '@'}{version}"
+        is_update = is_tag and name in self.run.lock["images"]
+        sources = _resolving_arguments(self.action.settings.read(SourceSettings), name, is_update)
+        try:
+            found: LockEntry = self.action.require("image_info", {"name": exact_name, "platforms": platforms, **sources}, long=True)
+        except Failure as failure:
+            if failure.problem["code"] in CUT_OFF and self._is_in_a_cache(reference):
+                remedy = f"pytorch_registry serves this image under the upstream's own path. {CACHE_REMEDY}"
+                raise Failure.of({**failure.problem, "remedy": remedy}) from failure
+            raise
         return {"digest": found["digest"], "platforms": found["platforms"]}
 
     def _describe_with_skopeo(self, name: str, version: str, platforms: list[str]) -> LockEntry | None:
@@ -171,12 +200,12 @@ def images_to_mirror(run: Run) -> MirrorPlan:
     return {"needs_mirror": bool(run.images), "images_file": list_in_file(run, resolved), "cluster": run.cluster}
 
 
-def registry_contents(action: FleetAction, images: list[MirrorImage], donors: list[Donor]) -> RegistryContents:
+def registry_contents(action: FleetAction, images: list[MirrorImage], donors: list[Donor]) -> AskedContents:
     """Ask which of these the registry has."""
     site = action.settings.read(SourceSettings).registry
     arguments = {"images": images, "donors": donors, "image": action.settings.read(RegistrySettings).registry_image}
     where = {"registry": site.endpoint} if site else {}
-    contents: RegistryContents = action.require("_registry_contents", {**arguments, **where}, long=True)
+    contents: AskedContents = action.require("_registry_contents", {**arguments, **where}, long=True)
     return contents
 
 

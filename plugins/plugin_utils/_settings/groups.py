@@ -6,6 +6,7 @@ A step reads only the groups that it needs, so one bad value does not stop the r
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypedDict
 
 from ...module_utils._types import Bind, Endpoint, Upstream
 
@@ -23,13 +24,23 @@ class SiteImage:
     pip: tuple[str, ...] = ()
 
 
+class OmniaRegistry(TypedDict, total=False):
+    """The entry of a module's upstreams for Omnia's own registry. Without an address, the module looks on its host."""
+
+    omnia: bool
+    host: str
+    address: str
+    ca_cert: str | None
+
+
 @dataclass(frozen=True)
 class OmniaInput:
     """What pytorch_omnia_input holds."""
 
     images: dict[str, list[str]]  # vendor -> names
     vendors: list[str]  # those that Omnia is set to mirror
-    registries: list[Upstream]  # to look in before any upstream
+    registries: list[Upstream | OmniaRegistry]  # to look in before any upstream
+    folder: str = ""
 
 
 @dataclass(frozen=True)
@@ -129,7 +140,7 @@ class SourceSettings:
     """Where images come from and go to. These hold secrets, so they are never registered or saved."""
 
     registry: SiteRegistry | None
-    upstreams: list[Upstream]  # Omnia's user registries come first
+    upstreams: list[Upstream | OmniaRegistry]  # Omnia's user registries come first, and then its own
     proxy: str
     no_proxy: list[str]
     update: list[str]  # the vendors whose tags are resolved again, and HELD

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypedDict, Union
 
@@ -35,6 +36,14 @@ class OmniaFiles:
     images: dict[str, list[str]]  # vendor -> names
     vendors: list[str]  # those that Omnia is set to mirror
     registries: list[UserRegistry]  # to look in before any upstream
+
+
+@dataclass(frozen=True)
+class OmniaProxy:
+    """The proxy in site_config.yml. Its URL may hold a login."""
+
+    url: str = field(default="", repr=False)
+    bypass: tuple[str, ...] = ()
 
 
 def _stripped(value: Parsed) -> Parsed:
@@ -138,6 +147,26 @@ def _read_registries(path: Path) -> list[UserRegistry]:
         else:
             registries.append({"address": f"http://{host}", "ca_file": None})
     return registries
+
+
+def read_proxy(folder: Path, checked: Callable[[str], str]) -> OmniaProxy:
+    """Read site_config.yml, which Omnia has since 1.7. checked returns a URL in its final form, or raises a Failure."""
+    path = folder / "site_config.yml"
+    entries = _entries(path, _read_yaml(path), "proxy") if path.exists() else []
+    if not entries:
+        return OmniaProxy()
+    entry = entries[0]  # Omnia reads no other.
+    key = "https_proxy" if entry.get("https_proxy") else "http_proxy"
+    given, bypass = entry.get(key), entry.get("no_proxy") or ""
+    if not given:
+        return OmniaProxy()
+    try:
+        url = checked(str(given))
+    except Failure:
+        # The message leaves the value out, since it may hold a password.
+        raise _bad(path, given, f"{key} must be a URL such as http://proxy:3128") from None
+    hosts = bypass if isinstance(bypass, list) else str(bypass).replace(",", " ").split()
+    return OmniaProxy(url, tuple(map(str, hosts)))
 
 
 def _required_text(path: Path, section: Section, key: str) -> str:

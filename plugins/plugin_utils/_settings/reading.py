@@ -12,6 +12,7 @@ from ...module_utils._system.fileio import fingerprint
 from .checks import bad
 from .groups import OmniaInput
 from .refinements import REFINEMENTS
+from .registry_checks import omnia_proxy
 from .specs import SPECS, typed
 
 Group = TypeVar("Group")
@@ -47,7 +48,7 @@ class Settings:
         return self._values[name]
 
     def _add_omnia_input(self, name: str) -> None:
-        if name not in ("images", "upstreams", "mirror_vendors"):
+        if name not in ("images", "upstreams", "mirror_vendors", "proxy", "no_proxy"):
             return
         own = self._values.pop(name)  # so that it stays unread if Omnia's files are bad
         omnia: OmniaInput = self.value("omnia_input")
@@ -55,6 +56,11 @@ class Settings:
             self._values[name] = {**omnia.images, **own}
         elif name == "upstreams":
             self._values[name] = [*omnia.registries, *own]
+        elif name == "proxy":
+            self._values[name] = own or omnia_proxy(omnia.folder).url
+        elif name == "no_proxy":
+            uses_omnias = self.value("proxy") and "proxy" not in self._customised
+            self._values[name] = [*own, *omnia_proxy(omnia.folder).bypass] if uses_omnias else own
         else:
             self._values[name] = own if name in self._customised else omnia.vendors or own
 

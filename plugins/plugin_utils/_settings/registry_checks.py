@@ -5,17 +5,19 @@ from __future__ import annotations
 import base64
 import os
 import re
+import socket
 from pathlib import Path
 from typing import TypedDict
 from urllib.parse import quote
 
 from ...module_utils._problems import Failure
+from ...module_utils._registry import omnia_registry
 from ...module_utils._system.masking import masked, quoted
-from ...module_utils._system.reference import HOST, parse_address, upstream_host
+from ...module_utils._system.reference import HOST, parse_address, parse_reference, upstream_host
 from ...module_utils._types import Endpoint, Upstream
 from . import omnia
 from .checks import bad, known_keys
-from .groups import OmniaInput, SiteRegistry
+from .groups import OmniaInput, OmniaRegistry, SiteRegistry
 from .specs import typed
 
 REGISTRY_KEYS = ("address", "ca_file", "username", "password")
@@ -86,17 +88,34 @@ def upstreams(name: str, given: dict[str, GivenRegistry | None]) -> list[Upstrea
     return [_upstream(name, str(key), registry) for key, registry in given.items()]
 
 
+def _omnias_own(images: dict[str, list[str]]) -> list[OmniaRegistry]:
+    """Return Omnia's own registry, for each host that it fetches these images from.
+
+    It drops the host from a name, so for another host it could answer with a stranger's image.
+    """
+    found = omnia_registry.on_this_host()
+    where: OmniaRegistry = {"address": found["address"], "ca_cert": found["ca_cert"]} if found else {}
+    hosts = {parse_reference(name).host for names in images.values() for name in names}
+    return [{**where, "omnia": True, "host": host} for host in sorted(hosts)]
+
+
 def omnia_input(name: str, folder: str) -> OmniaInput:
     if not folder:
         return OmniaInput({}, [], [])
     if not os.path.isdir(folder):
         raise Failure("bad_file", f"pytorch_{name} names {quoted(folder)}, which is no folder on the controller")
     found = omnia.read(Path(folder))
-    registries: list[Upstream] = []
+    registries: list[Upstream | OmniaRegistry] = []
     for each in found.registries:
         given: GivenRegistry = {"address": each["address"], "ca_file": each["ca_file"]}
         registries.append({**_endpoint(f"{name}: user_registry {each['address']}", given, REGISTRY_KEYS), "host": None})
-    return OmniaInput(found.images, found.vendors, registries)
+    return OmniaInput(found.images, found.vendors, [*registries, *_omnias_own(found.images)], folder)
+
+
+def omnia_proxy(folder: str) -> omnia.OmniaProxy:
+    """Return the proxy of an input folder. As in Omnia, its own host is reached without it."""
+    found = omnia.read_proxy(Path(folder), lambda url: proxy("proxy", url)) if folder else omnia.OmniaProxy()
+    return omnia.OmniaProxy(found.url, ("localhost", socket.gethostname(), *found.bypass)) if found.url else found
 
 
 def proxy(name: str, url: str) -> str:
