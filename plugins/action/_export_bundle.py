@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from ..module_utils._problems import Failure, errors
+from ..module_utils._registry.refusals import means_absent
 from ..module_utils._system import fileio
 from ..module_utils._system.numbers import size_text
 from ..module_utils._system.reference import stored_as
@@ -44,15 +45,15 @@ def _choose(resolver: Resolver, request: BundleRequest | None, settings: MirrorS
 
 def _select(fetcher: Fetcher, request: BundleRequest | None, settings: MirrorSettings) -> tuple[list[PlannedImage], Entries]:
     """Return the images to bring and the entries to offer: what the tags mean today, and what the site has pinned but lacks."""
-    today = Resolver(fetcher)
+    today = Resolver(fetcher, preferred=request["pinned"] if request else ())
     images = _choose(today, request, settings)
     if request is None:
         return images, today.entries
     if any(name in today.entries and today.entries[name]["digest"] != digest for name, digest in request["pinned"].items()):
         try:
-            images += _choose(Resolver(fetcher, digests=request["pinned"]), request, settings)
+            images += _choose(Resolver(fetcher, digests=request["pinned"], preferred=request["pinned"]), request, settings)
         except Failure as failure:
-            if failure.problem["code"] != "image_not_found":  # Upstreams delete what their tags have left behind.
+            if not means_absent(failure.problem):  # Upstreams delete what their tags have left behind.
                 raise
     present = {f"{image['path']}@{image['digest']}" for image in request["present"]}
     return [image for image in selection.distinct(images) if stored_as(image.name, image.digest) not in present], today.entries

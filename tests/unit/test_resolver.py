@@ -3,8 +3,11 @@
 import pytest
 
 from plugins.module_utils._problems import Failure
+from plugins.plugin_utils._planning import selection
+from plugins.plugin_utils._planning.choice import Target, choose_image
 from plugins.plugin_utils._planning.resolver import Resolver
-from unit.builders import entry
+from plugins.plugin_utils._settings.groups import MirrorSettings
+from unit.builders import codes, entry, settings
 
 NAME = "docker.io/a/b:1"
 OLD, NEW, FROM_BUNDLE = entry("old"), entry("new"), entry("from a bundle")
@@ -60,3 +63,75 @@ def test_only_an_air_gap_falls_back_on_the_last_bundle():
 
 def test_check_mode_without_an_answer_leaves_the_name_unresolved():
     assert resolve(None)[:2] == (None, [("1", ["linux/amd64"])])
+
+
+INTELS, OMNIAS = (
+    f"vault.habana.ai/gaudi-docker/1.17.1/ubuntu22.04/habanalabs/pytorch-installer-{torch}:latest" for torch in ("2.3.1", "2.4.0")
+)
+
+
+def for_a_node(lookup, images):
+    choice = choose_image(Target("gaudi", "linux/amd64", "1.17.1-40", [], "omnia", images, []), lookup)
+    return [choice.image] if choice.image else [], choice.problems
+
+
+def without_nodes(lookup, images):
+    return selection.from_settings(
+        settings(MirrorSettings, mirror_vendors=["gaudi"], mirror_gaudi_versions=["1.17.1"], images=images), lookup
+    )
+
+
+def gaudi(plan, upstream, images=None, **known):
+    """Return the names that are chosen for Gaudi 1.17.1, those that were asked for, and the problems."""
+    asked = []
+
+    def fetch(name, _version, _platforms):
+        asked.append(name)
+        answer = upstream.get(name, "image_not_found")
+        if isinstance(answer, str):
+            raise Failure(answer, f"Reading {name}")
+        return answer
+
+    resolver = Resolver(fetch, **known)
+    chosen, problems = resolver.settle(lambda: plan(resolver.lookup, images or {}))
+    return [image.name for image in chosen], asked, problems
+
+
+either_plan = pytest.mark.parametrize("plan", [for_a_node, without_nodes])
+
+
+@either_plan
+def test_the_first_gaudi_name_that_exists_is_taken(plan):
+    assert gaudi(plan, {INTELS: NEW, OMNIAS: NEW}) == ([INTELS], [INTELS], [])
+    assert gaudi(plan, {OMNIAS: NEW}) == ([OMNIAS], [INTELS, OMNIAS], [])
+    (problem,) = gaudi(plan, {})[2]
+    assert (problem["code"], INTELS in problem["message"], OMNIAS in problem["message"]) == ("image_not_found", True, True)
+
+
+@either_plan
+@pytest.mark.parametrize("code", ["registry_unreachable", "registry_denied", "rate_limited"])
+def test_an_outage_does_not_lead_to_the_other_gaudi_name(plan, code):
+    chosen, asked, problems = gaudi(plan, {INTELS: code, OMNIAS: NEW})
+    assert (chosen, asked, codes(problems)) == ([], [INTELS], [code])
+
+
+@either_plan
+@pytest.mark.parametrize(
+    ("known", "asked"),
+    [
+        ({"locked": {OMNIAS: OLD}}, []),
+        ({"imported": {OMNIAS: OLD}}, []),
+        ({"locked": {OMNIAS: OLD}, "imported": {INTELS: OLD}}, []),
+        ({"locked": {INTELS: OLD, OMNIAS: OLD}, "deployed": {OMNIAS}}, []),
+        ({"locked": {OMNIAS: OLD}, "update": ["gaudi"]}, [OMNIAS]),
+        ({"preferred": {OMNIAS}}, [OMNIAS]),
+    ],
+)
+def test_the_gaudi_name_in_use_keeps_winning(plan, known, asked):
+    assert gaudi(plan, {INTELS: NEW, OMNIAS: NEW}, **known) == ([OMNIAS], asked, [])
+
+
+@either_plan
+def test_a_gaudi_name_that_the_admin_gives_has_no_other(plan):
+    assert gaudi(plan, {INTELS: NEW}, {"gaudi": [INTELS]}, locked={OMNIAS: OLD})[0] == [INTELS]
+    assert gaudi(plan, {OMNIAS: NEW}, {"gaudi": [INTELS]})[:2] == ([], [INTELS])

@@ -22,6 +22,8 @@ TORCH: dict[tuple[int, ...], str] = {
     (1, 17): "2.3.1", (1, 18): "2.4.0", (1, 19): "2.5.1", (1, 20): "2.6.0", (1, 21): "2.6.0", (1, 22): "2.7.1", (1, 23): "2.9.0",
     (1, 24, 0): "2.10.0", (1, 24, 1): "2.11.0",
 }  # fmt: skip
+# Release -> the PyTorch in a second name of its image. Source: the "Setup PyTorch" page of Dell Omnia 1.7.
+OTHER_TORCH: dict[tuple[int, ...], str] = {(1, 17, 1): "2.4.0"}
 QUERY = "index,name,bus_id,driver_version,uuid,module_id,memory.total"
 # Signal -> hl-smi's field.
 SIGNALS = {
@@ -188,6 +190,12 @@ def _usable_runtime(support: Support, engine: EngineFacts) -> str | None:
     """Return the path of Habana's runtime, if the engine can use it. Docker has only those that its daemon knows."""
     known = engine.get("runtimes")
     return support["runtime"] if known is None or "habana" in known else None
+
+
+def name_templates(template: str, driver_version: str | None) -> list[str]:
+    """Return a template of an image's name, and then any other under which the driver's image may be published."""
+    other = OTHER_TORCH.get(version_of(driver_version)[:3])
+    return [template, template.replace("{torch}", other)] if other and "{torch}" in template else [template]
 
 
 class Gaudi(Vendor):

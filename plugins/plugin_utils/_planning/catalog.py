@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from ...module_utils._system.reference import parse_reference
+from ...module_utils._vendors import gaudi
 from ...module_utils._vendors.known import VENDORS
 
 GAUDI = "vault.habana.ai/gaudi-docker/{version}/{os}/habanalabs/pytorch-installer-{torch}:latest"
@@ -34,8 +35,15 @@ CATALOGS = {
 }
 
 
-def candidates(vendor: str, driver_version: str | None, images: dict[str, list[str]], catalog: str, fall_through: bool = True) -> list[str]:
-    """Return the full names of the images that a node might get, best first.
+def _names(vendor: str, template: str, driver_version: str | None) -> tuple[str, ...]:
+    templates = gaudi.name_templates(template, driver_version) if vendor == "gaudi" else [template]
+    return tuple(str(parse_reference(VENDORS[vendor].complete_name(each, driver_version))) for each in templates)
+
+
+def candidate_images(
+    vendor: str, driver_version: str | None, images: dict[str, list[str]], catalog: str, fall_through: bool = True
+) -> list[tuple[str, ...]]:
+    """Return the images that a node might get, best first, each as the full names under which it may be published.
 
     images is the admin's own list for each vendor, which is never extended. A catalog's list falls through to the
     current catalog's, for hardware that none of its own images fits.
@@ -46,5 +54,10 @@ def candidates(vendor: str, driver_version: str | None, images: dict[str, list[s
         templates = CATALOGS[catalog][vendor] + CATALOGS["current"][vendor]
     else:
         templates = CATALOGS[catalog][vendor]
-    names = [VENDORS[vendor].complete_name(template, driver_version) for template in templates]
-    return list(dict.fromkeys(str(parse_reference(name)) for name in names))
+    return list(dict.fromkeys(_names(vendor, template, driver_version) for template in templates))
+
+
+def candidates(vendor: str, driver_version: str | None, images: dict[str, list[str]], catalog: str, fall_through: bool = True) -> list[str]:
+    """Return all the names of candidate_images, in order."""
+    listed = candidate_images(vendor, driver_version, images, catalog, fall_through)
+    return list(dict.fromkeys(name for names in listed for name in names))

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Optional
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._node.launch import overridden
 from ...module_utils._problems import Failure, errors, problem
+from ...module_utils._registry.refusals import means_absent
 from ...module_utils._system.numbers import size_text
 from ...module_utils._types import Blob, Card, ImageTraits, LockEntry, NodeFacts, Problem
 from ...module_utils._vendors.known import VENDORS
 from .._state.node import PlannedImage
 from .._state.records import Rejection
-from .catalog import candidates
+from .catalog import candidate_images
+from .resolver import OtherNameInUse
 
 # A manifest gives only compressed sizes. PyTorch images unpack to between two and a little over three times that.
 UNPACKED_RATIO = 2.5
@@ -22,8 +24,9 @@ BYTES_PER_INODE = 32_000
 # kubelet's default hard eviction thresholds for the image file system.
 KUBELET_FREE_BYTES, KUBELET_FREE_INODES = 0.15, 0.05
 
-# (name, platform, vendor) -> the name's lock entry; None while it is unresolved. It may raise Failure.
-Lookup = Callable[[str, str, str], Optional[LockEntry]]
+# (name, platform, vendor, all of the image's names) -> the name's lock entry; None while it is unresolved.
+# It may raise Failure, and OtherNameInUse.
+Lookup = Callable[[str, str, str, Sequence[str]], Optional[LockEntry]]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,24 @@ def describe(name: str, entry: LockEntry, platform: str) -> PlannedImage:
     """Return one platform of a lock entry."""
     image = entry["platforms"][platform]
     return PlannedImage(name, image["digest"], platform, image["config"], image["layers"], image["env"], image.get("created"))
+
+
+def look_up_any(names: Sequence[str], platform: str, vendor: str, lookup: Lookup) -> tuple[str, LockEntry | None]:
+    """Return the name of an image that is in use, or else the first that exists, and its entry.
+
+    Only a name that the registry lacks gives way to the next. If it lacks all, the failure names each.
+    """
+    absent: list[Problem] = []
+    for name in names:
+        try:
+            return name, lookup(name, platform, vendor, names)
+        except OtherNameInUse:
+            continue
+        except Failure as failure:
+            if not means_absent(failure.problem):
+                raise
+            absent.append(failure.problem)
+    raise Failure.of({**absent[0], "message": ". ".join(each["message"] for each in absent)})
 
 
 def _bytes_to_download(facts: NodeFacts, layers: list[Blob]) -> int:
@@ -97,8 +118,8 @@ def _judge(name: str, entry: LockEntry, target: Target, without_entrypoint: bool
 def _first_fit(target: Target, lookup: Lookup, without_entrypoint: bool) -> Choice:
     rejected: list[Rejection] = []
     try:
-        for name in candidates(target.vendor, target.driver_version, target.images, target.catalog):
-            entry = lookup(name, target.platform, target.vendor)
+        for names in candidate_images(target.vendor, target.driver_version, target.images, target.catalog):
+            name, entry = look_up_any(names, target.platform, target.vendor, lookup)
             if entry is None:
                 return Choice(PlannedImage(name), rejected)
             problems = _judge(name, entry, target, without_entrypoint)

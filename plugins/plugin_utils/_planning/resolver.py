@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Optional, TypeVar
 
@@ -18,6 +18,10 @@ CUT_OFF = ("registry_unreachable", "timed_out")
 
 # (name, tag or digest, platforms) -> what a registry says of it; None if check mode cannot ask. It may raise Failure.
 Fetch = Callable[[str, str, list[str]], Optional[LockEntry]]
+
+
+class OtherNameInUse(Exception):
+    """The cluster knows the image by another of its names, so no registry is asked about this one."""
 
 
 @dataclass
@@ -41,6 +45,7 @@ class Resolver:
     deployed: Collection[str] = ()  # the names that nodes run
     digests: dict[str, str] = field(default_factory=dict)  # name -> the digest to ask for in place of its tag
     lock_name: str = "the lock file"
+    preferred: Collection[str] = ()  # the names that a site elsewhere has pinned
 
     def __post_init__(self) -> None:
         self.entries = dict(self.locked)
@@ -72,8 +77,21 @@ class Resolver:
             return False
         return True
 
-    def lookup(self, name: str, platform: str, vendor: str) -> LockEntry | None:
-        """Return the name's entry if enough of it is known. Otherwise note the question for settle(), and return None."""
+    def _name_in_use(self, names: Sequence[str]) -> str | None:
+        """Return the one of an image's names that the cluster knows. What nodes run counts most, and a bundle's offer least."""
+        for known in (self.deployed, self.locked, self.preferred, self.imported):
+            for name in names:
+                if name in known:
+                    return name
+        return None
+
+    def lookup(self, name: str, platform: str, vendor: str, names: Sequence[str] = ()) -> LockEntry | None:
+        """Return the name's entry if enough of it is known. Otherwise note the question for settle(), and return None.
+
+        names are all those under which the image may be published.
+        """
+        if self._name_in_use(names) not in (None, name):
+            raise OtherNameInUse
         if name in self._failed:
             raise Failure.of(self._failed[name])
         if self._must_read_tag(name, vendor):

@@ -8,8 +8,8 @@ from ...module_utils._problems import WARNING, Failure, errors, problem
 from ...module_utils._types import Problem
 from .._settings.groups import MirrorSettings
 from .._state.node import PlannedImage
-from .catalog import candidates
-from .choice import Lookup, describe
+from .catalog import candidate_images
+from .choice import Lookup, describe, look_up_any
 
 
 def distinct(images: Iterable[PlannedImage]) -> list[PlannedImage]:
@@ -26,10 +26,10 @@ def _wanted_drivers(settings: MirrorSettings) -> list[tuple[str, str | None]]:
     return wanted
 
 
-def _built_for(names: list[str], platform: str, vendor: str, lookup: Lookup) -> list[PlannedImage]:
+def _built_for(listed: list[tuple[str, ...]], platform: str, vendor: str, lookup: Lookup) -> list[PlannedImage]:
     images = []
-    for name in names:
-        entry = lookup(name, platform, vendor)
+    for names in listed:
+        name, entry = look_up_any(names, platform, vendor, lookup)
         if entry is None:
             images.append(PlannedImage(name))
         elif platform in entry["platforms"]:
@@ -43,12 +43,12 @@ def from_settings(settings: MirrorSettings, lookup: Lookup) -> tuple[list[Planne
     problems: list[Problem] = []
     for vendor, driver_version in _wanted_drivers(settings):
         try:
-            names = candidates(vendor, driver_version, settings.images, settings.catalog, fall_through=False)
+            listed = candidate_images(vendor, driver_version, settings.images, settings.catalog, fall_through=False)
             for platform in settings.mirror_platforms:
-                found = _built_for(names, platform, vendor, lookup)
+                found = _built_for(listed, platform, vendor, lookup)
                 images += found
                 if not found:
-                    message = f"No {vendor} image is built for {platform}: {', '.join(names)}"
+                    message = f"No {vendor} image is built for {platform}: {', '.join(names[0] for names in listed)}"
                     problems.append(problem("wrong_platform", message, severity=WARNING))
         except Failure as failure:
             if vendor == "gaudi" and not driver_version:
