@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from .._problems import Failure
 from .._system.diagnosis import last_words
 from .._system.host import Host, short_name
+from .._system.numbers import number_in
 from .._system.process import Outcome, why_no_answer
-from .._types import LaunchSpec
+from .._types import LaunchSpec, Unit
 from . import slurm_daemon
 
 # One entry of GresUsed, such as gpu:a100:2(IDX:0-1): its kind, its count, and the numbers if they are listed.
@@ -88,6 +89,25 @@ def stayed_busy(outcome: Outcome) -> bool:
     return bool(refusal)
 
 
+def possible_numbers(units: list[Unit]) -> dict[str, set[int]]:
+    """Return device -> the numbers that Slurm may have for it.
+
+    With AutoDetect or Links it counts in the driver's order, as we do. Otherwise it counts the device files, whose order
+    may differ. scontrol does not say which. Source: Slurm's guide to generic resources.
+    """
+    possible = {unit["device"]: {unit["number"]} for unit in units}
+    files = {unit["device"]: unit["gate"] or "" for unit in units}
+    if not all(files.values()):
+        return possible
+    in_file_order = sorted(files, key=lambda device: number_in(files[device]) or 0)
+    for device, number in zip(in_file_order, sorted(unit["number"] for unit in units)):
+        possible[device].add(number)
+        counted_from_zero = re.fullmatch(r"/dev/(?:nvidia|accel/accel|hl)([0-9]+)", files[device])
+        if counted_from_zero:  # Its name also counts the cards that are not among the units.
+            possible[device].add(int(counted_from_zero[1]))
+    return possible
+
+
 def allocated(host: Host, spec: LaunchSpec) -> dict[str, str]:
     """Return device -> why it must be left alone, for the devices that Slurm has given away."""
     if not slurm_daemon.pids(host):
@@ -104,5 +124,6 @@ def allocated(host: Host, spec: LaunchSpec) -> dict[str, str]:
     elif numbers is None or (numbers and has_partitions):
         taken = units
     else:
-        taken = [unit for unit in units if unit["number"] in numbers]
+        possible = possible_numbers(units)
+        taken = [unit for unit in units if possible[unit["device"]] & numbers]
     return {unit["device"]: "a Slurm job" for unit in taken}
