@@ -178,6 +178,10 @@ class Vendor:
         """Return the builds of PyTorch's wheels, or else of its conda packages, that fit these cards, best first."""
         return ["cpu"] if self.name == "cpu" else []
 
+    def judge_pypi(self, cards: list[Card], driver_version: str | None, torch: str) -> list[Problem]:
+        """Return the problems with running PyPI's build of this version of PyTorch, as far as they are known beforehand."""
+        return []
+
     def fits(self, cards: list[Card], driver_version: str | None, **env: str) -> bool:
         """Return whether an image with these variables, such as CUDA_VERSION, would run on these cards."""
         return not errors(self.judge(cards, driver_version, {"name": "", "env": env}))

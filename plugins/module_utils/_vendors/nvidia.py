@@ -9,7 +9,7 @@ from .._system.diagnosis import diagnose
 from .._system.host import Host, PciFunction
 from .._system.numbers import dotted, version_of
 from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
-from . import nvidia_cuda, nvidia_driver, nvidia_smi, nvidia_toolkit
+from . import nvidia_cuda, nvidia_driver, nvidia_smi, nvidia_toolkit, pytorch_builds
 from .base import Findings, Product, Toolkit, Vendor, new_spec, new_unit
 
 # PCI device id -> (model, compute capability), for when nvidia-smi cannot say. Sources: pci.ids; NVIDIA's list of CUDA GPUs.
@@ -20,7 +20,6 @@ CARDS = {
     **dict.fromkeys(("1db1", "1db4", "1db5", "1db6"), ("Tesla V100", "7.0")),
     **dict.fromkeys(("20b0", "20b2", "20b5", "20f1"), ("NVIDIA A100", "8.0")),
 }  # fmt: skip
-TURING = (7, 5)
 UVM = "/dev/nvidia-uvm"
 WSL_DEVICE = "/dev/dxg"  # does the work of all the driver's device files there
 IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
@@ -92,12 +91,21 @@ class Nvidia(Vendor):
         return problems
 
     def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
+        """Only wheels drop old cards early. conda-forge keeps CUDA 12 to cuDNN 9.10, the last that serves them."""
         versions = list(nvidia_cuda.BUILDS)
         capabilities = [version_of(card["arch"]) for card in cards]
-        if wheels and any(capability and capability < TURING for capability in capabilities):
-            versions = [cuda for cuda in versions if cuda <= nvidia_cuda.LAST_WHEELS_BEFORE_TURING]
+        if wheels and any(capability and capability < pytorch_builds.TURING for capability in capabilities):
+            versions = [cuda for cuda in versions if cuda <= pytorch_builds.LAST_CUDA_FOR_OLD_CARDS]
         fitting = [cuda for cuda in versions if self.fits(cards, driver_version, CUDA_VERSION=dotted(cuda))]
         return [f"cu{major}{minor}" for major, minor in fitting]
+
+    def judge_pypi(self, cards: list[Card], driver_version: str | None, torch: str) -> list[Problem]:
+        wheels = pytorch_builds.wheels_of(torch)
+        if not wheels:
+            return []
+        # PyTorch's own images hold its wheels, so the same rules apply.
+        image: ImageTraits = {"name": f"pytorch/pytorch:{torch}", "env": {"CUDA_VERSION": dotted(wheels.cuda_on_pypi)}}
+        return self.judge(cards, driver_version, image)
 
     def launch(
         self, cards: list[Card], support: Support, engine: EngineFacts, cpu_name: str, omnia_flags: bool

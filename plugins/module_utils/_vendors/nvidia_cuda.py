@@ -8,8 +8,8 @@ import re
 from .._problems import problem
 from .._system.numbers import dotted, version_of
 from .._types import Card, ImageTraits, Problem
-
-Version = tuple[int, ...]
+from . import pytorch_builds
+from .pytorch_builds import Version
 
 # The driver branch that each CUDA version shipped with. Source: NVIDIA's driver and container release notes.
 NATIVE_DRIVER: dict[Version, int] = {
@@ -27,19 +27,38 @@ OLDEST_GPU: dict[int, Version] = {11: (3, 5), 12: (5, 0), 13: (7, 5)}
 # do not say so. Source: NVIDIA_REQUIRE_CUDA of the images nvidia/cuda 12.3 and 13.1.
 BRIDGED_BRANCHES = {12: (470,), 13: (535, 550, 570, 575)}
 
-# The CUDA versions that PyTorch 2 is built for. Source: its binary build matrix.
+# The CUDA versions that any PyTorch 2 is built for. Source: its binary build matrix. They are not narrowed by release:
+# its index has builds that the matrix lacks, such as 2.13.0+cu129, and asking for one that is absent downloads nothing.
 BUILDS: tuple[Version, ...] = ((13, 2), (13, 0), (12, 9), (12, 8), (12, 6), (12, 4), (12, 1), (11, 8))
-LAST_WHEELS_BEFORE_TURING = (12, 6)
+# The ways of writing a CUDA version, as patterns of its major and minor part, in the order in which they are tried.
+SPELLINGS = (
+    r"([0-9]{1,2})\.([0-9]{1,2})(?![0-9])",  # 11.8, 12.3.2.001
+    r"(1[0-9])[-_]([0-9])(?![0-9])",  # 11-8, as in the names of packages
+    r"(1[0-9])([0-9]{2})0(?![0-9])",  # 11080, as in cuda.h
+    r"(1[0-9]|[7-9])([0-9])[0-9]?(?![0-9])",  # 118 and 92, as in the names of wheels; 1241
+    r"(1[0-9]|[7-9])()(?![0-9])",  # 12
+)
 _COMPARE = {">=": operator.ge, "<=": operator.le, "!=": operator.ne, "=": operator.eq, ">": operator.gt, "<": operator.lt}
 
 
+def cuda_version(text: str) -> Version:
+    """Read a CUDA version as Dockerfiles and tags spell it, such as 11.8.0, cu118 or 11-8. Empty if it is none."""
+    number = re.sub(r"^(cuda|cu|v)[-_ ]?", "", text.strip(" \"'").lower())
+    for spelling in SPELLINGS:
+        found = re.match(spelling, number)
+        if found:
+            return tuple(int(part) for part in found.groups() if part)
+    return ()
+
+
 def image_cuda(image: ImageTraits) -> Version:
-    """Return an image's major and minor CUDA version, from its environment or else its tag. Empty if unknown.
+    """Return an image's CUDA version, from its environment or else its tag. Empty if unknown; it may lack the minor part.
 
     NVIDIA_REQUIRE_CUDA is no guide to this: NGC's CUDA 13 images say cuda>=9.0.
     """
-    in_tag = re.search(r"cuda-?([0-9]+\.[0-9]+)", image["name"].rpartition("/")[2])
-    return version_of(image["env"].get("CUDA_VERSION") or (in_tag[1] if in_tag else None))[:2]
+    in_tag = re.findall(r"(?:cuda[-_]?|(?<![a-z])cu)([0-9][-_.0-9]*)", image["name"].rpartition("/")[2].lower())
+    versions = [cuda_version(text) for text in (image["env"].get("CUDA_VERSION", ""), *in_tag)]
+    return next((version for version in versions if version), ())
 
 
 def driver_cuda(driver: Version) -> Version:
@@ -135,6 +154,17 @@ def _judge_arch_list(subject: str, capability: Version, arch_list: str) -> list[
     return [problem("arch_unsupported", f"{subject} is too {age} for this build, which covers {arch_list}")]
 
 
+def _oldest_gpu_of_pytorchs_own(image: ImageTraits) -> Version:
+    """Return the oldest card of one of PyTorch's own images, which do not list theirs. Empty for any other image.
+
+    Only the name tells: an image that was made from one has its variables, but may have another torch.
+    """
+    own = re.search(r"(?:^|/)pytorch/pytorch(?:-nightly|-test)?(?::([0-9]+\.[0-9]+)?|@|$)", image["name"])
+    if not own or image["env"].get("TORCH_CUDA_ARCH_LIST"):
+        return ()
+    return pytorch_builds.oldest_gpu(image["env"].get("PYTORCH_VERSION") or own[1] or "", image_cuda(image))
+
+
 def judge_gpu(card: Card, image: ImageTraits) -> list[Problem]:
     """Return the problems with running an image on this card's generation."""
     capability = version_of(card["arch"])
@@ -146,8 +176,13 @@ def judge_gpu(card: Card, image: ImageTraits) -> list[Problem]:
         oldest_gpu = OLDEST_GPU.get(min(cuda[0], max(OLDEST_GPU)), ())
         if capability < oldest_gpu:
             return [problem("arch_unsupported", f"{subject} is too old for CUDA {dotted(cuda)}")]
+        if capability < _oldest_gpu_of_pytorchs_own(image):
+            last = dotted(pytorch_builds.LAST_CUDA_FOR_OLD_CARDS)
+            message = f"{subject} is too old for PyTorch's own build for CUDA {dotted(cuda)}; it needs one for {last} or earlier"
+            return [problem("arch_unsupported", message)]
         first_cuda = FIRST_CUDA.get(capability[0], ())
-        if cuda < first_cuda:  # PTX does not help here: cuBLAS and cuDNN of that age have no kernels for the GPU.
+        # PTX does not help here: cuBLAS and cuDNN of that age have no kernels for the GPU.
+        if cuda < first_cuda[: len(cuda)]:
             message = f"{subject} is too new for CUDA {dotted(cuda)}; it needs {dotted(first_cuda)}"
             return [problem("arch_unsupported", message)]
     return _judge_arch_list(subject, capability, image["env"].get("TORCH_CUDA_ARCH_LIST", ""))
