@@ -15,6 +15,7 @@ from ..plugin_utils._fleet import builder, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._hub import releases
+from ..plugin_utils._planning import environments
 from ..plugin_utils._settings.groups import HubSettings, TransferSettings
 from ..plugin_utils._state.node import Node
 from ..plugin_utils._state.run import Run
@@ -81,7 +82,7 @@ class ActionModule(FleetStep):
         waiting: dict[str, list[Node]] = {}
         for node in run.ready_nodes():
             waiting.setdefault(node.image.digest, []).append(node)
-        answer = self._build(run, {node.image.digest: node.image.environment for node in run.ready_nodes() if node.image.environment})
+        answer = self._build(run, environments.by_digest([node.image.environment for node in run.ready_nodes() if node.image.environment]))
         problems = builder.stop_unbuilt(run, waiting, answer["problems"])
         if not answer["built"]:
             return {**failed_if(problems)}

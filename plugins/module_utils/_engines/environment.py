@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
+from .._problems import Failure
 from .._types import LaunchSpec
 from .base import Container, EngineOptions
 from .hosted import HostedEngine
@@ -20,6 +21,15 @@ class Venv(HostedEngine):
     @classmethod
     def locate(cls, options: EngineOptions) -> str | None:
         return "/usr/bin/env"
+
+    def require(self, reference: str) -> None:
+        """Also require the Python that a venv only links to. Without it, env(1) would start the node's own python3."""
+        super().require(reference)
+        python = f"{reference}/bin/python"
+        if os.path.islink(python) and not os.path.exists(python):
+            target = os.path.realpath(python)
+            remedy = f"Install {os.path.basename(target)} on the node, or name a version that all hosts have in pytorch_env_python."
+            raise Failure("python_missing", f"The environment was made with {target}, which this node lacks", remedy)
 
     def place(self, source: str, target: str) -> str:
         return source

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import tempfile
 import time
@@ -22,6 +23,8 @@ from .records import EnvironmentRecipe, Examined, SifOrder
 SOLVERS = ("micromamba", "mamba", "conda")
 # From where a solver starts to explain itself to the end of its output.
 SOLVER_REASON = r"(Could not solve|LibMambaUnsat|PackagesNotFound|ERROR: (Cannot install|Could not find)).*"
+# The default of pytorch_build_tmp, which hardened hosts mount noexec, and the local folder that stands in for it there.
+DEFAULT_TMP, SPARE_TMP = "/var/tmp", "/var/cache"
 
 Order = TypeVar("Order", SifOrder, EnvironmentRecipe)
 Built = TypeVar("Built")
@@ -54,6 +57,24 @@ def require_room(needs: dict[str, float], what: str) -> None:
             message = f"{what} needs about {size_text(needed)} in {folder}, which has {size_text(free)} free"
             remedy = "Free space there, or point pytorch_build_tmp or pytorch_hub at a larger file system."
             raise Failure("disk_full", message, remedy)
+
+
+def choose_tmp(setting: str, in_hub: Path, needed: float) -> str:
+    """Return the folder for a build's temporary files: the setting, unless that is the default and mounted noexec.
+
+    Then it is another on a disk from which programs can run, if there is one. A local one comes before the hub's,
+    if it has the room: unpacking many small files is slow on a shared file system.
+    """
+    tmp = str(layout.root(setting))
+    if tmp != DEFAULT_TMP or not disks.is_noexec(tmp):
+        return tmp
+    usable = []
+    for folder in (SPARE_TMP, str(in_hub)):
+        disk = disks.describe(Host(), folder)
+        if not disk["in_ram"] and not disks.is_noexec(folder) and os.access(disks.nearest_existing(folder), os.W_OK):
+            usable.append(disk)
+    roomy = [disk for disk in usable if disk["free_bytes"] >= needed]
+    return (roomy or usable)[0]["path"] if usable else tmp
 
 
 def scratch(tmp: str) -> tempfile.TemporaryDirectory[str]:

@@ -12,11 +12,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._problems import Failure
-from .._system import fileio, process, transfer
+from .._system import disks, fileio, process, transfer
 from .._system.diagnosis import last_words
 from .._system.host import platform_name
 from .._vendors.known import VENDORS
-from . import building, layout
+from . import building, layout, venv_python
 from .ownership import CONDA_CACHE, Claims
 from .records import (
     BuiltEnvironment,
@@ -62,11 +62,17 @@ class Builder:
         if recipe["platform"] != platform_name():
             remedy = "Run once for each architecture, with --limit and a pytorch_builder of that architecture."
             raise Failure("wrong_platform", f"It is {platform_name()}, and cannot build for {recipe['platform']}", remedy)
+        if disks.is_noexec(str(path)):
+            remedy = "Set pytorch_hub to a folder that is not mounted noexec, or use apptainer.yml."
+            raise Failure("bad_setting", f"{self.hub} is mounted noexec, so no environment can run from it", remedy)
+        if recipe["tool"] == "pip":
+            recipe = {**recipe, "python": venv_python.choose(recipe["python"], recipe["torch"])}
         building.require_room({str(self.hub): recipe["size"]}, f"The environment {recipe['name']}")
         if self.check:
             return self._dry_run(recipe, path)
         claims.claim(f"envs/{path.name}", *([CONDA_CACHE] if recipe["tool"] == "conda" else []))
-        with building.scratch(self.options["tmp"]) as scratch:
+        tmp = building.choose_tmp(self.options["tmp"], path.parent, recipe["size"])  # pip runs what it compiles there.
+        with building.scratch(tmp) as scratch:
             shutil.rmtree(path, ignore_errors=True)  # what an interrupted build left
             try:
                 return _built(path, self._create(recipe, path, scratch), new=True)
@@ -128,6 +134,8 @@ class Builder:
         building.require(self._run([python, "-m", "venv", str(path)], scratch), f"Making a venv with {python}")
         pip = [f"{path}/bin/python", "-m", "pip", "install", "--no-cache-dir", "--disable-pip-version-check"]
         for attempt in recipe["attempts"]:
+            if "pypi_misfit" in recipe and attempt == recipe["attempts"][-1]:
+                raise Failure.of(recipe["pypi_misfit"])
             outcome = self._run([*pip, *attempt, *recipe["specs"]], scratch, self.sources["pip"])
             if "No matching distribution found for torch==" not in outcome.stderr:
                 break

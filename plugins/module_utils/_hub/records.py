@@ -92,6 +92,8 @@ class EnvironmentRecipe(_RecipeKeys, total=False):
     cuda: str  # conda
     python: str  # pip
     attempts: list[list[str]]  # pip: the arguments that ask for torch, one list for each build to try
+    torch: str  # pip: the version
+    pypi_misfit: Problem  # pip: why the nodes cannot run PyPI's build, which the last attempt would download
 
 
 class EnvironmentOptions(TypedDict):

@@ -90,25 +90,29 @@ class Converter:
             if not claims.is_foreign(f"images/{path.name}"):
                 claims.claim(f"images/{path.name}")
         else:
-            self._require_room(order)
-            path = self.folder / file_name(order, build, None) if self.check else self._create(order, build, claims)
+            tmp = building.choose_tmp(self.options["tmp"], self.folder, order["size"] * TMP_RATIO)
+            self._require_place(order, tmp)
+            path = self.folder / file_name(order, build, None) if self.check else self._create(order, build, tmp, claims)
         torch = re.search(r"_torch([0-9.]+)_py", path.name)
         return {"new": not existing, "path": str(path), "recipe": recipe, "torch": torch[1] if torch else None}
 
-    def _require_room(self, order: SifOrder) -> None:
-        tmp = str(layout.root(self.options["tmp"]))
+    def _require_place(self, order: SifOrder, tmp: str) -> None:
+        """Refuse a conversion that tmp or the hub cannot take. Apptainer refuses a noexec tmp even if nothing is to run there."""
         what = f"Converting {order['name']}"
         if disks.describe(Host(), tmp)["in_ram"] and not self.options["allow_ram"]:
             remedy = "Set pytorch_build_tmp to a folder on a disk, or pytorch_builder to a host that has one."
             raise Failure("store_in_ram", f"{what} would unpack it in {tmp}, which is in RAM", remedy)
+        if disks.is_noexec(tmp):
+            remedy = "Set pytorch_build_tmp to a folder on a disk that is not mounted noexec."
+            raise Failure("bad_setting", f"{what} would unpack it in {tmp}, which is mounted noexec", remedy)
         building.require_room({tmp: order["size"] * TMP_RATIO, str(self.folder): order["size"] * SIF_RATIO}, what)
 
-    def _create(self, order: SifOrder, build: str, claims: Claims) -> Path:
+    def _create(self, order: SifOrder, build: str, tmp: str, claims: Claims) -> Path:
         """Build the file under a hidden name and then rename it, so that nobody finds it half written."""
         fileio.make_folder(self.folder)
         unfinished = self.folder / ".unfinished"
         try:
-            with building.scratch(self.options["tmp"]) as scratch:
+            with building.scratch(tmp) as scratch:
                 self._build(order, unfinished, Path(scratch))
             unfinished.chmod(0o644)
             path = self.folder / file_name(order, build, self._examine(unfinished))

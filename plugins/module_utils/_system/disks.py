@@ -46,11 +46,22 @@ def in_ram(mounts: str, path: str) -> bool:
     return mount.file_system in RAM_FILE_SYSTEMS or bool(re.match(r"/dev/z?ram[0-9]", mount.source))
 
 
-def describe(host: Host, path: str) -> Disk:
-    """Describe the file system that holds path, or that will once path exists."""
+def nearest_existing(path: str) -> str:
+    """Return the real path of path, or else of the nearest folder above it that exists."""
     existing = os.path.realpath(path)
     while not os.path.exists(existing):
         existing = os.path.dirname(existing)
+    return existing
+
+
+def is_noexec(path: str) -> bool:
+    """Return whether the file system that holds path, or that will, is mounted so that its files cannot be run."""
+    return bool(os.statvfs(nearest_existing(path)).f_flag & os.ST_NOEXEC)
+
+
+def describe(host: Host, path: str) -> Disk:
+    """Describe the file system that holds path, or that will once path exists."""
+    existing = nearest_existing(path)
     numbers = os.statvfs(existing)
     return {
         "path": path,

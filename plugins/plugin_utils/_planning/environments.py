@@ -10,10 +10,10 @@ import json
 from typing import TypedDict
 
 from ...module_utils._hub.records import EnvironmentRecipe
-from ...module_utils._node.launch import usable_cards
-from ...module_utils._problems import Failure
+from ...module_utils._node.launch import overridden, usable_cards
+from ...module_utils._problems import Failure, errors
 from ...module_utils._system.fileio import fingerprint
-from ...module_utils._types import NodeFacts
+from ...module_utils._types import NodeFacts, Problem
 from ...module_utils._vendors.known import VENDORS
 from .._settings.groups import NodeSettings
 
@@ -105,6 +105,35 @@ def _pip_packages(settings: NodeSettings, builds: list[str]) -> Packages:
     return {"python": f"python{minor_version}", "attempts": attempts, "specs": ["numpy", *settings.env_packages]}
 
 
+def _pypi_misfit(facts: NodeFacts, vendor: str, settings: NodeSettings) -> Problem | None:
+    """Return why the node cannot run PyPI's build, if that is known. A wheel folder may hold any build, and costs no download."""
+    if settings.wheel_dir:
+        return None
+    accelerator = facts["accelerator"]
+    found = VENDORS[vendor].judge_pypi(usable_cards(accelerator, vendor), accelerator["driver_version"], settings.env_torch)
+    refusals = errors(overridden(found, settings.ignore_checks))
+    if not refusals:
+        return None
+    code = refusals[0]["code"]
+    return {
+        **refusals[0],
+        "message": f"No index has a build of PyTorch {settings.env_torch} that fits. PyPI's does not: {refusals[0]['message']}",
+        "remedy": (
+            "Name a source with more builds in pytorch_torch_index or pytorch_wheel_dir, or choose another pytorch_env_torch. "
+            f"If your index has a build of its own, add {code} to pytorch_ignore_checks."
+        ),
+    }
+
+
+def by_digest(recipes: list[EnvironmentRecipe]) -> dict[str, EnvironmentRecipe]:
+    """Return each environment's recipe once. PyPI's build is worth its download if any of the nodes can run it."""
+    chosen: dict[str, EnvironmentRecipe] = {}
+    for each in recipes:
+        if each["digest"] not in chosen or "pypi_misfit" not in each:
+            chosen[each["digest"]] = each
+    return chosen
+
+
 def recipe(facts: NodeFacts, vendor: str, settings: NodeSettings, channels: list[str]) -> EnvironmentRecipe:
     """Return the environment that the hub must hold for this node.
 
@@ -119,7 +148,7 @@ def recipe(facts: NodeFacts, vendor: str, settings: NodeSettings, channels: list
     wanted = {"tool": tool, "vendor": built_for, "platform": platform, **packages}
     digest = fingerprint(json.dumps([wanted, origins], sort_keys=True))
     version = f"{settings.env_torch}-{BACKENDS[built_for]}"
-    return {
+    result: EnvironmentRecipe = {
         "tool": tool,
         "vendor": built_for,
         "platform": platform,
@@ -129,3 +158,9 @@ def recipe(facts: NodeFacts, vendor: str, settings: NodeSettings, channels: list
         "folder": f"{tool}-{version}-{digest[:12]}",
         "size": SIZES[built_for],
     }
+    if tool == "pip":
+        result["torch"] = settings.env_torch
+        misfit = _pypi_misfit(facts, vendor, settings) if built_for == vendor else None
+        if misfit:
+            result["pypi_misfit"] = misfit
+    return result
