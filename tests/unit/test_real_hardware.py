@@ -9,7 +9,7 @@ import pytest
 from lab import hardware
 from lab.hardware import address, uuid
 
-from plugins.module_utils._engines import nerdctl
+from plugins.module_utils._engines import containerd
 from plugins.module_utils._engines.base import Container
 from plugins.module_utils._engines.known import engine_of, find_engine
 from plugins.module_utils._launcher import grants
@@ -257,7 +257,7 @@ def test_the_hook_finds_the_containerd_of_k3s(tree, monkeypatch):
     hardware.nvidia(tree, hook=True)
     tree.tool("nerdctl", "*version*", "v2.0.3")
     (tree.root / "exe").symlink_to("/var/lib/rancher/k3s/data/1/bin/containerd")
-    monkeypatch.setattr(nerdctl, "_daemon", lambda _address: str(tree.root))
+    monkeypatch.setattr(containerd, "process_folder", lambda _address: str(tree.root))
     node = {**facts(tree), "engine": find_engine(["nerdctl"], address="/none").facts}
     assert plan(node).spec["path"][-1] == "/var/lib/rancher/k3s/data/1/bin"
 
