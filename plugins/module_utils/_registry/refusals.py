@@ -27,7 +27,7 @@ CACHE_REMEDY = (
 FINAL = (
     (NO_PROJECT, "registry_denied", "Create that project in Harbor, or correct the path in the registry's address."),
     (
-        NO_NESTING,
+        rf"{NO_NESTING}|@sha256:\w+: 400 Bad Request$",  # skopeo 1.4 does not even say that it asked for a token.
         "registry_denied",
         "Images are stored under nested names, such as ORG/docker.io/pytorch/pytorch. "
         "If the registry is Quay, it needs release 3.6 or later, with FEATURE_EXTENDED_REPOSITORY_NAMES on.",
