@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from . import daemon, images, machines, monitoring, nvidia_tools, repositories, tools
+from . import daemon, images, machines, monitoring, nvidia_tools, repositories, systems, tools
 from .cache import CHECKOUT, say
 
 FOLDER = CHECKOUT / ".lab"
@@ -22,7 +22,7 @@ STOCK = {
 
 def build():
     """Build what the lab needs from the outside network. All of it is cached."""
-    for version in tools.NERDCTL_MODULES:
+    for version in ("1.7.7", "2.0.3"):
         tools.nerdctl(version)
     tools.oldest_python()
     machines.credentials()
@@ -39,6 +39,7 @@ def build_for_tests():
     tools.oldest_ansible()
     tools.newest_ansible()
     tools.old_skopeo()
+    tools.current_distribution()
     for package in tools.PROGRAMS:
         tools.from_conda(package)
     nvidia_tools.build()
@@ -49,7 +50,9 @@ def build_for_tests():
 
 
 def build_large():
-    """For make test-slow: 6 GB of CUDA packages and wheels."""
+    """For make test-slow: 6 GB of CUDA packages and wheels, today's engines, and Kubernetes."""
+    systems.build()
+    tools.kubernetes()
     repositories.conda_channel(with_cuda_files=True)
     repositories.torch_wheels()
 
@@ -74,7 +77,7 @@ def _host(machine):
     oldest = (
         {"ansible_python_interpreter": f"{machines.OLDEST_PYTHON}/bin/python3"} if machine.name in ("head", "node2", "front", "c2") else {}
     )
-    return {"ansible_host": machine.address, **oldest}
+    return {"ansible_host": machine.address, **oldest, **({"ansible_user": machine.login} if machine.login else {})}
 
 
 def upstreams():

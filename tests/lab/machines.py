@@ -35,8 +35,8 @@ def credentials():
     return cached("credentials", REGISTRY_ADDRESSES, build)
 
 
-def image():
-    archive = node_image.root_archive()
+def image(release=node_image.DEBIAN_RELEASE):
+    archive = node_image.root_archive(release)
     client, tag = daemon.client(), f"torchyard-lab:{archive.parent.name}"
     if not client.images.list(tag):
         client.api.import_image_from_file(str(archive), *tag.split(":"))
@@ -59,6 +59,7 @@ class Output:
 class Machine:
     def __init__(self, name):
         self.name = name
+        self.login = None  # the user for Ansible, if that is not the inventory's
         self.container = daemon.client().containers.get(name)
 
     @property
@@ -124,7 +125,7 @@ def _has_booted(machine, systemd):
     return machine.run("systemctl is-active ssh containerd").text.split() == ["active", "active"]
 
 
-def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd=True):
+def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd=True, release=node_image.DEBIAN_RELEASE):
     """Start a machine. engine is nerdctl, podman, docker or None. A hundred systemds would run out of inotify instances.
 
     shares are paths of ours that it can read. disks is its path -> a folder of ours, which stands for a cluster file system.
@@ -144,7 +145,8 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd
     host_config.update(MaskedPaths=[], ReadonlyPaths=[])
     stores = ["/var/lib/containerd", "/var/lib/containers", "/var/lib/docker"]
     bare = "mkdir /run/sshd; /usr/sbin/sshd; exec containerd"
-    api.create_container(image(), ["/sbin/lab-init"] if systemd else ["sh", "-c", bare], name=name, hostname=name, host_config=host_config,
+    command = ["/sbin/lab-init"] if systemd else ["sh", "-c", bare]
+    api.create_container(image(release), command, name=name, hostname=name, host_config=host_config,
                          environment={"container": "docker"}, volumes=stores, stop_signal="SIGRTMIN+3")  # fmt: skip
     api.start(name)
     machine = Machine(name)
@@ -156,7 +158,7 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd
         machine.install("podman")
     if engine == "docker":
         machine.write("/etc/docker/daemon.json", json.dumps({"iptables": False, "exec-opts": ["native.cgroupdriver=cgroupfs"]}))
-        machine.install("docker.io")
+        machine.install("docker.io", *([] if release == node_image.DEBIAN_RELEASE else ["docker-cli"]))
     return machine
 
 

@@ -1,8 +1,8 @@
-"""The root file system of a lab machine: Debian with systemd, sshd and containerd."""
+"""The root file system of a lab machine: Debian 12 or 13, with systemd, sshd and containerd."""
 
 from .cache import cached, sh
 
-DEBIAN_RELEASE = "bookworm"
+DEBIAN_RELEASE, CURRENT_RELEASE = "bookworm", "trixie"
 INSTALLED = [
     "systemd",
     "systemd-sysv",
@@ -24,14 +24,17 @@ INSTALLED = [
     "apt-utils",
 ]
 # The lab has no route out, so these wait in an apt repository inside the image for whoever installs them.
-AVAILABLE = [
-    *("skopeo", "docker-registry", "podman", "docker.io", "python3-venv", "lmod", "environment-modules"),
-    *("slurmd", "slurmctld", "slurm-client", "munge", "gridengine-master", "gridengine-exec", "gridengine-client"),
-]
+AVAILABLE = {
+    DEBIAN_RELEASE: [
+        *("skopeo", "docker-registry", "podman", "docker.io", "python3-venv", "lmod", "environment-modules"),
+        *("slurmd", "slurmctld", "slurm-client", "munge", "gridengine-master", "gridengine-exec", "gridengine-client"),
+    ],
+    CURRENT_RELEASE: ["skopeo", "docker-registry", "podman", "docker.io", "docker-cli", "dnf", "rpm", "createrepo-c", "firewalld"],
+}
 REGISTRY_BINARY = "/opt/distribution/usr/bin/docker-registry"
 
-CUSTOMIZE = f"""#!/bin/sh -e
-for name in {" ".join(AVAILABLE)}; do # one at a time, since the two module systems conflict
+CUSTOMIZE = """#!/bin/sh -e
+for name in {available}; do # one at a time, since the two module systems conflict
     apt-get install --download-only --yes --no-install-recommends $name
 done
 mkdir -p /srv/debs /etc/containers
@@ -69,12 +72,14 @@ chmod +x /sbin/lab-init
 """
 
 
-def root_archive():
+def root_archive(release=DEBIAN_RELEASE):
+    script = CUSTOMIZE.format(available=" ".join(AVAILABLE[release]))
+
     def build(folder):
-        (folder / "customize").write_text(CUSTOMIZE)
+        (folder / "customize").write_text(script)
         sh("mmdebstrap", "--variant=apt", f"--include={','.join(INSTALLED)}",
            f"--customize-hook=upload {folder / 'customize'} /customize",
            '--customize-hook=chroot "$1" sh -ec "apt-get clean; . /customize; rm /customize"',
-           DEBIAN_RELEASE, folder / "root.tar")  # fmt: skip
+           release, folder / "root.tar")  # fmt: skip
 
-    return cached("node", (INSTALLED, CUSTOMIZE), build) / "root.tar"
+    return cached("node" if release == DEBIAN_RELEASE else f"node-{release}", (INSTALLED, script), build) / "root.tar"

@@ -11,7 +11,12 @@ from .node_image import DEBIAN_RELEASE
 
 PROGRAMS = ("apptainer", "singularityce", "conda", "mamba", "crane")
 TORCH = ["python=3.11", "pytorch=2.*=cpu_generic*", "nomkl", "numpy"]
+CURRENT_NERDCTL = "2.4.2"
+CURRENT_CONTAINERD = "2.4.2"
+CURRENT_DISTRIBUTION = "3.1.3"
+KUBERNETES = "1.34"
 NERDCTL_MODULES = {
+    CURRENT_NERDCTL: "github.com/containerd/nerdctl/v2",
     "2.0.3": "github.com/containerd/nerdctl/v2",
     "1.7.7": "github.com/containerd/nerdctl",
 }
@@ -61,9 +66,16 @@ def require_go_module(folder, module, version):
     (folder / "go.mod").write_text(f"module lab\n\ngo 1.23\n\nrequire {module} v{version}\n")
 
 
-def go_program(name, module, version, *flags, cgo=False, oldest_go=23):
+def go_program(name, module, version, *flags, cgo=False, oldest_go=23, unpublished=None):
+    """Build one command of a Go module. unpublished is a module that it requires only for its tests and that no proxy serves."""
+
     def build(folder):
         require_go_module(folder, module, version)
+        if unpublished:
+            (folder / "empty").mkdir()
+            (folder / "empty/go.mod").write_text(f"module {unpublished}\n")
+            with open(folder / "go.mod", "a") as requirements:
+                requirements.write(f"\nreplace {unpublished} v0.0.0 => ./empty\n")
         env = {**os.environ, "GOBIN": str(folder), "CGO_ENABLED": "0"}
         if cgo:
             env.update(CGO_ENABLED="1", CC="gcc")
@@ -91,7 +103,33 @@ def debian_package(name):
 
 def nerdctl(version):
     module = NERDCTL_MODULES[version]  # nerdctl learns its own version from the linker
-    return go_program("nerdctl", module, version, f"-ldflags=-s -w -X {module}/pkg/version.Version=v{version}")
+    flags = f"-ldflags=-s -w -X {module}/pkg/version.Version=v{version}"
+    if version == CURRENT_NERDCTL:
+        return go_program("nerdctl", module, version, flags, oldest_go=26, unpublished="github.com/containerd/nerdctl/mod/tigron")
+    return go_program("nerdctl", module, version, flags)
+
+
+def current_containerd():
+    """Return {name: path} of containerd's three programs."""
+    module = "github.com/containerd/containerd/v2"
+    flags = ["-tags=no_btrfs,no_devmapper,no_zfs", f"-ldflags=-s -w -X {module}/version.Version=v{CURRENT_CONTAINERD}"]
+    names = ("containerd", "ctr", "containerd-shim-runc-v2")
+    return {name: go_program(name, module, CURRENT_CONTAINERD, *flags, oldest_go=26) for name in names}
+
+
+def current_distribution():
+    module = "github.com/distribution/distribution/v3"
+    return go_program("registry", module, CURRENT_DISTRIBUTION, "-ldflags=-s -w", oldest_go=26)
+
+
+def kubernetes():
+    """A conda environment with etcd, the API server, kubelet and kubectl."""
+    return conda_env("kubernetes", [*(f"kubernetes-{part}={KUBERNETES}" for part in ("node", "server", "client")), "etcd"])
+
+
+def python(version):
+    """A conda environment with this Python alone."""
+    return conda_env(f"python-{version}", [f"python={version}"])
 
 
 def old_skopeo():
@@ -102,7 +140,7 @@ def old_skopeo():
 
 def oldest_python():
     """The oldest that nodes may have."""
-    return conda_env("python-3.9", ["python=3.9"])
+    return python("3.9")
 
 
 def torch_environment():
