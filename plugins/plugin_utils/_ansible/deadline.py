@@ -10,10 +10,9 @@ from collections.abc import Iterator, Mapping
 from types import FrameType
 from typing import Any
 
-from ansible.plugins.action import ActionBase
-
 from ...module_utils._problems import problem
 from ...module_utils._system.host import Host
+from .executing import ModuleAction
 
 # Seconds for the connection and the module's start, beyond the time that the module's work may take.
 MARGIN = 50
@@ -53,16 +52,14 @@ def seconds_in(arguments: Mapping[str, Any], name: str, default: int) -> int:
     return int(text) if text.isdecimal() else default
 
 
-class TimedAction(ActionBase):
-    """The base of every action that executes a module."""
-
-    _supports_check_mode = True
+class TimedAction(ModuleAction):
+    """The base of the actions that execute a module within a time limit."""
 
     def execute(self, module: str, arguments: Mapping[str, Any], task_vars: dict[str, Any], seconds: float) -> dict[str, Any]:
         """Execute a module of this collection, whose work takes so many seconds at most."""
         try:
             with _deadline(seconds + MARGIN):
-                result: dict[str, Any] = self._execute_module(f"torchyard.cluster.{module}", dict(arguments), task_vars=task_vars)
+                result = self.execute_module(module, arguments, task_vars)
         except _TimeIsUp:
             for pid in Host().children():  # the ssh that is still waiting
                 with contextlib.suppress(OSError):
