@@ -5,11 +5,11 @@ from __future__ import annotations
 
 from ..plugin_utils._ansible.deadline import QuickAction
 
-SLURM_SECONDS = 4 * 30  # It asks Slurm four times at most.
+SECONDS = 4 * 30 + 7 * 10  # It asks Slurm four times at most, and Kubernetes seven times.
 
 
 class ActionModule(QuickAction):
     module = "_act"
 
     def seconds(self) -> int:
-        return SLURM_SECONDS
+        return SECONDS

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import mirror_host, orders
+from ..plugin_utils._fleet import mirror_host, orders, registry_access
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep
 from ..plugin_utils._state.run import Run
@@ -14,6 +14,7 @@ class ActionModule(FleetStep):
         host = self.variables["inventory_hostname"]
         if run.images:
             mirror_host.take_mirror(run, self.registered(host, "served"), self.registered(host, "mirrored"))
+            registry_access.note_firewall(run, self.registered(host, "served"))
         nodes = run.ready_nodes()
         orders.order_pulls(run, nodes)
         orders.order_probes(run, nodes)

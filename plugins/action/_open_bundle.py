@@ -9,7 +9,7 @@ from ..module_utils._problems import Failure, problem
 from ..module_utils._registry.layout import blob_name
 from ..module_utils._system.reference import stored_as
 from ..module_utils._types import MirrorImage
-from ..plugin_utils._fleet import cluster, mirror_host
+from ..plugin_utils._fleet import cluster, mirror_host, registry_access
 from ..plugin_utils._fleet.bundle_folder import bundle_folder
 from ..plugin_utils._fleet.mirror_host import MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep
@@ -62,6 +62,7 @@ class ActionModule(FleetStep):
         run.take_lock()
         cluster.join(self, run)
         registry = mirror_host.choose_registry(self, run)
+        registry_access.require_free_ports(self, run)
         self._plan_pins(run, entries)
         for image in contents["images"]:
             run.images.append(PlannedImage(image["name"], image["digest"], image["platform"], image["config"], image["layers"]))

@@ -1,5 +1,5 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Hands each node that drains itself or writes metrics what this run has found on it."""
+"""Hands each node that drains itself, labels itself or writes metrics what this run has found on it."""
 
 from __future__ import annotations
 
@@ -17,4 +17,7 @@ class ActionModule(FleetStep):
             node = run.nodes.get(host)
             if node and consequences.wants_action(node) and entry["status"] != "unreachable":
                 node.to_act_on = consequences.check_of(node, entry, proven)
+        last_reports = run.state.last_reports(run.members)
+        drained = {host for host, report in last_reports.items() if "drain_reason" in report}
+        consequences.count_drains(run.nodes.values(), drained, len(run.members))
         return {}

@@ -6,7 +6,7 @@ from __future__ import annotations
 from ansible.utils.display import Display
 
 from ..module_utils._problems import Failure, errors, problem
-from ..plugin_utils._fleet import cluster, mirror_host, orders
+from ..plugin_utils._fleet import cluster, mirror_host, orders, registry_access
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
@@ -84,6 +84,7 @@ class ActionModule(FleetStep):
         try:
             self._refuse_hub_in_a_home(run)
             registry = mirror_host.choose_registry(self, run)
+            registry_access.require_free_ports(self, run)
             self._plan_nodes(run, fetcher)
             choose_builder(self, run)
         except Failure as failure:  # such as a damaged imported.json

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import cluster, mirror_host
+from ..plugin_utils._fleet import cluster, mirror_host, registry_access
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._planning import selection
@@ -16,6 +16,7 @@ class ActionModule(FleetStep):
         run.take_lock()
         cluster.join(self, run)
         registry, settings = mirror_host.choose_registry(self, run), self.settings.read(MirrorSettings)
+        registry_access.require_free_ports(self, run)
         fetcher = Fetcher(self, run)
         resolver = fetcher.resolver()
         run.images, run.problems = resolver.settle(lambda: selection.from_settings(settings, resolver.lookup))

@@ -15,15 +15,16 @@ from ..plugin_utils._state.run import Run
 
 
 def _drain_notes(run: Run) -> list[str]:
-    """Say which nodes this run has drained or resumed in Slurm, and which ones it leaves drained."""
+    """Say which nodes this run has drained or resumed, and which ones it leaves drained."""
     hosts: dict[str, list[str]] = {}
     for node in run.nodes.values():
+        where = f"in {' and '.join(node.drained_in)}"
         if node.drain_action == "resumed":
-            hosts.setdefault("Would resume in Slurm" if run.check_mode else "Resumed in Slurm", []).append(node.name)
+            hosts.setdefault(f"{'Would resume' if run.check_mode else 'Resumed'} {where}", []).append(node.name)
         elif node.drain_action == "drained":
-            hosts.setdefault(f"{'Would drain' if run.check_mode else 'Drained'} in Slurm ({node.drain_reason})", []).append(node.name)
+            hosts.setdefault(f"{'Would drain' if run.check_mode else 'Drained'} {where} ({node.drain_reason})", []).append(node.name)
         elif node.drain_reason:
-            hosts.setdefault(f"Still drained in Slurm ({node.drain_reason})", []).append(node.name)
+            hosts.setdefault(f"Still drained {where} ({node.drain_reason})", []).append(node.name)
     return [line for what, named in hosts.items() for line in text.paragraph(f"{what}: {text.names(named)}", indent="")]
 
 

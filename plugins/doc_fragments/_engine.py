@@ -16,10 +16,12 @@ options:
     default: auto
     choices: [auto, nerdctl, podman, docker, apptainer, conda, pip]
   containerd_namespace:
-    description: The namespace that nerdctl uses, such as V(k8s.io). If left out, nerdctl's own setting applies.
+    description:
+      - The namespace that nerdctl uses. If left out, nerdctl's own setting applies.
+      - If it has none, a node of Kubernetes uses V(k8s.io), unless it has images of ours in another namespace already.
     type: str
   containerd_address:
-    description: The path of containerd's socket, as for k3s. If left out, nerdctl's own setting applies.
+    description: The path of containerd's socket. If left out, nerdctl's own setting applies, or that of k3s or RKE2 is found.
     type: str
   apptainer_program:
     description: The path of C(apptainer) or C(singularity), if it is not on E(PATH).

@@ -88,7 +88,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "image_kept": (
             ERROR,
             "The engine would not remove an image.",
-            "Start the engine, or stop the containers that use the image, and run again.",
+            "Start the engine, or remove the containers and pods that use the image, finished ones too, and run again.",
         ),
         "registry_kept": (
             WARNING,
@@ -105,7 +105,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "python_missing": (
             ERROR,
-            "The host has no Python 3.9 or later in /usr/bin or /usr/local/bin.",
+            "The host lacks a Python that is needed: 3.9 or later for the modules, or the one of a venv.",
             "Install one beside the system's, or name one in ansible_python_interpreter.",
         ),
         "step_failed": (ERROR, "A step could not run on the host.", "The message has the host's own words; -vvv shows more."),
@@ -355,7 +355,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "registry_unreachable": (
             ERROR,
             "A registry does not answer.",
-            "Check that the registry runs, and that its address and port can be reached from this host.",
+            "Check that the registry runs, and that no route or firewall keeps this host from its address and port.",
         ),
         "registry_failed": (
             ERROR,
@@ -371,11 +371,6 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             ERROR,
             "A registry refused access, as some also do for an image that does not exist.",
             "Check the image's name, and the username and password for this registry.",
-        ),
-        "port_taken": (
-            ERROR,
-            "Something else has a port of Torchyard's registry. Nothing was changed.",
-            "Set pytorch_registry_port or pytorch_registry_push_port to the free port that the report names.",
         ),
         "port_closed": (
             WARNING,

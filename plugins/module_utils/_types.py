@@ -607,12 +607,23 @@ class Finding(TypedDict):
     drains: bool
 
 
-class Check(TypedDict):
-    """One check of a node, by a playbook or by the node itself."""
-
+class _CheckKeys(TypedDict):
     tests: list[str]  # those that reached every device
     findings: list[Finding]
     devices: list[DeviceResult]
+
+
+class Check(_CheckKeys, total=False):
+    """One check of a node, by a playbook or by the node itself."""
+
+    digest: str  # of the image in which the probe ran, if it did
+
+
+class DrainCount(TypedDict):
+    """How many of a scheduler's nodes we keep drained."""
+
+    drained: int
+    total: int
 
 
 # Registries

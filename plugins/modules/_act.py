@@ -5,7 +5,7 @@ from __future__ import annotations
 
 DOCUMENTATION = r"""
 module: _act
-short_description: Drain or resume a node in Slurm, and write its metrics (private)
+short_description: Drain, resume or label a node, and write its metrics (private)
 extends_documentation_fragment:
   - torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
@@ -13,7 +13,9 @@ options:
   check: {description: 'The tests that ran, what they found, and the devices.', type: dict, required: true}
   metrics_dir: {description: The folder for the metrics. Without it none are written., type: str}
   drain: {description: Whether to drain and resume., type: bool, default: false}
-  drain_limit: {description: The share of Slurm's nodes that may be drained by us at once., type: float, default: 0.1}
+  drain_limit: {description: The share of the scheduler's nodes that may be drained by us at once., type: float, default: 0.1}
+  counted: {description: 'How many nodes the controller knows to be C(drained), and their C(total).', type: dict}
+  node_label: {description: The key of the label in Kubernetes. Without it none is set., type: str}
 """
 
 EXAMPLES = r"""
@@ -30,14 +32,21 @@ ARGUMENTS = {
     "metrics_dir": {"type": "str"},
     "drain": {"type": "bool", "default": False},
     "drain_limit": {"type": "float", "default": 0.1},
+    "counted": {"type": "dict"},
+    "node_label": {"type": "str"},
 }
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
     params = module.params
-    settings = CheckSettings(metrics_dir=params["metrics_dir"] or "", drain=params["drain"], drain_limit=params["drain_limit"])
-    module.exit_json(**module.perform(lambda: act(params["check"], settings, module.check_mode)))
+    settings = CheckSettings(
+        metrics_dir=params["metrics_dir"] or "",
+        drain=params["drain"],
+        drain_limit=params["drain_limit"],
+        node_label=params["node_label"] or "",
+    )
+    module.exit_json(**module.perform(lambda: act(params["check"], settings, module.check_mode, params["counted"])))
 
 
 if __name__ == "__main__":

@@ -44,6 +44,12 @@ options:
     description: The port for pushes, on loopback.
     type: int
     default: 5002
+  open_firewall:
+    description:
+      - Open O(port) if firewalld runs and has it closed, in the zone of the interface that has O(address).
+        O(state=absent) closes it again. Without this, a closed port is a warning in RV(problems).
+    type: bool
+    default: false
   storage:
     description:
       - The folder for images. Only C(docker/registry) and C(torchyard-clusters) in it are used.
@@ -112,7 +118,7 @@ removed:
 freed: {description: The bytes of images that were deleted., returned: 'success, with O(state=absent)', type: int}
 problems:
   description: Warnings, each like RV(problem).
-  returned: success, with O(state=absent)
+  returned: success
   type: list
   elements: dict
 problem:
@@ -136,6 +142,7 @@ ARGUMENTS = {
     "address": {"type": "str"},
     "port": {"type": "int", "default": 5001},
     "push_port": {"type": "int", "default": 5002},
+    "open_firewall": {"type": "bool", "default": False},
     "storage": {"type": "str", "default": "/var/lib/torchyard/registry"},
     "image": {"type": "str", "default": "docker.io/library/registry:2.8.3"},
     "blobs": {"type": "path"},

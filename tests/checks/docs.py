@@ -24,8 +24,8 @@ GROUPS = {
         "network_port network_timeout slow_peer_shortfall slow_peer_deviations slow_history_shortfall "
         "slow_datasheet_fraction slow_is_error"
     ),
-    "Draining and metrics": "metrics_dir drain drain_limit",
-    "Our registry": "registry_address registry_port registry_push_port registry_storage registry_image",
+    "Draining and metrics": "metrics_dir drain drain_limit node_label",
+    "Our registry": "registry_address registry_port registry_push_port registry_open_firewall registry_storage registry_image",
     "Transfers": "omnia_input no_proxy retries transfer_timeout pull_concurrency progress_interval",
     "Mirroring without nodes, and bundles": (
         "mirror_vendors mirror_platforms mirror_gaudi_versions bundle bundle_request bundle_registry_image"

@@ -6,6 +6,7 @@ from ansible_collections.torchyard.cluster.plugins.module_utils._node import act
 from ansible_collections.torchyard.cluster.plugins.module_utils._node.state import held_images
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, errors, problem
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.fileio import fingerprint
+from ansible_collections.torchyard.cluster.plugins.module_utils._system.host import Host
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.ledger import Ledger
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.probing import label
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.process import Outcome
@@ -231,10 +232,11 @@ def allreduce(call):
     return {"result": {"allreduce": outcome, "missing": [], "problems": []}}
 
 
-class Slurm:
-    """Answers scontrol and sinfo from the world, in place of a Host."""
+class Slurm(Host):
+    """A host with an empty disk, that answers scontrol and sinfo from the world."""
 
     def __init__(self, call):
+        super().__init__(str(call.disk))
         self.call = call
 
     def tool(self, name, *words):
@@ -249,13 +251,20 @@ class Slurm:
 
 def act(call):
     """Drains by the real code. Metrics are not written."""
-    params = call.params
-    drain = draining.apply(Slurm(call), params["check"], params["drain_limit"], call.check) if params["drain"] else draining.Drain()
-    return {"changed": bool(drain.action), "action": drain.action, "drain_reason": drain.reason, "problems": drain.problems}
+    params, limit = call.params, draining.Limit(call.params["drain_limit"], call.params["counted"])
+    drain = draining.apply(Slurm(call), params["check"], limit, call.check) if params["drain"] else draining.Drain()
+    return {
+        "changed": bool(drain.action),
+        "action": drain.action,
+        "drain_reason": drain.reason,
+        "schedulers": drain.schedulers,
+        "problems": drain.problems,
+    }
 
 
 STUBS = {
     "_act": act,
+    "_registry_ports": lambda _call: {},  # A test makes it fail with the machine's "fails".
     "node_info": node_info,
     "_prepare_node": prepare_node,
     "image_pull": image_pull,

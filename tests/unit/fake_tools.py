@@ -66,6 +66,8 @@ def nerdctl(world, words, flags):
         print("v2.0.3")
     elif words[:2] == ["image", "inspect"] and words[2] in images:
         print(words[2], images[words[2]])
+    elif words[:2] == ["image", "inspect"]:
+        sys.stdout.writelines(f"{name} {target}\n" for name, target in images.items() if target == words[2])
     elif words[0] == "pull":
         if words[1] not in world["registries"]:
             fatal(f"{words[1]}: not found")

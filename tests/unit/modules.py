@@ -58,6 +58,7 @@ def world(tree, monkeypatch):
     for module in (launcher, _payload):
         monkeypatch.setattr(module, "LAUNCHER", f"{root}/pytorch-run")
         monkeypatch.setattr(module, "LIBRARY", f"{root}/lib")
+    monkeypatch.setattr(launcher, "LINK", f"{root}/bin/pytorch-run")
     for module in (service, serving):
         monkeypatch.setattr(module, "FOLDER", root / "etc/registry")
         monkeypatch.setattr(module, "CERTIFICATES", certificates.Certificates(root / "etc/registry"))

@@ -37,6 +37,7 @@ OF_A_REGISTRY_CLIENT = {
     "reading manifest 1 in r/a: manifest unknown": ("image_not_found", "name and tag"),
     "reading manifest 1 in r/a: unknown: repository hpc/a not found": ("image_not_found", "name and tag"),
     "reading manifest 1 in r/a: unknown: artifact hpc/a@sha256:12 not found": ("image_not_found", "name and tag"),
+    "reading manifest 1 in r/a: unknown: resource not found: repo hub/a, tag 1 not found": ("image_not_found", "name and tag"),
     "r/a@sha256:12: not found": ("image_not_found", "name and tag"),
     'writing blob: Patch "https://r/v2/a/blobs/uploads/9": use of closed network connection': ("registry_unreachable", "registry runs"),
     'Get "https://r/v2/": net/http: TLS handshake timeout': ("registry_unreachable", "registry runs"),
@@ -98,7 +99,8 @@ TEXTS = {
     "systemctl": {"Failed to restart x.service: Access denied": ("step_failed", "become")},
     "dnf": {
         "Error: Unable to find a match: skopeo": ("package_failed", "Add a repository"),
-        "package containerd.io-1.6.32 conflicts with runc provided by runc-1:1.1.12": ("package_failed", "nothing was removed"),
+        "package containerd.io-1.6.32 conflicts with runc provided by runc-1:1.1.12": ("package_failed", "pytorch_registry_server"),
+        "The following packages have unmet dependencies:": ("package_failed", "nothing was removed"),
     },
 }
 

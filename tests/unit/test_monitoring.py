@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from lab import monitoring
 from lab.cache import CHECKOUT
 
-from plugins.module_utils._monitoring import acting, draining, findings, metrics
+from plugins.module_utils._monitoring import acting, draining, findings, metrics, schedulers
 from plugins.module_utils._monitoring.settings import CheckSettings, to_store
 from plugins.module_utils._node import check_memory
 from plugins.module_utils._problems import problem
@@ -48,7 +48,7 @@ def slurm(tree):
         tree.write("bin/scontrol", f"#!/bin/sh\n{script}\n", 0o755)
         # A node is listed once for each of its partitions.
         tree.tool("sinfo", "*", 2 * "".join(f"n{number} {text}\n" for number, text in enumerate([reason or "none", *others], 1)))
-        return draining.apply(Host(), one_check, 0.1, dry_run), log.read_text().splitlines()[1:]
+        return draining.apply(Host(), one_check, draining.Limit(0.1), dry_run), log.read_text().splitlines()[1:]
 
     return apply
 
@@ -101,7 +101,7 @@ def test_at_most_a_share_of_the_cluster_is_drained_but_one_node_always(slurm, ot
 
 
 def test_a_node_without_slurm_warns_only_if_it_is_sick(tree):
-    assert [codes(draining.apply(Host(), each, 0.1, False).problems) for each in (check(HEALTH), check(HEALTH, RESET))] == [
+    assert [codes(draining.apply(Host(), each, draining.Limit(0.1), False).problems) for each in (check(HEALTH), check(HEALTH, RESET))] == [
         [],
         ["drain_failed"],
     ]
@@ -109,7 +109,7 @@ def test_a_node_without_slurm_warns_only_if_it_is_sick(tree):
 
 @given(st.from_regex(r"[ -~]{0,30}[!-~]", fullmatch=True), st.sampled_from(["IDLE+DRAIN", "DOWN*", "MIXED+DRAIN+NOT_RESPONDING"]))
 def test_any_reason_is_read_back(reason, state):
-    node = draining.parse_node(shown(state, reason))
+    node = schedulers.parse_node(shown(state, reason))
     assert (node.name, node.reason, "+".join(node.states)) == ("n1", reason, state.rstrip("*"))
 
 

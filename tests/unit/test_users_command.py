@@ -36,7 +36,7 @@ def test_the_probe_has_the_flags_folders_and_variables_of_the_launcher(run, worl
             "--tty",
             "--env=TERM",
             f"--volume={tree.root}",
-            "--volume=/tmp/torchyard",
+            "--volume=/run/torchyard",
             "--volume=/tmp:",
         )
         return {word for word in argv if word.startswith("--") and not word.startswith(own) and "/.torchyard" not in word}

@@ -14,6 +14,7 @@ from .._system.diagnosis import diagnose
 from .._system.numbers import dotted, version_of
 from .._system.reference import Address
 from .._types import EngineFacts, GpuRequest, LaunchSpec, OciRuntime, Problem
+from .daemon_proxy import DaemonProxy
 
 TIMEOUT = 120
 E = TypeVar("E", bound="Engine")
@@ -27,6 +28,7 @@ class EngineOptions:
     address: str | None = None  # of containerd's socket
     hub: str | None = None
     apptainer_program: str | None = None
+    for_pods: bool = False  # whether images go where kubelet finds them, unless a setting says otherwise
 
 
 class Mount(NamedTuple):
@@ -157,6 +159,10 @@ class Engine:
         """Return what a pull from this registry needs beyond the trust files."""
         return []
 
+    def daemon_proxy(self) -> DaemonProxy | None:
+        """Return the proxy settings of the daemon that downloads for it. None if it downloads by itself."""
+        return None
+
     def pull(self, reference: str, registry: Address, auth: str | None, timeout: float) -> None:
         """Pull an image. auth is user:password in base64, and reaches the engine through a temporary file."""
         with tempfile.TemporaryDirectory() as folder:
@@ -171,16 +177,19 @@ class Engine:
         self.call("tag", reference, name).require(f"Naming the image {name}", "engine_failed")
 
     @property
-    def needs_protection(self) -> bool:
-        """Whether other software, such as kubelet, collects unused images here."""
+    def serves_pods(self) -> bool:
+        """Whether kubelet sees its images, and so collects those that are unused."""
         return False
 
     def protect(self, name: str) -> list[Problem]:
-        """Keep that software from collecting an image. Returns warnings."""
+        """Keep kubelet from collecting an image. Returns warnings."""
         return []
 
     def remove_image(self, name: str) -> None:
         self.call("rmi", name).require(f"Removing {name}", "engine_failed")
+
+    def remove_leftovers(self, digest: str) -> None:
+        """Remove what the engine itself has added to an image, once all other names of that image are gone."""
 
     # Containers
 

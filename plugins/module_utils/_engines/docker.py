@@ -2,14 +2,47 @@
 
 from __future__ import annotations
 
+import json
 import os
+from typing import TypedDict
 
+from .._problems import Failure
+from .._system import process
+from .._system.host import Host
 from .._system.reference import Address
 from .._types import OciRuntime
+from . import containerd
 from .base import Engine, EngineOptions
+from .daemon_proxy import DaemonProxy
 
-# Prints the store's folder, and then a line for each runtime.
-INFO_FORMAT = '{{.DockerRootDir}}{{range $name, $_ := .Runtimes}}{{"\\n"}}{{$name}}{{end}}'
+CONFIG = "/etc/docker/daemon.json"
+HOOK = "nvidia-container-runtime-hook"
+OWN_CONTAINERD = "/run/docker/containerd/containerd.sock"  # of the one that dockerd starts where the host runs none
+
+
+class _Containerd(TypedDict, total=False):
+    Address: str
+
+
+class Info(TypedDict, total=False):
+    """What docker info prints, as far as we read it. Older releases lack some keys."""
+
+    DockerRootDir: str
+    DriverStatus: list[list[str]] | None
+    Runtimes: dict[str, object] | None
+    Containerd: _Containerd | None
+    CDISpecDirs: list[str] | None  # empty while CDI is off
+    HttpProxy: str
+    HttpsProxy: str
+    NoProxy: str
+
+
+def _containerd_store(info: Info) -> str | None:
+    """Return containerd's root, if the images are there. From Docker 29 on they are, whatever data-root says."""
+    if not any("io.containerd.snapshotter.v1" in row for row in info.get("DriverStatus") or []):
+        return None
+    guess = OWN_CONTAINERD if os.path.exists(OWN_CONTAINERD) else containerd.USUAL_SOCKET
+    return containerd.root_folder((info.get("Containerd") or {}).get("Address") or guess)
 
 
 class Docker(Engine):
@@ -19,20 +52,35 @@ class Docker(Engine):
     unpacks_with_pigz = True
     users_socket: str = "/var/run/docker.sock"
 
+    def _info(self) -> Info:
+        try:
+            info: Info = json.loads(self.ask("info", "--format={{json .}}"))
+        except ValueError as error:
+            raise Failure("engine_failed", f"docker info printed no JSON: {error}") from error
+        return info
+
     def examine(self, options: EngineOptions) -> None:
         self.facts["version"] = self.ask("version", "--format={{.Server.Version}}")
-        store, *runtimes = self.ask("info", f"--format={INFO_FORMAT}").splitlines()
-        self.facts["store"] = store
-        self.facts["runtimes"] = sorted(runtimes)
+        info = self._info()
+        in_containerd = _containerd_store(info)
+        self.facts["store"] = in_containerd or info.get("DockerRootDir") or "/var/lib/docker"
+        self.facts["keeps_compressed"] = bool(in_containerd)
+        self.facts["runtimes"] = sorted(info.get("Runtimes") or {})
         self.facts["gpu_method"] = "hook"
-        self.facts["gpu_hook"] = "nvidia-container-runtime-hook"
-        self.facts["keeps_compressed"] = False
+        self.facts["gpu_hook"] = HOOK
+        if info.get("CDISpecDirs") and not process.which(HOOK):  # A node that has the hook keeps the flags that it had.
+            self.facts["gpu_method"] = "cdi"
+            self.facts["cdi_folders"] = info["CDISpecDirs"]
 
     def may_run(self) -> bool:
         return os.geteuid() == 0 or os.access(self.users_socket, os.W_OK)
 
     def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
         return {f"/etc/docker/certs.d/{registry.host}/torchyard-ca.crt": ca_cert} if ca_cert else {}
+
+    def daemon_proxy(self) -> DaemonProxy:
+        info, config_file = self._info(), CONFIG if '"proxies"' in Host().read(CONFIG) else None
+        return DaemonProxy(self.service, info.get("HttpProxy", ""), info.get("HttpsProxy", ""), info.get("NoProxy", ""), config_file)
 
     def runtime_flag(self, runtime: OciRuntime) -> str:
         return f"--runtime={runtime['name']}"

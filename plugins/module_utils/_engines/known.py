@@ -32,9 +32,10 @@ def find_engine(
     address: str | None = None,
     hub: str | None = None,
     apptainer_program: str | None = None,
+    for_pods: bool = False,
 ) -> Engine:
     """Return the first of these engines that works. If none does, raise the failure of the first that is installed."""
-    options = EngineOptions(namespace, address, hub, apptainer_program)
+    options = EngineOptions(namespace, address, hub, apptainer_program, for_pods)
     failures = []
     for name in names:
         try:

@@ -2,24 +2,23 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import os
 import re
-import socket
-import struct
+import shutil
 
 from .._problems import problem
-from .._system import process
-from .._system.diagnosis import last_words
+from .._system import kubelet, process, transfer
 from .._system.host import Host
 from .._system.numbers import dotted, version_of
-from .._system.reference import Address
+from .._system.reference import DIGEST, Address
 from .._types import Problem
+from . import containerd
 from .base import TIMEOUT, Engine, EngineOptions
+from .daemon_proxy import DaemonProxy
 
-# containerd's database, under its root folder.
-METADATA = "/io.containerd.metadata.v1.bolt/meta.db"
+PODS_NAMESPACE = "k8s.io"
+TAG_TIMEOUT = 7200  # as for a pull, since it may be one
 
 
 def parse_config(text: str) -> dict[str, list[str]]:
@@ -31,24 +30,12 @@ def parse_config(text: str) -> dict[str, list[str]]:
     return {key: [item[1:-1] for item in re.findall(string, value)] for key, value in pairs}
 
 
-def _daemon(address: str) -> str:
-    """Return the folder in /proc of the daemon behind this socket. k3s and RKE2 have their own places, and no API tells."""
-    pid = 0
-    with contextlib.suppress(OSError), socket.socket(socket.AF_UNIX) as link:
-        link.settimeout(5)
-        link.connect(address)
-        pid, _uid, _gid = struct.unpack("3i", link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return f"/proc/{pid}"
-
-
-def containerd_root(address: str) -> str:
-    """Return the daemon's root folder, from the database that it has open."""
-    host, daemon = Host(), _daemon(address)
-    for fd in host.names(f"{daemon}/fd"):
-        path = host.link(f"{daemon}/fd/{fd}")
-        if path.endswith(METADATA):
-            return path.removesuffix(METADATA)
-    return "/var/lib/containerd"
+def _usual_socket(for_pods: bool) -> str:
+    """Return the socket to use where nothing names one. Beside k3s or RKE2, the host may run a second containerd for Docker."""
+    has_rancher = kubelet.rancher_unit(Host()) or os.path.exists(kubelet.RANCHER_SOCKET)
+    if has_rancher and (for_pods or not os.path.exists(containerd.USUAL_SOCKET)):
+        return kubelet.RANCHER_SOCKET
+    return containerd.USUAL_SOCKET
 
 
 class Nerdctl(Engine):
@@ -65,20 +52,22 @@ class Nerdctl(Engine):
             in_file = config.get(key) or [default]
             return os.environ.get(f"CONTAINERD_{key.upper()}") or in_file[0]
 
-        address = options.address or own_setting("address", "/run/containerd/containerd.sock")
-        self.facts["namespace"] = options.namespace or own_setting("namespace", "default")
+        address = options.address or own_setting("address", _usual_socket(options.for_pods))
+        self.facts["namespace"] = options.namespace or own_setting("namespace", PODS_NAMESPACE if options.for_pods else "default")
         self.facts["address"] = address.removeprefix("unix://")
         self.facts["hosts_dir"] = own_setting("hosts_dir", "/etc/containerd/certs.d")
         self.facts["cdi_folders"] = config.get("cdi_spec_dirs")
+        if self.facts["address"] == kubelet.RANCHER_SOCKET:
+            self.service = kubelet.rancher_unit(Host()) or ""
 
         version = version_of(self.ask("version", "--format={{.Client.Version}}"))
         self.facts["version"] = dotted(version) or "(unknown version)"
-        self.facts["store"] = containerd_root(self.facts["address"])
+        self.facts["store"] = containerd.root_folder(self.facts["address"])
         self.facts["gpu_method"] = "cdi" if version >= (2, 3) else "hook"
         self.facts["gpu_hook"] = "nvidia-container-cli"
-        program = "" if process.which("containerd") else Host().link(f"{_daemon(self.facts['address'])}/exe")
-        if program:
-            self.facts["containerd_folder"] = os.path.dirname(program)
+        folder = "" if process.which("containerd") else containerd.program_folder(self.facts["address"])
+        if folder:
+            self.facts["containerd_folder"] = folder
 
     def argv(self, *words: str) -> list[str]:
         return super().argv(f"--address={self.facts['address']}", f"--namespace={self.facts['namespace']}", *words)
@@ -103,29 +92,65 @@ class Nerdctl(Engine):
         files[f"{folder}/hosts.toml"] = f"# Written by Torchyard.\nserver = {url}\n{ca_line}\n{host_table}"
         return files
 
-    def image_id(self, name: str) -> str | None:
-        # Only the printed names can be trusted: 2.0 exits 1 for images that it has, and 2.3 exits 0 for those it lacks.
+    def daemon_proxy(self) -> DaemonProxy | None:
+        """From 2.3 on, nerdctl leaves the download to containerd, if that is 2.0 or later."""
+        if version_of(self.facts["version"]) < (2, 3):
+            return None
+        if version_of(self.call("version", "--format={{(index .Server.Components 0).Version}}").stdout) < (2,):
+            return None
+        return DaemonProxy.from_environment(self.service or "containerd", containerd.environment(self.facts["address"]))
+
+    def _digests(self, name_or_digest: str) -> dict[str, str]:
+        """Return name -> digest for the images that nerdctl finds.
+
+        Only the printed names can be trusted: 2.0 exits 1 for images that it has, and 2.3 exits 0 for those it lacks.
+        """
         name_and_digest = "--format={{.Image.Name}} {{.Image.Target.Digest}}"
-        outcome = self.call("image", "inspect", "--mode=native", name_and_digest, name)
+        outcome = self.call("image", "inspect", "--mode=native", name_and_digest, name_or_digest)
         if "no such image" not in outcome.stderr:
-            outcome.require(f"Looking for {name}", "engine_failed")
-        digests = {}
-        for line in outcome.stdout.splitlines():
-            printed_name, _space, digest = line.partition(" ")
-            digests[printed_name] = digest
-        return digests.get(name)
+            outcome.require(f"Looking for {name_or_digest}", "engine_failed")
+        return {name: digest for name, _space, digest in (line.partition(" ") for line in outcome.stdout.splitlines())}
+
+    def image_id(self, name: str) -> str | None:
+        return self._digests(name).get(name)
+
+    def _ctr(self, *words: str) -> process.Outcome | None:
+        """Run containerd's own client. Returns None if it is neither on PATH nor beside the daemon or nerdctl."""
+        beside = [containerd.program_folder(self.facts["address"]), os.path.dirname(self.facts["path"])]
+        program = shutil.which("ctr", path=process.search_path(*filter(None, beside)))
+        if not program:
+            return None
+        return process.run([program, "--address", self.facts["address"], "--namespace", self.facts["namespace"], *words], TIMEOUT)
+
+    def tag(self, reference: str, name: str) -> None:
+        """Name an image, with ctr where nerdctl would first download the compressed layers that the store lacks.
+
+        nerdctl does so from 2.0 on, and from 2.3 on fails without them. kubelet may have discarded them, and a switch
+        or a rollback must need neither the registry nor its login.
+        """
+        by_ctr = self._ctr("images", "tag", "--force", reference, name) if version_of(self.facts["version"]) >= (2,) else None
+        env = transfer.proxy_env(reference.partition("/")[0])
+        outcome = by_ctr or process.run(self.argv("tag", reference, name), TAG_TIMEOUT, env)
+        outcome.require(f"Naming the image {name}", "engine_failed")
 
     @property
-    def needs_protection(self) -> bool:
-        return self.facts["namespace"] == "k8s.io"
+    def serves_pods(self) -> bool:
+        return self.facts["namespace"] == PODS_NAMESPACE
 
     def protect(self, name: str) -> list[Problem]:
         """Give the image the label that makes kubelet treat it as pinned."""
-        if not self.needs_protection:
+        if not self.serves_pods:
             return []
-        program = process.which("ctr") or os.path.join(os.path.dirname(self.facts["path"]), "ctr")
-        ctr = [program, "--address", self.facts["address"], "--namespace", "k8s.io"]
-        outcome = process.run([*ctr, "images", "label", name, "io.cri-containerd.pinned=pinned"], TIMEOUT)
-        if outcome.ok:
+        outcome = self._ctr("images", "label", name, "io.cri-containerd.pinned=pinned")
+        if outcome and outcome.ok:
             return []
-        return [problem("image_unprotected", f"Could not pin the image in k8s.io: {last_words(outcome.output)}")]
+        return [problem("image_unprotected", f"Could not pin the image in {PODS_NAMESPACE} with ctr: {process.why_no_answer(outcome)}")]
+
+    def remove_leftovers(self, digest: str) -> None:
+        """containerd names each image in kubelet's namespace after its config's digest too, which keeps all its layers."""
+        if not self.serves_pods:
+            return
+        names = [name for name, target in self._digests(digest).items() if target == digest]
+        if all(re.fullmatch(DIGEST, name) for name in names):
+            for name in names:
+                self.remove_image(name)

@@ -11,8 +11,10 @@ from .base import Engine, EngineOptions
 class Podman(Engine):
     name = "podman"
     oldest = (4, 1)
-    # SELinux would otherwise deny the devices and the user's folders, or need them relabelled.
-    run_flags = ("--security-opt=label=disable",)
+    run_flags = (
+        "--security-opt=label=disable",  # SELinux would deny the devices and the user's folders, or need them relabelled.
+        "--pids-limit=-1",  # Its default of 2,048 counts threads, and eight ranks with their loaders need more.
+    )
 
     def examine(self, options: EngineOptions) -> None:
         answer = self.ask("info", "--format={{.Version.Version}} {{.Store.GraphRoot}}")

@@ -113,18 +113,20 @@ def _status(level: str, devices: list[DeviceResult], problems: list[Problem]) ->
 
 
 def _act(scope: Scope, devices: list[DeviceResult], of_health: list[Problem], of_probe: list[Problem]) -> tuple[str | None, list[Problem]]:
-    """Drain or resume the node and write its metrics, if it has such settings. Returns our reason in Slurm, and warnings.
+    """Drain, resume or label the node and write its metrics, if it has such settings. Returns our reason for a drain, and warnings.
 
     Only root's checks of the whole node count, and none with variables that may have spoilt the probe.
     """
     is_trusted = os.geteuid() == 0 and scope.is_whole and not scope.options.env
-    if not is_trusted or not (scope.settings.drain or scope.settings.metrics_dir):
+    if not is_trusted or not scope.settings.wants_action:
         return None, []
     from .._monitoring.acting import act  # only here, since pytorch-run compiles all that it imports at every start
 
     level = scope.options.level
     found = [findings.finding(each, findings.HEALTH) for each in of_health] + [findings.of_probe(each, level, False) for each in of_probe]
     check: Check = {"tests": [findings.HEALTH, *findings.probe_tests(devices, level)], "findings": found, "devices": devices}
+    if level != findings.HEALTH:
+        check["digest"] = scope.active["image"]["digest"]
     acted = act(check, scope.settings)
     return acted["drain_reason"], acted["problems"]
 

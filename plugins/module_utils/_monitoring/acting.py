@@ -1,4 +1,4 @@
-"""Acts on a check: drains or resumes the node, and writes its metrics."""
+"""Acts on a check: drains or resumes the node, labels it, and writes its metrics."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from .._node.check_memory import Memory
 from .._problems import Failure, problem
 from .._system import fileio
 from .._system.host import Host
-from .._types import Check, DeviceResult, Problem
-from . import draining, metrics
+from .._types import Check, DeviceResult, DrainCount, Problem
+from . import draining, labelling, metrics
 from .findings import HEALTH, finding, is_cleared
 from .settings import CheckSettings
 
@@ -21,9 +21,10 @@ METRICS_FILE = "torchyard.prom"
 
 
 class Acted(TypedDict):
-    changed: bool  # in Slurm, or by a new metrics file. New figures in it are a report, and no change.
+    changed: bool  # in the scheduler, or by a new metrics file. New figures in it are a report, and no change.
     action: str | None  # drained, resumed or updated
     drain_reason: str | None  # ours, if we keep the node drained
+    schedulers: list[str]  # to which those two apply
     problems: list[Problem]
 
 
@@ -69,12 +70,25 @@ def _write_metrics(folder: str, check: Check, drained: bool, dry_run: bool) -> b
     return is_new
 
 
-def act(check: Check, settings: CheckSettings, dry_run: bool = False) -> Acted:
-    """Do what the settings ask for. What cannot be done is a warning, and hides nothing that the check has found."""
-    drain = draining.apply(Host(), check, settings.drain_limit, dry_run) if settings.drain else draining.Drain()
-    acted: Acted = {"changed": bool(drain.action), "action": drain.action, "drain_reason": drain.reason, "problems": list(drain.problems)}
+def act(check: Check, settings: CheckSettings, dry_run: bool = False, counted: DrainCount | None = None) -> Acted:
+    """Do what the settings ask for. What cannot be done is a warning, and hides nothing that the check has found.
+
+    counted are the drains that a playbook knows of.
+    """
+    drain = draining.apply(Host(), check, draining.Limit(settings.drain_limit, counted), dry_run) if settings.drain else draining.Drain()
+    acted: Acted = {
+        "changed": bool(drain.action),
+        "action": drain.action,
+        "drain_reason": drain.reason,
+        "schedulers": drain.schedulers,
+        "problems": list(drain.problems),
+    }
+    if settings.node_label:
+        relabelled, warnings = labelling.apply(Host(), check, settings.node_label, dry_run)
+        acted["changed"] |= relabelled
+        acted["problems"] += warnings
     if settings.metrics_dir:
-        check = {**check, "findings": [*check["findings"], *(finding(each, HEALTH) for each in drain.problems)]}
+        check = {**check, "findings": [*check["findings"], *(finding(each, HEALTH) for each in acted["problems"])]}
         try:
             acted["changed"] |= _write_metrics(settings.metrics_dir, check, bool(drain.reason), dry_run)
         except (Failure, OSError) as error:

@@ -1,57 +1,37 @@
-"""Drains this node in Slurm while its hardware is sick. The reason in Slurm is the only record that the drain is ours."""
+"""Decides when this node is drained in Slurm or cordoned in Kubernetes, and when it is given back."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from .._node.slurm import show_node
-from .._problems import Failure, problem
+from .._problems import WARNING, Failure, problem
+from .._system import kubelet
 from .._system.host import Host
-from .._system.process import Outcome, why_no_answer
-from .._types import Check, Finding, Problem
+from .._types import Check, DrainCount, Finding, Problem
 from .findings import TESTS, is_cleared
+from .schedulers import PREFIX, Kubernetes, Scheduler, Slurm
 
-PREFIX = "torchyard: "
 MOST_CAUSES = 3  # in a reason
 
 
 @dataclass(frozen=True)
-class SlurmNode:
-    name: str
-    states: list[str]  # such as IDLE and DRAIN
-    reason: str
+class Limit:
+    """How much of the cluster we may keep drained, so that neither many runs nor many nodes' own checks can empty it."""
 
-    @property
-    def is_ours(self) -> bool:
-        return "DRAIN" in self.states and self.reason.startswith(PREFIX)
-
-    @property
-    def is_kept_by_others(self) -> bool:
-        """Whether an admin, or Slurm itself, has taken it out of service."""
-        return not self.is_ours and bool({"DRAIN", "DOWN", "FAIL"} & set(self.states))
-
-    @property
-    def cleared_by(self) -> list[str]:
-        """The tests that our reason names. If somebody has cut them from it, no check resumes the node."""
-        found = re.search(r"; until these pass: ([a-z, -]+)$", self.reason)
-        return found[1].split(", ") if found else ["admin"]
+    share: float
+    by_controller: DrainCount | None = None  # what a playbook has counted, for a node that may not ask its scheduler
 
 
 @dataclass
 class Drain:
-    """What was done in Slurm, or would be in check mode."""
+    """What was done, or would be in check mode."""
 
     reason: str | None = None  # ours, if the node is drained by us afterwards
     action: str | None = None  # drained, resumed or updated
     problems: list[Problem] = field(default_factory=list)
-
-
-def parse_node(text: str) -> SlurmNode:
-    """Read the output of scontrol show node. Slurm ends a reason with who gave it, and when."""
-    name, state = re.search(r"\bNodeName=(\S+)", text), re.search(r"^\s*State=(\S+)", text, re.MULTILINE)
-    reason = re.search(r"^\s*Reason=(.*?)(?: \[[^\[\]]*@[^\[\]]*\])?$", text, re.MULTILINE)
-    return SlurmNode(name[1] if name else "", re.findall(r"[A-Z_]+", state[1]) if state else [], reason[1] if reason else "")
+    schedulers: list[str] = field(default_factory=list)  # those to which the reason or the action applies
 
 
 def reason_for(findings: list[Finding], also_needed: list[str]) -> str:
@@ -65,63 +45,74 @@ def reason_for(findings: list[Finding], also_needed: list[str]) -> str:
     return f"{PREFIX}{named}; until these pass: {', '.join(test for test in (*TESTS, 'admin') if test in needed)}"
 
 
-def _require(answer: Outcome | None, doing: str) -> str:
-    if not answer or not answer.ok:
-        raise Failure("drain_failed", f"{doing}: {why_no_answer(answer)}")
-    return answer.stdout
+def tests_in(reason: str) -> list[str]:
+    """Return the tests that our reason names. If somebody has cut them from it, no check resumes the node."""
+    found = re.search(r"; until these pass: ([a-z, -]+)$", reason)
+    return found[1].split(", ") if found else ["admin"]
 
 
-def _limit_reached(host: Host, share: float) -> Problem | None:
-    """Count our drains in the whole cluster, so that neither many runs nor many nodes' own checks can empty it."""
-    lines = _require(host.tool("sinfo", "--all", "--noheader", "--Node", "--format=%N %E"), "sinfo cannot list the nodes").splitlines()
-    reasons = {name: reason for name, _space, reason in (line.partition(" ") for line in lines)}
-    drained, limit = sum(reason.startswith(PREFIX) for reason in reasons.values()), max(1, int(share * len(reasons) + 1e-9))
-    if drained < limit:
+def _limit_reached(scheduler: Scheduler, limit: Limit) -> Problem | None:
+    count = scheduler.count() or limit.by_controller
+    if not count:
+        message = "It is sick but still gets pods, since its kubelet may not count the nodes that are cordoned already"
+        return problem("drain_limited", message, "Run verify.yml, or let kubelets list nodes as docs/kubernetes.md shows.")
+    if count["drained"] < max(1, int(limit.share * count["total"] + 1e-9)):
         return None
-    return problem(
-        "drain_limited", f"It is sick but still gets jobs, since Torchyard has drained {drained} of Slurm's {len(reasons)} nodes"
-    )
+    how_many = f"{count['drained']} of {scheduler.title}'s {count['total']} nodes"
+    return problem("drain_limited", f"It is sick but still gets jobs, since Torchyard has drained {how_many}")
 
 
-def _update(host: Host, node: SlurmNode, dry_run: bool, *settings: str) -> None:
-    if not dry_run:
-        _require(host.tool("scontrol", "update", f"NodeName={node.name}", *settings), "scontrol cannot update this node")
-
-
-def _apply(host: Host, node: SlurmNode, check: Check, share: float, dry_run: bool) -> Drain:
-    sick = [each for each in check["findings"] if each["drains"]]
-    if node.is_kept_by_others or not (sick or node.is_ours):
+def _decide(scheduler: Scheduler, check: Check, limit: Limit) -> Drain:
+    standing, sick = scheduler.standing(), [each for each in check["findings"] if each["drains"]]
+    if standing.is_kept_by_others or not (sick or standing.our_reason):
         return Drain()
-    if not node.is_ours:
-        refusal = _limit_reached(host, share)
-        if refusal:
-            return Drain(problems=[refusal])
-        reason = reason_for(sick, [])
-        _update(host, node, dry_run, "State=DRAIN", f"Reason={reason}")
-        return Drain(reason, "drained")
+    if not standing.our_reason:
+        refusal = _limit_reached(scheduler, limit)
+        return Drain(problems=[refusal]) if refusal else Drain(reason_for(sick, []), "drained")
 
-    is_over = is_cleared(node.cleared_by, check)
-    if not sick and is_over and "DOWN" not in node.states:  # RESUME would end a DOWN too, which is not ours.
-        _update(host, node, dry_run, "State=RESUME")
+    needed = tests_in(standing.our_reason)
+    is_over = is_cleared(needed, check)
+    if not sick and is_over and standing.may_resume:
         return Drain(action="resumed")
-    is_covered = not is_over and all(set(each["cleared_by"]) <= set(node.cleared_by) for each in sick)
-    reason = reason_for(sick, [] if is_over else node.cleared_by)
-    if not sick or is_covered or reason == node.reason:
-        return Drain(node.reason)
-    _update(host, node, dry_run, "State=DRAIN", f"Reason={reason}")
+    is_covered = not is_over and all(set(each["cleared_by"]) <= set(needed) for each in sick)
+    reason = reason_for(sick, [] if is_over else needed)
+    if not sick or is_covered or reason == standing.our_reason:
+        return Drain(standing.our_reason)
     return Drain(reason, "updated")
 
 
-def apply(host: Host, check: Check, share: float, dry_run: bool) -> Drain:
+def _apply_in(scheduler: Scheduler, check: Check, limit: Limit, dry_run: bool) -> Drain:
+    drain = _decide(scheduler, check, limit)
+    if drain.action and not dry_run:
+        if drain.reason:
+            scheduler.drain(drain.reason)
+        else:
+            scheduler.resume()
+    if drain.action or drain.reason:
+        drain.schedulers = [scheduler.title]
+    return drain
+
+
+def apply(host: Host, check: Check, limit: Limit, dry_run: bool) -> Drain:
     """Drain the node if the check has found its hardware sick, or resume it if we drained it and it is well.
 
-    share is how much of the cluster we may keep drained.
+    A node may belong to both schedulers, and the failure of one does not keep it from being drained in the other.
     """
-    answer = show_node(host)
-    is_no_slurm_node = not answer or "not found" in answer.output
-    if is_no_slurm_node and not any(each["drains"] for each in check["findings"]):
-        return Drain()
-    try:
-        return _apply(host, parse_node(_require(answer, "scontrol cannot describe this node")), check, share, dry_run)
-    except Failure as failure:
-        return Drain(problems=[problem("drain_failed", str(failure))])
+    slurm, kubeconfig = Slurm(host), kubelet.kubeconfig(host)
+    is_sick = any(each["drains"] for each in check["findings"])
+    connections: list[Callable[[], Scheduler]] = []
+    if slurm.has_this_node or (is_sick and not kubeconfig):  # A sick node that has neither must say so.
+        connections.append(lambda: slurm)
+    if kubeconfig:
+        connections.append(lambda: Kubernetes(host, kubeconfig))
+
+    result = Drain()
+    for connect in connections:
+        try:
+            drain = _apply_in(connect(), check, limit, dry_run)
+        except Failure as failure:
+            drain = Drain(problems=[{**failure.problem, "severity": WARNING}])
+        result.reason, result.action = result.reason or drain.reason, result.action or drain.action
+        result.problems += drain.problems
+        result.schedulers += drain.schedulers
+    return result

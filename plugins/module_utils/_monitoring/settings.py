@@ -21,6 +21,11 @@ class CheckSettings:
     metrics_dir: str = ""
     drain: bool = False
     drain_limit: float = 0.1
+    node_label: str = ""
+
+    @property
+    def wants_action(self) -> bool:
+        return self.drain or bool(self.metrics_dir or self.node_label)
 
     @classmethod
     def of(cls, membership: Membership | None) -> CheckSettings:

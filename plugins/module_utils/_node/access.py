@@ -25,7 +25,7 @@ def _may_use(engine: Engine, who: Caller) -> bool:
         if process.run(argv, 30, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups).ok:
             return True
     rules = process.run(["sudo", "--non-interactive", "--list", f"--other-user={who.name}"], 30).stdout
-    return bool(re.search(rf"^\s+\(.*\).*\s(ALL\b|{re.escape(launcher.LAUNCHER)})", rules, re.MULTILINE))
+    return bool(re.search(rf"^\s+\(.*\).*\s(ALL\b|{re.escape(launcher.LAUNCHER)}|{re.escape(launcher.LINK)})", rules, re.MULTILINE))
 
 
 def _launchers(deployment: Deployment) -> list[str]:

@@ -7,10 +7,10 @@ from typing import TypedDict
 from .._engines.base import Engine
 from .._engines.known import engine_of
 from .._problems import WARNING, Failure, problem
-from .._types import Deployment, Deployments, Enrolment, Membership, Problem
-from . import check_memory, finding, launch, launcher
+from .._types import DeployedImage, Deployment, Deployments, Enrolment, Membership, Problem
+from . import check_memory, finding, launch, launcher, node_label
 from . import state as node_state
-from .naming import give_name, is_named, usual_name
+from .naming import give_name, lacking_names, names_for
 from .options import LaunchParams
 from .state import NodeState
 
@@ -82,19 +82,18 @@ def record(state: NodeState, deployment: Deployment, rollback: bool, enrolment: 
         state["hold"] = None
 
 
-def _name_and_protect(engine: Engine, deployment: Deployment, named: bool, state: NodeState) -> list[Problem]:
-    """Give the image its usual name, and keep kubelet from collecting either name. Return at most one warning."""
-    reference, name = deployment["image"]["local_reference"], usual_name(engine, deployment["image"]["name"])
-    if name and not named:
-        give_name(engine, reference, name, state)
-    warnings = engine.protect(reference)
-    if name:
+def _name_and_protect(engine: Engine, image: DeployedImage, lacking: list[str], state: NodeState) -> list[Problem]:
+    """Give the image the names that it lacks, and keep kubelet from collecting any. Return at most one warning."""
+    for name in lacking:
+        give_name(engine, image["local_reference"], name, state)
+    warnings = []
+    for name in (image["local_reference"], *names_for(engine, image["name"])):
         warnings += engine.protect(name)
     return warnings[:1]
 
 
-def _writes_metrics(membership: Membership | None) -> bool:
-    return membership is not None and "metrics_dir" in membership.get("settings", {})
+def _has_setting(membership: Membership | None, name: str) -> bool:
+    return membership is not None and name in membership.get("settings", {})
 
 
 def switch_to(deployment: Deployment, files: dict[str, str], params: ActivateParams, check: bool) -> Activated:
@@ -103,22 +102,25 @@ def switch_to(deployment: Deployment, files: dict[str, str], params: ActivatePar
     state = node_state.load()
     before, membership_before = node_state.deployments_in(state), state["membership"]
     image_id = engine.image_id(image["local_reference"])
-    named = is_named(engine, image["name"], image_id)
+    lacking = lacking_names(engine, image["name"], image_id)
     if not image_id and not check:
         raise Failure("image_not_found", f"{image['local_reference']} is not on the node", "Run pytorch.yml to pull it.")
 
     record(state, deployment, params["rollback"], params["enrolment"])
     launcher_changed = launcher.install(files, state, check)
     state_changed = node_state.save(state, check)
-    if _writes_metrics(membership_before) and not _writes_metrics(state["membership"]):
+    if _has_setting(membership_before, "metrics_dir") and not _has_setting(state["membership"], "metrics_dir"):
         check_memory.remove(check)  # Nothing would keep them up to date.
-    problems = [] if check else _name_and_protect(engine, deployment, named, state)
+    problems = [] if check else _name_and_protect(engine, image, lacking, state)
+    if _has_setting(membership_before, "node_label") and not _has_setting(state["membership"], "node_label"):
+        _removed, warnings = node_label.remove(check)
+        problems += warnings
     if launcher_changed and not check:
         broken = launcher.failure_of(launcher.LAUNCHER, image["local_reference"])
         problems += [broken] if broken else []
     after = node_state.deployments_in(state)
     return {
-        "changed": launcher_changed or state_changed or not named,
+        "changed": launcher_changed or state_changed or bool(lacking) or not image_id,
         "deployments": after,
         "problems": problems,
         "diff": {"before": _summary(before, not launcher_changed), "after": _summary(after, True)},

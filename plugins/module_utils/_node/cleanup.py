@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ from .._problems import ERROR, WARNING, Failure, problem
 from .._system import disks, fileio
 from .._system.host import Host
 from .._types import Cleanup, Problem, PulledImage
-from . import check_memory, launcher, naming
+from . import check_memory, launcher, naming, node_label
 from . import state as node_state
 from .state import NodeState
 
@@ -49,6 +50,8 @@ def _remove_image(key: str, state: NodeState, check: bool) -> list[str]:
             removed.append(reference)
             if not check and engine.image_id(reference):  # Docker drops the digest along with the last tag.
                 engine.remove_image(reference)
+            if not check:
+                engine.remove_leftovers(image["digest"])
     del state["images"][key]
     node_state.save(state, check)
     return removed
@@ -72,13 +75,13 @@ def _remove_images(state: NodeState, keep: list[str], check: bool) -> Cleanup:
 
 def _remove_files(state: NodeState, check: bool) -> list[str]:
     """The launcher goes first, so that it never points at an image that is gone."""
-    files = [path for path in state["files"] if not path.startswith(launcher.LIBRARY) and Path(path).exists()]
+    files = [path for path in state["files"] if not path.startswith(launcher.LIBRARY) and os.path.lexists(path)]
     files.sort(key=lambda path: path != launcher.LAUNCHER)
     folders = [folder for folder in (launcher.LIBRARY, str(node_state.records_folder())) if Path(folder).exists()]
     if not check:
         for path in files:
             Path(path).unlink()
-            if path != launcher.LAUNCHER:
+            if path not in (launcher.LAUNCHER, launcher.LINK):
                 fileio.remove_empty_parents(Path(path), 1)
         for folder in folders:
             shutil.rmtree(folder)
@@ -99,16 +102,24 @@ def _uninstall(state: NodeState, check: bool) -> Cleanup:
     return {**result, "changed": True, "removed": files + result["removed"] + own_state}
 
 
+def _remove_everything(check: bool) -> Cleanup:
+    """The label goes first, so that no pod is sent to an image that is gone. A node that was never fit for one may have metrics."""
+    label, warnings = node_label.remove(check)
+    extras = label + check_memory.remove(check)
+    if not node_state.PATH.exists():
+        if extras and not check:
+            fileio.remove_empty_parents(node_state.PATH, 1)
+        return {"changed": bool(extras), "removed": extras, "freed": 0, "problems": warnings}
+    result = _uninstall(node_state.load(), check)
+    return {**result, "removed": result["removed"] + extras, "problems": result["problems"] + warnings}
+
+
 def clean(everything: bool, check: bool) -> Cleanup:
     """Remove the images that are neither active nor previous in any version, or else everything."""
-    metrics = check_memory.remove(check) if everything else []  # A node that was never fit for an image may have them.
-    if not node_state.PATH.exists():
-        if metrics and not check:
-            fileio.remove_empty_parents(node_state.PATH, 1)
-        return {"changed": bool(metrics), "removed": metrics, "freed": 0, "problems": []}
-    state = node_state.load()
     if everything:
-        result = _uninstall(state, check)
-        return {**result, "removed": result["removed"] + metrics}
+        return _remove_everything(check)
+    if not node_state.PATH.exists():
+        return {"changed": False, "removed": [], "freed": 0, "problems": []}
+    state = node_state.load()
     keep = [image["digest"] for version in (state, *state["versions"].values()) for image in node_state.held_images(version)]
     return _remove_images(state, keep, check)

@@ -20,12 +20,17 @@ from .command import container_for, scripts_inside
 NAME = "torchyard-probe"
 
 
+def _outside_tmp() -> str | None:
+    """Return a folder that we can write to, and that a Slurm job sees. A job may have a /tmp and a /var/tmp of its own."""
+    return next((folder for folder in ("/run", os.path.expanduser("~")) if os.access(folder, os.W_OK)), None)
+
+
 @contextlib.contextmanager
 def scripts_folder(files: dict[str, str] | None) -> Iterator[str]:
     """Write the scripts to a temporary folder, and hold the host's lock: two tests would spoil each other's rates."""
     if not files:
         raise Failure("bad_setting", "The probe's files are missing", "Run the module as a task, through its action.")
-    with fileio.exclusive(), tempfile.TemporaryDirectory(prefix="torchyard-") as folder:
+    with fileio.exclusive(), tempfile.TemporaryDirectory(prefix="torchyard-probe-", dir=_outside_tmp()) as folder:
         for name, text in files.items():
             fileio.write(Path(folder, "payload", name), text)
         Path(folder).chmod(0o755)  # for a test that runs as another user

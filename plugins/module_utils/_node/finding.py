@@ -15,7 +15,7 @@ from .._system.reference import Reference, parse_reference
 from .._types import DeployedImage, Deployment, Problem
 from . import launch
 from . import state as node_state
-from .options import EngineParams, LaunchParams, first_engine
+from .options import EngineParams, LaunchParams, first_engine, is_for_pods
 from .state import NodeState
 from .survey import known_deployments, survey
 
@@ -110,9 +110,12 @@ def find_image(name: str, params: EngineParams) -> tuple[Engine, DeployedImage]:
     state = node_state.load()
     names = _engines_to_ask(name, params, state)
     asked, failures = [], []
-    for engine_name in names:
+    places = [(engine_name, False) for engine_name in names]
+    if "nerdctl" in names and is_for_pods(state):  # Ours are in kubelet's namespace, and a user's may be in nerdctl's own.
+        places.insert(names.index("nerdctl"), ("nerdctl", True))
+    for engine_name, for_pods in places:
         try:
-            engine = first_engine([engine_name], params)
+            engine = first_engine([engine_name], params, for_pods)
         except Failure as failure:
             failures.append(failure)
             continue
@@ -126,7 +129,7 @@ def find_image(name: str, params: EngineParams) -> tuple[Engine, DeployedImage]:
         raise broken[0] if broken else Failure("engine_missing", f"None of {', '.join(names)} is installed")
     notes = "".join(f"; {failure}" for failure in broken)
     remedy = "Pull it first, with image_pull for example. For nerdctl, check containerd_namespace."
-    raise Failure("image_not_found", f"{name} is not on the node (looked in {', '.join(asked)}{notes})", remedy)
+    raise Failure("image_not_found", f"{name} is not on the node (looked in {', '.join(dict.fromkeys(asked))}{notes})", remedy)
 
 
 def deployment_for(name: str, params: LaunchParams) -> Found:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -15,9 +16,23 @@ from .._types import Problem
 from .state import FORMAT, NodeState
 
 LAUNCHER = "/usr/local/bin/pytorch-run"
+LINK = "/usr/bin/pytorch-run"  # only where sudo does not look in /usr/local/bin, as on RHEL
 LIBRARY = "/usr/local/lib/torchyard"
 # Stands for the node's Python in the script that the controller sends, since only the node knows which that is.
 PYTHON_PLACEHOLDER = "@PYTHON@"
+
+
+def _link_for_sudo(state: NodeState, check: bool) -> bool:
+    """Let "sudo pytorch-run" find the launcher. Return whether the link was missing. Somebody else's file there stays."""
+    if os.path.lexists(LINK) or not os.access(os.path.dirname(LINK), os.W_OK):
+        return False
+    secure_path = re.search(r"override user's \$PATH with: (.*)", process.run(["sudo", "--version"], 30).stdout)
+    if not secure_path or os.path.dirname(LAUNCHER) in secure_path[1].split(":"):
+        return False
+    state["files"].append(LINK)
+    if not check:
+        os.symlink(LAUNCHER, LINK)
+    return True
 
 
 def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
@@ -40,7 +55,7 @@ def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
                 shutil.rmtree(version)
     state["files"] = [path for path in state["files"] if not path.startswith(LIBRARY)] + list(files)
     state["format"] = FORMAT
-    return changed
+    return _link_for_sudo(state, check) or changed
 
 
 def failure_of(path: str, reference: str, who: Caller | None = None) -> Problem | None:

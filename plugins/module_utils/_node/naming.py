@@ -1,4 +1,4 @@
-"""The usual name of an image on a node: the tag under which users know it."""
+"""The names under which users know the active image on a node."""
 
 from __future__ import annotations
 
@@ -8,18 +8,25 @@ from .._system.reference import parse_reference
 from . import state as node_state
 from .state import GivenName, NodeState
 
+# The same on every node, whatever its vendor. It is not "latest", for which kubelet would ask a registry, and no registry has it.
+NAME_FOR_PODS = "localhost/pytorch:active"
 
-def usual_name(engine: Engine, name: str) -> str | None:
-    """Return the usual name for an upstream name. Files in the hub have none, and neither has a name without a tag."""
-    return None if engine.uses_hub else parse_reference(name).usual_name
+
+def names_for(engine: Engine, upstream_name: str) -> list[str]:
+    """Return the names that an active image gets. Files in the hub have no usual name, and neither has a name without a tag."""
+    usual = None if engine.uses_hub else parse_reference(upstream_name).usual_name
+    names = [usual] if usual else []
+    return [*names, NAME_FOR_PODS] if engine.serves_pods else names
+
+
+def lacking_names(engine: Engine, upstream_name: str, image_id: str | None) -> list[str]:
+    """Return those of its names that do not point at the image with this id."""
+    return [name for name in names_for(engine, upstream_name) if not image_id or engine.image_id(name) != image_id]
 
 
 def is_named(engine: Engine, upstream_name: str, image_id: str | None) -> bool:
-    """Tell whether the image with this id has its usual name. The id is None if the node lacks the image."""
-    if not image_id:
-        return False
-    name = usual_name(engine, upstream_name)
-    return not name or engine.image_id(name) == image_id
+    """Tell whether the image with this id has all its names. The id is None if the node lacks the image."""
+    return bool(image_id) and not lacking_names(engine, upstream_name, image_id)
 
 
 def _ids_on_record(engine: Engine, state: NodeState) -> set[str | None]:

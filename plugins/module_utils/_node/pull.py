@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
+from .._engines import daemon_proxy
 from .._engines.base import Engine
+from .._engines.daemon_proxy import Detour
 from .._problems import WARNING, Failure, problem
 from .._registry.endpoints import EndpointParams, read_endpoint
 from .._system import background, fileio, transfer
@@ -22,6 +24,8 @@ from .state import NodeState
 
 # An engine keeps the registry that it is given off the proxy. An image's own host must go through it like any other.
 NO_REGISTRY = Address("localhost", "", plain_http=False)
+# The problems that a proxy in the way can cause.
+FROM_A_PROXY = ("proxy_failed", "registry_unreachable", "registry_error", "registry_untrusted", "timed_out")
 START_UP_BYTES = 2_000_000  # more than nerdctl reads before it downloads: its settings and the system's certificates
 
 
@@ -140,6 +144,21 @@ def _registry_of(endpoint: Endpoint | None) -> Registry | None:
     return Registry(parse_address(endpoint["address"], "registry.address"), endpoint.get("ca_cert"), endpoint.get("auth"))
 
 
+def _detour(engine: Engine, registry: Registry | None) -> Detour | None:
+    proxy = engine.daemon_proxy() if registry else None
+    return daemon_proxy.detour(proxy, registry.address) if proxy and registry else None
+
+
+def _download(engine: Engine, reference: str, source: Registry, detour: Detour | None, params: PullParams) -> None:
+    """Pull, and try again after a passing fault. Where the daemon goes through its proxy, that is the first thing to mend."""
+    try:
+        transfer.with_retries(lambda: engine.pull(reference, source.address, source.auth, params["timeout"]), params["retries"])
+    except Failure as failure:
+        if detour and failure.problem["code"] in FROM_A_PROXY:
+            raise Failure("proxy_failed", f"{detour.message}. {failure}", detour.remedy) from failure
+        raise
+
+
 def pull(params: PullParams, check: bool) -> Pulled:
     """Do the work of the module image_pull."""
     name = parse_reference(params["name"])
@@ -182,15 +201,16 @@ def pull(params: PullParams, check: bool) -> Pulled:
 
     if missing:
         diff["before"][reference], diff["after"][reference] = "absent", "present"
+    detour = _detour(engine, registry) if missing else None
     if missing and not check:
-        source = registry or Registry(NO_REGISTRY)
         _report_progress(engine, str(name), layers, state)
-        transfer.with_retries(lambda: engine.pull(reference, source.address, source.auth, params["timeout"]), params["retries"])
+        _download(engine, reference, registry or Registry(NO_REGISTRY), detour, params)
+    warnings = [problem("pulled_through_proxy", detour.message, detour.remedy)] if detour else []
     return {
         "changed": bool(diff["after"]),
         "reference": reference,
         "digest": digest,
         "pulled": missing,
-        "problems": [] if check else engine.protect(reference),
+        "problems": warnings if check else warnings + engine.protect(reference),
         "diff": diff,
     }

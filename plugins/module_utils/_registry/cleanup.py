@@ -10,7 +10,7 @@ from typing import TypedDict
 from .._problems import Failure, problem
 from .._system import fileio, process
 from .._types import Cleanup, ClusterRecord
-from . import ownership, program, service
+from . import firewall, ownership, program, service
 from .skopeo import Skopeo, in_registry
 from .storage import Storage
 
@@ -124,6 +124,7 @@ def uninstall(storage: str, image: str, doomed: list[str] | None, check: bool) -
     removed = [*units, str(service.FOLDER)] if service.FOLDER.exists() else list(units)
     if found and found.engine:
         removed.append(found.name)
+    removed += firewall.close(check)
     if not check:
         _remove_units(units)
         if found and found.engine:

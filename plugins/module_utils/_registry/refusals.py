@@ -8,7 +8,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
-from .._problems import problem as make_problem
 from .._types import Problem
 
 # Quay says this of a repository that does not exist, even to an account that may create it, and of one that is hidden.
@@ -17,8 +16,6 @@ ABSENT_OR_HIDDEN = r"access to the requested resource is not authorized"
 NO_PROJECT = r"unauthorized: project \S+ not found"
 # Quay's token service says the first with 400, of which skopeo may show only the status.
 NO_NESTING = r"Nested repositories are not supported|bearer token: .*\b400\b"
-# A proxy cache of Harbor's says this with 404, if its upstream lacks the image. For a digest, the tag is empty.
-NOT_BEHIND_CACHE = r"\brepo \S+, tag (\S+ )?not found"
 CACHE_REMEDY = (
     "A proxy cache cannot be pytorch_registry. Give it as its upstream's address in pytorch_upstreams, "
     "as in {docker.io: {address: cache.example.org/hub}}."
@@ -56,11 +53,6 @@ def after(problem: Problem, earlier: Iterable[Problem]) -> Problem:
 def _says(problem: Problem, *patterns: str) -> bool:
     own_words = problem["message"].partition(EARLIER)[0]
     return any(re.search(pattern, own_words, re.IGNORECASE) for pattern in patterns)
-
-
-def understood(failed: Problem) -> Problem:
-    """Return the problem of a run of skopeo, as image_not_found if a proxy cache said that in its own words."""
-    return make_problem("image_not_found", failed["message"]) if _says(failed, NOT_BEHIND_CACHE) else failed
 
 
 def means_absent(problem: Problem) -> bool:

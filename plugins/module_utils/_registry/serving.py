@@ -7,7 +7,6 @@ import json
 import os
 import pwd
 import re
-import socket
 from pathlib import Path
 from typing import TypedDict
 
@@ -15,8 +14,8 @@ from .._problems import Failure
 from .._system import fileio, os_packages, process
 from .._system.masking import quoted
 from .._system.reference import HOST, parse_reference
-from .._types import Cleanup
-from . import cleanup, ownership, program, service
+from .._types import Cleanup, Problem
+from . import cleanup, firewall, ownership, ports, program, service
 from .service import CERTIFICATES, FOLDER, READER, USER, WRITER
 
 
@@ -27,6 +26,7 @@ class RegistryParams(program.ImageParams):
     push_port: int
     storage: str
     remove_data: bool
+    open_firewall: bool
 
 
 class ReaderEndpoint(TypedDict):
@@ -56,6 +56,7 @@ class Served(TypedDict):
     changed: bool
     ready: bool
     registry: ReaderEndpoint
+    problems: list[Problem]
     diff: Diff
 
 
@@ -89,19 +90,6 @@ def _host_name(address: str | None) -> str:
     return name
 
 
-def _require_free(port: int, setting: str) -> None:
-    """Fail if another program has the port. This comes first, so that a bad port does not stop a working registry."""
-    if any(f':{port}"' in path.read_text() for path in FOLDER.glob("*.json")):
-        return
-    with socket.socket() as probe:
-        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        try:
-            probe.bind(("", port))
-        except OSError as error:
-            message = f"Port {port} on the registry host cannot be used: {error.strerror}"
-            raise Failure("registry_failed", message, f"Change {setting}.") from error
-
-
 def _require_fit_host(port: int, push_port: int) -> None:
     if port == push_port or not all(1024 <= each <= 65535 for each in (port, push_port)):
         remedy = "Give two different ports, from 1024 to 65535."
@@ -113,15 +101,14 @@ def _require_fit_host(port: int, push_port: int) -> None:
         raise Failure("registry_failed", "Running the registry needs root", "Allow become on the registry host.")
 
 
-def _require_free_ports(port: int, push_port: int, check: bool) -> None:
+def _require_free_ports(port: int, push_port: int, name: str, check: bool) -> None:
     """A unit of ours that has lost its configuration still holds its port, and is stopped first."""
-    orphans = [unit for unit in (READER, WRITER) if service.unit_path(unit).exists() and not service.config_path(unit).exists()]
+    orphans = ports.orphans()
     if orphans and check:
         return
     for unit in orphans:
         service.run(f"Stopping {unit}", "systemctl", "stop", unit)
-    _require_free(port, "pytorch_registry_port")
-    _require_free(push_port, "pytorch_registry_push_port")
+    ports.require_free(port, push_port, name)
 
 
 def _ensure_user(check: bool) -> pwd.struct_passwd | None:
@@ -242,15 +229,26 @@ def serve(params: RegistryParams, check: bool) -> Served:
     parse_reference(params["image"])
     _require_fit_host(params["port"], params["push_port"])
     ownership.require_ours_or_empty(storage)
-    _require_free_ports(params["port"], params["push_port"], check)
+    _require_free_ports(params["port"], params["push_port"], name, check)
     before = _summary()
-    parts, ca_cert = _converge(params, name, storage, check)
+    try:
+        parts, ca_cert = _converge(params, name, storage, check)
+    except Failure:
+        ports.require_unshadowed(params["port"], params["push_port"], name)
+        raise
+    is_ready, closed_zone = not (check and parts), firewall.closed_zone(name, params["port"])
+    problems = [firewall.warning(closed_zone, params["port"])] if closed_zone and not params["open_firewall"] else []
+    if closed_zone and params["open_firewall"]:
+        parts.append(f"port {params['port']} in firewalld")
+        if not check:
+            firewall.open_port(closed_zone, params["port"])
     after: Summary = {"state": "present", "port": params["port"], "push_port": params["push_port"], "storage": storage}
     if parts:
         after["written"] = parts
     return {
         "changed": bool(parts),
-        "ready": not (check and parts),
+        "ready": is_ready,
+        "problems": problems,
         "registry": {"address": f"{name}:{params['port']}", "ca_cert": ca_cert},
         "diff": {"before": before, "after": after},
     }

@@ -129,8 +129,7 @@ class Skopeo:
         try:
             return transfer.with_retries(attempt, self.retries)
         except Failure as failure:
-            failed = refusals.understood(failure.problem)
-            raise Failure.of({**failed, "message": WRAPPERS.sub("", failed["message"])}) from failure
+            raise Failure.of({**failure.problem, "message": WRAPPERS.sub("", failure.problem["message"])}) from failure
 
     @functools.cached_property
     def version(self) -> tuple[int, ...]:

@@ -27,7 +27,7 @@ def last_words(output: str, limit: int = 600, most_lines: int = 6) -> str:
     for line in lines:
         found = re.search(r'level=fatal msg="(.*)"', line)
         if found:
-            fatal_messages.append(found[1].replace('\\"', '"'))
+            fatal_messages.append(found[1].replace('\\"', '"').replace("\\n", " "))
 
     text = " ".join(fatal_messages or lines[-most_lines:])
     text = " ".join(text.split())

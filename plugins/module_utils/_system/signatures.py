@@ -57,7 +57,7 @@ REGISTRY_CLIENT = (
     Signature(r"unauthorized|authentication required|access (to the resource is )?denied|403 \(?Forbidden|no basic auth|invalid username"
               r"|insufficient_scope", "registry_denied"),
     Signature(r"manifest unknown|name unknown|repository name not known|404 \(?Not Found|\S@sha256:\w+: not found"
-              r"|(artifact|repository|repo) \S+ not found|manifest for \S+ not found|resolve (reference|image).*: not found",
+              r"|(artifact|repository|repo) \S+ (tag (\S+ )?)?not found|manifest for \S+ not found|resolve (reference|image).*: not found",
               "image_not_found"),
     Signature(r"\b50[0234] \(?(Internal|Bad|Service|Gateway)|status( code)?:? 50[0234]\b", "registry_error"),
     Signature(rf"{_NO_CONNECTION}|unexpected EOF|broken pipe|use of closed network connection|https?://\S+ EOF", "registry_unreachable"),
@@ -94,7 +94,7 @@ CONTAINER_START = (
     Signature(r'could not select device driver "cdi"|unresolvable CDI devices|no known GPU vendor found', "cdi_missing",
               "If a spec exists, the engine may be too old for its cdiVersion: upgrade the engine. Otherwise run nvidia-ctk cdi generate."),
     Signature(r"could not select device driver", "toolkit_missing",
-              "Docker looks for NVIDIA's hook only when it starts. If nvidia-container-toolkit is installed, run: systemctl restart docker"),
+              "Docker looks for NVIDIA's hook only at its start. With nvidia-container-toolkit installed, run: systemctl restart docker"),
     Signature(r"nvidia-container-(cli|runtime-hook)\W+ executable file not found|nvidia-(ctk|cdi-hook)\W+ no such file", "toolkit_missing"),
     Signature(r"failed to stat CDI host device|lib(nvidia|cuda|EGL_nvidia)[\w-]*\.so\.[0-9]{3}[\w.]*\W.*no such file", "cdi_stale"),
     Signature(r"unsatisfied condition: cuda", "driver_too_old"),
@@ -141,6 +141,9 @@ PYTORCH = (
 PACKAGE_MANAGER = (
     Signature(r"Unable to locate package|has no installation candidate|Unable to find a match|There are no enabled repositories",
               "package_failed", "Add a repository that has the package, or install it by hand."),
+    Signature(r"containerd\.io\S* (conflicts with|obsoletes) runc", "package_failed",
+              "On RHEL 8, skopeo needs runc, which containerd.io keeps out. Nothing was removed. "
+              "Put another host in the group pytorch_registry_server, or a skopeo of your own on root's PATH."),
     Signature(r"conflicts with|conflicting requests|unmet dependencies", "package_failed",
               "It conflicts with a package that is installed, and nothing was removed. Install the program by hand, or use another host."),
 )

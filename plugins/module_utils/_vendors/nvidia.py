@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 
 from .._problems import problem
-from .._system.diagnosis import diagnose
 from .._system.host import Host, PciFunction
 from .._system.numbers import dotted, version_of
 from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
@@ -191,6 +190,6 @@ def _obstacles(units: list[Unit], all_cards: bool, support: Support, engine: Eng
         if undefined:
             return [problem("cdi_stale", f"The CDI spec does not define {', '.join(undefined)}")]
     if not support["uvm"] and engine["gpu_method"] != "hook":  # The hook creates it on demand.
-        output = f"{UVM}: no such file or directory"
-        return [diagnose("CUDA needs the nvidia_uvm module", output, "device_node_missing")]
+        remedy = "Run nvidia-modprobe -u -c=0 on the node, and at every boot."
+        return [problem("device_node_missing", f"CUDA needs the nvidia_uvm module: {UVM}: no such file or directory", remedy)]
     return []

@@ -153,7 +153,9 @@ def obstacles(support: Support, engine: EngineFacts, requested: list[str]) -> li
 def install(host: Host, engine: EngineFacts, support: Support) -> None:
     """Install the toolkit from the node's own repositories, and write the CDI spec if the engine uses one."""
     if engine["gpu_method"] == "hook" or not _find_program(host, "nvidia-ctk"):
-        os_packages.install("nvidia-container-toolkit")
+        # The whole toolkit would bring Docker the hook, which it cannot use until it is restarted.
+        only_base = engine["name"] == "docker" and engine["gpu_method"] == "cdi"
+        os_packages.install("nvidia-container-toolkit-base" if only_base else "nvidia-container-toolkit")
     if engine["gpu_method"] != "cdi":
         return
     # The new spec replaces the one that counts, since two in one folder that define one device cancel each other.

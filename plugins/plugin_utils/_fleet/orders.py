@@ -13,7 +13,7 @@ from ...module_utils._node.state import build_of
 from ...module_utils._system.fileio import fingerprint
 from ...module_utils._system.probing import GRACE
 from ...module_utils._system.reference import parse_address
-from ...module_utils._types import Blob, Check, Deployment, Endpoint, Enrolment, Membership, RankPlace
+from ...module_utils._types import Blob, Check, Deployment, DrainCount, Endpoint, Enrolment, Membership, RankPlace
 from .. import _payload
 from .._ansible.long_work import ProgressBoard
 from .._planning.rates import ALLREDUCE
@@ -55,6 +55,8 @@ class ActOrder(TypedDict):
     metrics_dir: str
     drain: bool
     drain_limit: float
+    counted: DrainCount | None
+    node_label: str
     is_to_be_drained: bool
 
 
@@ -140,7 +142,7 @@ def order_switches(run: Run, nodes: list[Node]) -> None:
     """Have these nodes switch to their plans, unless the survey showed that this would do nothing."""
     for node in nodes:
         is_current = node.active == node.deployment and node.facts["named"] and has_files(node, _launcher_files(node.facts["python"]))
-        node.to_switch = not is_current or lacks_enrolment(run, node) or engine_of(node.engine).needs_protection
+        node.to_switch = not is_current or lacks_enrolment(run, node) or engine_of(node.engine).serves_pods
 
 
 def _pull_order(run: Run, node: Node) -> PullOrder:
@@ -192,6 +194,8 @@ def _act_order(node: Node, check: Check) -> ActOrder:
         "metrics_dir": settings.metrics_dir,
         "drain": settings.drain,
         "drain_limit": settings.drain_limit,
+        "counted": node.drains_before_it,
+        "node_label": settings.node_label,
         "is_to_be_drained": settings.drain and is_sick,
     }
 

@@ -38,6 +38,7 @@ class SwitchOutcome(WithWarnings):
 class ActOutcome(WithWarnings):
     action: str | None
     drain_reason: str | None
+    schedulers: list[str]
 
 
 class CleanupOutcome(Outcome, total=False):
@@ -70,8 +71,13 @@ def stops(node: Node, outcome: Outcome) -> bool:
     return failure is not None
 
 
-def take_pull(node: Node, outcome: WithWarnings) -> None:
+def take_pull(node: Node, outcome: WithWarnings, closed_port: Problem | None = None) -> None:
+    """closed_port is the registry's warning about its firewall, which explains a pull that was refused or dropped."""
     node.to_pull = False
+    found = outcome.get("problem")
+    if found and closed_port and found["code"] in ("registry_unreachable", "timed_out"):
+        message = f"{closed_port['message']}. {found['message']}"
+        outcome = {**outcome, "problem": {**found, "message": message, "remedy": closed_port["remedy"]}}
     if not stops(node, outcome):
         node.add_problems(*outcome["problems"])
 
@@ -117,6 +123,7 @@ def take_action(node: Node, outcome: ActOutcome) -> None:
     node.to_act_on = None
     if not stops(node, outcome):
         node.drain_action, node.drain_reason = outcome["action"], outcome["drain_reason"]
+        node.drained_in = outcome["schedulers"]
         node.add_problems(*outcome["problems"])
 
 

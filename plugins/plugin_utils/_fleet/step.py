@@ -150,7 +150,7 @@ class FleetStep(FleetAction):
     def _take_results(self, run: Run) -> None:
         """Only nodes with an open order are read, so a result from an earlier use of the role is never taken."""
         for node, result in self.results_of([node for node in run.ready_nodes() if node.to_pull], "pulls"):
-            results.take_pull(node, result)
+            results.take_pull(node, result, run.closed_port)
         for node, result in self.results_of([node for node in run.ready_nodes() if node.to_switch], "switches"):
             results.take_switch(node, result, run.check_mode)
         for node, result in self.results_of([node for node in run.ready_nodes() if node.profile], "profiles"):

@@ -13,7 +13,7 @@ from .._state.records import ReportEntry
 
 
 def wants_action(node: Node) -> bool:
-    return node.settings.drain or bool(node.settings.metrics_dir)
+    return node.settings.drain or bool(node.settings.metrics_dir or node.settings.node_label)
 
 
 def steps(nodes: Iterable[Node]) -> list[str]:
@@ -48,4 +48,19 @@ def check_of(node: Node, entry: ReportEntry, proven: set[str]) -> Check:
         tests += findings.probe_tests(entry["devices"], node.result["level"])
     if node.network:
         tests.append(findings.NETWORK)
-    return {"tests": tests, "findings": [_finding(node, each, proven) for each in entry["problems"]], "devices": entry["devices"]}
+    check: Check = {"tests": tests, "findings": [_finding(node, each, proven) for each in entry["problems"]], "devices": entry["devices"]}
+    if node.result and node.plan.image:
+        check["digest"] = node.image.digest
+    return check
+
+
+def count_drains(nodes: Iterable[Node], drained_before: set[str], total: int) -> None:
+    """Tell each node that is to be drained how many others will be by its turn. A kubelet may not ask that of Kubernetes.
+
+    drained_before are the hosts whose last report had a drain of ours.
+    """
+    drained = set(drained_before)
+    for node in nodes:
+        if node.settings.drain and node.to_act_on and any(each["drains"] for each in node.to_act_on["findings"]):
+            node.drains_before_it = {"drained": len(drained - {node.name}), "total": total}
+            drained.add(node.name)

@@ -110,6 +110,9 @@ REFINEMENTS: dict[str, Callable[[str, Any], Any]] = {
     "burn_in": between(0, LONGEST_BURN_IN),
     "drain_limit": between(0, 1),
     "metrics_dir": like(r"/[^\x00-\x1f]+|", "an absolute path"),
+    "node_label": like(
+        r"(?:[a-z0-9][a-z0-9.-]{0,252}/)?[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?|", "a label's key, such as example.org/pytorch"
+    ),
     "retries": between(0),
     "pull_concurrency": between(0),
     "verify_concurrency": between(0),

@@ -11,6 +11,7 @@ from ...module_utils._types import (
     Check,
     DeployedImage,
     Deployment,
+    DrainCount,
     EngineFacts,
     Hold,
     LaunchSpec,
@@ -150,7 +151,8 @@ class Node:
     network: NetworkAllreduce | None = None
     partners: dict[str, float] = field(default_factory=dict)  # host -> the rate of their all-reduce as a pair
     drain_action: str | None = None
-    drain_reason: str | None = None  # ours, if Slurm has the node drained for it
+    drain_reason: str | None = None  # ours, if its scheduler has the node drained for it
+    drained_in: list[str] = field(default_factory=list)  # the schedulers to which those two apply
     active: Deployment | None = None
     switched: bool = False  # or would have, in check mode
 
@@ -164,6 +166,7 @@ class Node:
     goes_back: bool = False  # The switch is a rollback, and leaves no previous image.
     profile: str | None = None  # the login script to write
     to_act_on: Check | None = None
+    drains_before_it: DrainCount | None = None  # set if it is to be drained
     to_clean: bool = False
 
     def add_problems(self, *problems: Problem) -> None:

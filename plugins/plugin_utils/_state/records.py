@@ -58,7 +58,7 @@ class ReportEntry(_EntryKeys, total=False):
     """A node in report.json, and the variable pytorch_result."""
 
     active_ports: int  # of its RDMA adapters
-    drain_reason: str  # ours, if Slurm has the node drained for it
+    drain_reason: str  # ours, if its scheduler has the node drained for it
 
 
 class _HistoryKeys(TypedDict):

@@ -61,6 +61,7 @@ class Run:
     registry: Endpoint = field(default_factory=lambda: Endpoint(address=""))  # as nodes reach it, without credentials
     has_site_registry: bool = False
     registry_answers: bool = True
+    closed_port: Problem | None = None  # what the registry has said of its firewall
     canary_objected: bool = False
     pair_groups: list[list[str]] = field(default_factory=list)  # the hosts that are measured in pairs among each other
 

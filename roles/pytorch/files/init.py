@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import os
+import resource
 import signal
 import sys
 
 FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH}
+MOST_OPEN_FILES = 1 << 20  # Some programs close every possible one when they start.
 
 
 def add_packages() -> None:
@@ -20,6 +22,13 @@ def add_packages() -> None:
     if folder:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{folder}/site", os.environ.get("PYTHONPATH")]))
         os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), f"{folder}/bin"])
+
+
+def allow_open_files() -> None:
+    """Raise the soft limit on open files. Docker 29 and containerd 2 leave it at 1,024, and each shared tensor takes one."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with contextlib.suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_OPEN_FILES)), hard))
 
 
 def take_terminal() -> None:
@@ -58,6 +67,7 @@ def reap(child: int) -> int | None:
 
 def main(command: list[str]) -> int:
     add_packages()
+    allow_open_files()
     if os.getpid() != 1:  # Apptainer and environments have no process namespace, and need no init.
         exec_command(command)
     watched = {*FORWARDED, signal.SIGCHLD}

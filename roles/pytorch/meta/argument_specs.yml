@@ -29,7 +29,7 @@ argument_specs:
         type: bool
         default: false
       pytorch_omnia_input:
-        description: An Omnia C(input) folder on the controller, whose PyTorch images and user registries are used as they are.
+        description: An Omnia C(input) folder on the controller. Its PyTorch images, user registries and proxy are used, and so is Omnia's own registry.
         type: path
         default: ""
       pytorch_upstreams:
@@ -119,11 +119,13 @@ argument_specs:
         choices: [auto, nerdctl, podman, docker, apptainer]
         default: auto
       pytorch_containerd_namespace:
-        description: Overrides the namespace that the node's nerdctl is configured for.
+        description: >-
+          Overrides the namespace that the node's nerdctl is configured for. Where it is configured for none, a node of Kubernetes
+          that has no image of ours yet uses C(k8s.io).
         type: str
         default: ""
       pytorch_containerd_address:
-        description: Overrides the socket that the node's nerdctl is configured for.
+        description: Overrides the socket that the node's nerdctl is configured for. That of k3s or RKE2 is found without it.
         type: str
         default: ""
       pytorch_vendor:
@@ -289,7 +291,9 @@ argument_specs:
         type: str
         default: ""
       pytorch_build_tmp:
-        description: The builder's folder for temporary files. Converting an image takes about five times its compressed size there.
+        description: >-
+          The builder's folder for temporary files. Converting an image takes about five times its compressed size there. If the default
+          is mounted noexec, C(/var/cache) or the hub is used.
         type: str
         default: /var/tmp
       pytorch_apptainer_program:
@@ -325,7 +329,7 @@ argument_specs:
       pytorch_env_python:
         description: >-
           The version of Python in the conda environment or venv, such as V(3.12). Empty means the solver's choice, or for
-          a venv the builder's C(python3).
+          a venv the builder's C(python3) if PyTorch has wheels for it, and else the newest that it has wheels for.
         type: str
         default: ""
       pytorch_env_packages:

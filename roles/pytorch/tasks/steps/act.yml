@@ -10,10 +10,11 @@
       run_once: true
       ignore_errors: true  # noqa: ignore-errors
 
-    - name: Write the metrics, and resume the nodes that are well again
+    - name: Write the metrics, set the label, and resume the nodes that are well again
       torchyard.cluster._act:
         check: "{{ __pytorch_orders.act.check }}"
         metrics_dir: "{{ __pytorch_orders.act.metrics_dir }}"
+        node_label: "{{ __pytorch_orders.act.node_label }}"
         drain: "{{ __pytorch_orders.act.drain }}"
       when: __pytorch_orders.act is mapping and not __pytorch_orders.act.is_to_be_drained
       register: __pytorch_acted
@@ -26,8 +27,10 @@
       torchyard.cluster._act:
         check: "{{ __pytorch_orders.act.check }}"
         metrics_dir: "{{ __pytorch_orders.act.metrics_dir }}"
+        node_label: "{{ __pytorch_orders.act.node_label }}"
         drain: true
         drain_limit: "{{ __pytorch_orders.act.drain_limit }}"
+        counted: "{{ __pytorch_orders.act.counted }}"
       when: __pytorch_orders.act is mapping and __pytorch_orders.act.is_to_be_drained
       register: __pytorch_drained
       throttle: 1
