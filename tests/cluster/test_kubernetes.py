@@ -5,7 +5,7 @@ import json
 import pytest
 from lab import cluster, nvidia_tools
 from lab.hardware import address
-from lab.kubernetes import PAUSE, RKE2_AGENT, RKE2_SOCKET, Kubernetes
+from lab.kubernetes import PAUSE, RKE2_AGENT, RKE2_SOCKET, Kubernetes, listed
 
 pytestmark = pytest.mark.slow
 
@@ -16,9 +16,8 @@ ANSWER = f"sum {6.0 * 64**3}"
 
 def holdings(node):
     """The names, blobs and unpacked layers in kubelet's namespace."""
-    ctr = "ctr --namespace=k8s.io"
-    layers = [line.split()[0] for line in node.sh(f"{ctr} snapshots list").splitlines() if "Committed" in line]
-    return {kind: sorted(node.sh(f"{ctr} {kind} list --quiet").split()) for kind in ("images", "content")}, sorted(layers)
+    layers = [line.split()[0] for line in listed(node, "snapshots list").splitlines() if "Committed" in line]
+    return {kind: sorted(listed(node, f"{kind} list --quiet").split()) for kind in ("images", "content")}, sorted(layers)
 
 
 def test_a_pod_computes_in_our_image_without_an_upstream_and_uninstall_leaves_nothing(site):

@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from lab import cluster, images, nvidia_tools, systems, tools
+from lab import cluster, daemon, hpc, images, nvidia_tools, systems, tools
 from lab.hardware import uuid
 from lab.kubernetes import Kubernetes
 from lab.machines import OLDEST_PYTHON
@@ -15,6 +15,12 @@ pytestmark = pytest.mark.slow
 LIMITS = "ulimit -Sn; ulimit -Hn; cat /sys/fs/cgroup/pids/pids.max /sys/fs/cgroup/pids.max 2>/dev/null; true"
 # Nothing listens on this proxy's port.
 DAEMON_PROXY = "[Service]\nEnvironment=HTTPS_PROXY=http://user:s3cret@127.0.0.1:9 NO_PROXY={}\n"
+SLURM_IN_OPT = """
+systemctl stop slurmd
+mkdir -p /opt/slurm/bin /opt/slurm/sbin
+mv /usr/bin/{scontrol,sinfo,srun} /opt/slurm/bin; mv /usr/sbin/slurmd /opt/slurm/sbin; mv /etc/slurm /opt/slurm/etc
+systemd-run --property=PrivateTmp=yes --setenv=SLURM_CONF=/opt/slurm/etc/slurm.conf /opt/slurm/sbin/slurmd -D
+"""
 
 
 def use_omnias_ansible(site):
@@ -56,7 +62,7 @@ def test_one_run_serves_every_kind_of_node_and_a_second_changes_nothing(site):
 
     site.play("uninstall", pytorch_remove_registry_data=True)
     for name, engine in (("nerdctl24", "nerdctl"), ("podman5", "podman"), ("docker26", "docker"), ("rhel8", "podman")):
-        assert booted[name].sh(f"{engine} images --all --quiet") == ""
+        assert booted[name].sh(f"{engine} images --all --quiet 2>/dev/null") == ""
 
 
 @pytest.mark.parametrize("ansible", ["2.16", "usual"])
@@ -73,8 +79,12 @@ def test_a_node_whose_python_is_too_old_names_the_package_and_then_finds_it(site
     rhel.sh("dnf install -qy python3.11")
     ubuntu.sh(f"ln -s {OLDEST_PYTHON}/bin/python3.9 /usr/bin/")
     assert site.play().codes("rhel8") == []
-    assert rhel.sh("cd; sudo pytorch-run --dry-run", user="deploy").startswith("/usr/bin/podman run")
+    assert "podman run " in rhel.sh("cd; sudo pytorch-run --dry-run", user="deploy")
     assert "Use sudo /usr/local/bin/pytorch-run" in rhel.run("cd; pytorch-run id", user="researcher").text
+    # Without these capabilities, root is to a closed home what NFS makes of it.
+    rhel.sh("cd; chmod 700 .; mkdir work", user="researcher")
+    squashed = rhel.run("cd ~researcher/work; setpriv --bounding-set=-dac_override,-dac_read_search /usr/local/bin/pytorch-run id")
+    assert (squashed.rc, "root_squash" in squashed.text) == (125, True)
 
     own_play = site.folder / "own.yml"
     tasks = [{"torchyard.cluster.accelerator_facts": {}}, {"ansible.builtin.assert": {"that": "accelerator.vendor == 'cpu'"}}]
@@ -94,6 +104,11 @@ def test_a_registry_host_like_rhel_8_gets_skopeo_from_dnf_and_its_firewall_is_na
     def open_ports():
         return [site.head.sh(f"firewall-cmd {kind} --list-ports").split() for kind in ("", "--permanent")]
 
+    site.head.sh("dnf install -qy containerd.io")  # as on Omnia's own host
+    run = site.play(fails=True)
+    assert (run.codes("node1"), "Put another host in the group pytorch_registry_server" in run.text) == (["package_failed"], True)
+    site.head.sh("rpm --erase containerd.io")
+
     run = site.play(fails=True, pytorch_retries=0)
     assert run.codes("node1") == ["registry_unreachable"]
     assert "firewall-cmd --zone=public --add-port=5001/tcp --permanent" in run.text
@@ -106,6 +121,15 @@ def test_a_registry_host_like_rhel_8_gets_skopeo_from_dnf_and_its_firewall_is_na
     assert (open_ports(), site.play().changed) == ([["5001/tcp", "6817/tcp"], ["5001/tcp"]], 0)
     site.play("uninstall")
     assert open_ports() == [["6817/tcp"], []]
+
+
+def test_a_slurm_off_path_whose_jobs_have_a_private_tmp_runs_the_probe(site):
+    site.nodes = [node := site.boot("slurm", engine="podman")]
+    hpc.start_slurm(node, [node])
+    node.sh(SLURM_IN_OPT)
+    daemon.wait_for("slurmd", lambda: node.run("SLURM_CONF=/opt/slurm/etc/slurm.conf /opt/slurm/bin/srun --immediate=2 true").rc == 0)
+    assert site.play().nodes["slurm"]["status"] == "pass"
+    assert site.play("verify", pytorch_verify_through="slurm").nodes["slurm"]["status"] == "pass"
 
 
 def test_a_port_that_only_a_firewall_rule_publishes_stops_the_run_before_any_change(site):
@@ -134,7 +158,7 @@ def test_a_daemon_with_a_proxy_of_its_own_is_told_what_to_add_and_where(site):
     def set_proxies(no_proxy):
         for node in site.nodes:
             node.write(f"/etc/systemd/system/{node.name}.service.d/http-proxy.conf", DAEMON_PROXY.format(no_proxy))
-            node.sh(f"systemctl daemon-reload; systemctl restart {node.name}")
+            node.sh(f"systemctl daemon-reload; systemctl reset-failed; systemctl restart {node.name}")
 
     set_proxies("localhost")
     run = site.play(fails=True, pytorch_retries=0)

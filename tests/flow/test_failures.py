@@ -113,3 +113,13 @@ def test_without_the_lock_file_nothing_is_resolved_in_silence(deployed):
     run = deployed.run("pytorch", succeeds=False)
     assert run.codes("n1") == ["lock_missing"]
     assert not run.calls("image_pull")
+
+
+def test_a_port_that_is_taken_stops_the_first_run_before_any_change_and_a_later_one_is_not_asked(site):
+    site.change(REGISTRY_HOST, fails={"_registry_ports": ["registry_failed", "Port 5001 is taken"]})
+    run = site.run("pytorch", succeeds=False)
+    assert "Port 5001 is taken" in run.text
+    assert ({each.module for each in run.executions}, site.lock_file.exists()) == ({"node_info", "_registry_ports"}, False)
+    site.change(REGISTRY_HOST, fails={})
+    site.run("pytorch")
+    assert not site.run("pytorch").calls("_registry_ports")

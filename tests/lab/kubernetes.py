@@ -71,6 +71,11 @@ def _certificate(name, subject, extension="extendedKeyUsage=clientAuth"):
     )
 
 
+def listed(machine, command):
+    """Return what ctr prints for kubelet's namespace, without its warnings."""
+    return machine.sh(f"ctr --namespace=k8s.io {command} 2>/dev/null")
+
+
 class Kubernetes:
     """A cluster whose control plane is on a machine of its own."""
 
@@ -139,7 +144,7 @@ class Kubernetes:
     @staticmethod
     def wait_until_pods_are_gone(machine):
         """kubelet removes a deleted pod's containers within a minute or so."""
-        daemon.wait_for("the pods' containers to go", lambda: machine.sh("ctr --namespace=k8s.io containers list --quiet") == "", 300)
+        daemon.wait_for("the pods' containers to go", lambda: listed(machine, "containers list --quiet") == "", 300)
 
     def run_pod(self, machine, image, command, **container):
         """Run a pod to its end, remove it, and return what it printed. Raises if it cannot start, or fails."""

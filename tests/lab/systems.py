@@ -23,15 +23,19 @@ echo 'Rocky Linux release 8.10 (Green Obsidian)' >/etc/redhat-release
 sed -i 's|secure_path=.*|secure_path=/sbin:/bin:/usr/sbin:/usr/bin|' /etc/sudoers
 mount --bind /var/tmp /var/tmp && mount -o remount,bind,noexec /var/tmp
 
-package() {{ # NAME PROGRAM: an RPM that links /usr/bin/NAME to PROGRAM
-    printf 'Name: %s\nVersion: 1\nRelease: 1\nSummary: %s\nLicense: none\nAutoReqProv: no\nBuildArch: noarch\n' $1 $1 >/tmp/spec
-    printf '%%description\n%%install\nmkdir -p %%{{buildroot}}/usr/bin\nln -s %s %%{{buildroot}}/usr/bin/%s\n' $2 $1 >>/tmp/spec
-    printf '%%files\n/usr/bin/%s\n' $1 >>/tmp/spec
+package() {{ # NAME [PROGRAM [TAGS]]: an RPM that links /usr/bin/NAME to PROGRAM
+    printf 'Name: %s\nVersion: 1\nRelease: 1\nSummary: %s\nLicense: none\nAutoReqProv: no\nBuildArch: noarch\n%b\n' $1 $1 "$3" >/tmp/spec
+    printf '%%description\n%%install\nmkdir -p %%{{buildroot}}/usr/bin\n' >>/tmp/spec
+    [ -z "$2" ] || echo "ln -s $2 %{{buildroot}}/usr/bin/$1" >>/tmp/spec
+    printf '%%files\n%s\n' "${{2:+/usr/bin/$1}}" >>/tmp/spec
     rpmbuild --quiet -bb --define '_rpmdir /srv/rpms' --define '_tmppath /tmp' --define '__os_install_post %{{nil}}' /tmp/spec
 }}
 mv /usr/bin/skopeo /usr/libexec/skopeo
-package skopeo /usr/libexec/skopeo
 package python3.11 {newer_python}/bin/python3.11
+# The relations of these three are those of RHEL 8's and Docker's own packages.
+package skopeo /usr/libexec/skopeo 'Requires: runc'
+package runc
+package containerd.io '' 'Conflicts: runc\nObsoletes: runc'
 createrepo_c --quiet /srv/rpms
 mkdir -p /etc/yum.repos.d /etc/dnf/vars
 echo 8 >/etc/dnf/vars/releasever
