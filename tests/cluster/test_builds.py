@@ -150,6 +150,17 @@ def test_what_stands_in_a_conversions_way_is_named(centre):
     assert centre.play("apptainer", fails=True, pytorch_hub="/opt/local").codes("c1") == ["hub_unshared"]
 
 
+def test_a_noexec_var_tmp_on_the_builder_needs_no_setting(centre):
+    centre.nodes = centre.nodes[:1]
+    centre.use_tiny("lab/noexec:1")
+    centre.login.sh("mount --bind /var/tmp /var/tmp; mount -o remount,bind,noexec /var/tmp")
+    try:
+        assert "mounted noexec" in centre.play("apptainer", "--check", fails=True, pytorch_build_tmp="/var/tmp/builds").text
+        assert centre.play("apptainer").codes("c1") == []
+    finally:
+        centre.login.sh("umount /var/tmp")
+
+
 def test_a_simulated_gpu_node_starts_its_sif_and_the_probe_refuses_the_cpu(centre):
     hardware.plug(centre.nodes[0], hardware.nvidia)
     hardware.plug(centre.nodes[1], hardware.amd)

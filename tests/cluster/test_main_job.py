@@ -122,6 +122,10 @@ def test_the_nodes_own_namespace_and_socket_are_used_unless_overridden(site):
         assert len(ours) == 2
         assert all("io.cri-containerd.pinned=pinned" in line for line in ours)
         assert not image_names(node)
+        assert any(name.startswith("sha256:") for name in image_names(node, "k8s.io"))  # containerd's own name for it
+    site.play("uninstall")
+    for node in site.nodes:
+        assert (image_names(node, "k8s.io"), node.sh("ctr -n k8s.io content list --quiet")) == (set(), "")
         node.sh("rm /run/other.sock")
     assert "/run/other.sock" in site.play(fails=True).text
     site.play(pytorch_containerd_namespace="research", pytorch_containerd_address="/run/containerd/containerd.sock")

@@ -18,7 +18,8 @@ DAEMON_PROXY = "[Service]\nEnvironment=HTTPS_PROXY=http://user:s3cret@127.0.0.1:
 SLURM_IN_OPT = """
 systemctl stop slurmd
 mkdir -p /opt/slurm/bin /opt/slurm/sbin
-mv /usr/bin/{scontrol,sinfo,srun} /opt/slurm/bin; mv /usr/sbin/slurmd /opt/slurm/sbin; mv /etc/slurm /opt/slurm/etc
+mv /usr/bin/{scontrol,sinfo,srun} /opt/slurm/bin; mv /usr/sbin/slurmd-wlm /opt/slurm/sbin; mv /etc/slurm /opt/slurm/etc
+ln -s slurmd-wlm /opt/slurm/sbin/slurmd
 systemd-run --property=PrivateTmp=yes --setenv=SLURM_CONF=/opt/slurm/etc/slurm.conf /opt/slurm/sbin/slurmd -D
 """
 

@@ -10,9 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils._launcher import starting
-from plugins.module_utils._node import container, launcher
+from plugins.module_utils._node import busy, container, launcher
 from plugins.module_utils._problems import Failure
 from plugins.module_utils._registry import firewall, ports
+from plugins.module_utils._system import process
 from plugins.module_utils._system.caller import Caller
 from plugins.plugin_utils._ansible import interpreters
 from unit.builders import codes, deployment, facts
@@ -136,3 +137,9 @@ def test_a_closed_port_is_named_or_opened_and_only_that_one_is_closed_again(run,
     assert f"port {port} in firewalld" in run("registry", state="absent", storage=host["storage"])["removed"]
     changes = [f"--zone=public --{change}-port={port}/tcp{kind}" for change in ("add", "remove") for kind in ("", " --permanent")]
     assert log.read_text().splitlines() == changes
+
+
+def test_a_device_that_only_may_be_busy_is_not_told_to_wait():
+    unit = {"device": "cuda:0", "pci_address": None}
+    remedies = [busy.left_alone_warning(unit, user)["remedy"] for user in ("a Slurm job", process.unknown_user("nvidia-smi", None))]
+    assert ["when it is free" in remedy for remedy in remedies] == [True, False]

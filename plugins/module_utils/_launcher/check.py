@@ -14,10 +14,10 @@ from .._engines.known import engine_of
 from .._health.judging import without_repeats
 from .._monitoring import findings, own_health
 from .._monitoring.settings import CheckSettings
-from .._node.busy import in_use
+from .._node.busy import in_use, left_alone_warning
 from .._node.command import scripts_inside
 from .._node.evidence import unprobed_cards, with_evidence
-from .._problems import errors, problem
+from .._problems import errors
 from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._system.host import Host
@@ -94,7 +94,7 @@ def _probe(scope: Scope, accelerator: Accelerator) -> ProbeOutput:
             output = probing.results(spec, spec["units"], outcome)
     for unit in left_alone:
         output["devices"].append(probing.identity(unit))
-        output["problems"].append(problem("device_busy", f"{probing.label(unit)} is in use by {busy[unit['device']]}"))
+        output["problems"].append(left_alone_warning(unit, busy[unit["device"]]))
     return output
 
 

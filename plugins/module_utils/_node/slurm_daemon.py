@@ -14,6 +14,7 @@ from .._system.host import Host
 
 # Where a slurmd that fetches its configuration links its copy. Source: Slurm's src/common/read_config.c.
 FETCHED_CONFIG = "/run/slurm/conf/slurm.conf"
+PROGRAMS = ("slurmd", "slurmd-wlm")  # The second is Debian's name.
 
 
 def pids(host: Host) -> list[str]:
@@ -27,13 +28,13 @@ def _program(host: Host, pid: str) -> str:
 
 
 def _is_trusted(host: Host, pid: str) -> bool:
-    """Tell whether root started this process, from a file named slurmd, in a folder that is the same for us.
+    """Tell whether root started this process, from a file with one of its names, in a folder that is the same for us.
 
     We run what lies beside it as root. Anybody can give a process that name, and a container's paths are not ours.
     """
     program = _program(host, pid)
     is_roots = re.search(r"^Uid:\s+0\s+0\s", host.read(f"/proc/{pid}/status"), re.MULTILINE)
-    if not is_roots or os.path.basename(program) != "slurmd":
+    if not is_roots or os.path.basename(program) not in PROGRAMS:
         return False
     folder = os.path.dirname(program)
     try:

@@ -16,7 +16,7 @@ from .._system.host import Host
 from .._types import Deployment, DeviceResult, ProbeResult, Problem, Unit
 from . import access, allreduce, slurm
 from . import state as node_state
-from .busy import in_use
+from .busy import in_use, left_alone_warning
 from .command import as_it_is_now
 from .container import Runner, scripts_folder
 from .options import LaunchParams
@@ -172,7 +172,7 @@ def verify(deployment: Deployment, params: VerifyParams) -> ProbeResult:
     result["devices"], result["problems"] = watch.conclude(devices, result["problems"])
     for unit in wanted:
         if unit["device"] in busy:
-            result["problems"].append(problem("device_busy", f"{probing.label(unit)} is in use by {busy[unit['device']]}"))
+            result["problems"].append(left_alone_warning(unit, busy[unit["device"]]))
     return result
 
 
