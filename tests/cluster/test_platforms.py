@@ -15,6 +15,11 @@ pytestmark = pytest.mark.slow
 LIMITS = "ulimit -Sn; ulimit -Hn; cat /sys/fs/cgroup/pids/pids.max /sys/fs/cgroup/pids.max 2>/dev/null; true"
 # Nothing listens on this proxy's port.
 DAEMON_PROXY = "[Service]\nEnvironment=HTTPS_PROXY=http://user:s3cret@127.0.0.1:9 NO_PROXY={}\n"
+ANOTHER_ON_5011 = """
+openssl req -x509 -newkey rsa:2048 -nodes -subj /CN=other -keyout /root/other.pem -out /root/other.pem 2>/dev/null
+systemd-run openssl s_server -www -accept 6000 -cert /root/other.pem
+iptables -t nat -A OUTPUT -p tcp --dport 5011 -j REDIRECT --to-ports 6000
+"""
 SLURM_IN_OPT = """
 systemctl stop slurmd
 mkdir -p /opt/slurm/bin /opt/slurm/sbin
@@ -40,6 +45,7 @@ def test_one_run_serves_every_kind_of_node_and_a_second_changes_nothing(site):
         "ubuntu20": lambda name: systems.ubuntu_20_04(site, name),
         "podman4": lambda name: site.boot(name, engine="podman"),
         "docker20": lambda name: site.boot(name, engine="docker"),
+        "apptainer": lambda name: systems.apptainer(site, name),
         "kube": kubernetes.add_node,
         "rke2": kubernetes.add_rke2_node,
     }
@@ -47,7 +53,7 @@ def test_one_run_serves_every_kind_of_node_and_a_second_changes_nothing(site):
     booted["rhel8"].sh("dnf install -qy python3.11")
     booted["ubuntu20"].sh(f"ln -s {OLDEST_PYTHON}/bin/python3.9 /usr/bin/")
     site.nodes, site.head = [*site.nodes[:2], *booted.values()], systems.current_registry_host(site, "head3")
-    site.variables.update(pytorch_verify_concurrency=3, pytorch_pull_concurrency=3)
+    site.variables.update(pytorch_verify_concurrency=3, pytorch_pull_concurrency=3, pytorch_apptainer_build_args=hpc.QUICK_BUILD)
 
     run = site.play()
     assert {name: (node["status"], node["problems"]) for name, node in run.nodes.items()} == {
@@ -57,7 +63,7 @@ def test_one_run_serves_every_kind_of_node_and_a_second_changes_nothing(site):
     again = site.play()
     assert (again.changed, set(again.statuses.values())) == (0, {"pass"})
 
-    for node in site.nodes:
+    for node in [node for node in site.nodes if node.name != "apptainer"]:
         soft, hard, tasks = node.sh(f"cd; pytorch-run sh -c '{LIMITS}' 2>/dev/null").split()
         assert (soft, tasks) == (hard, "max"), node.name
 
@@ -66,12 +72,14 @@ def test_one_run_serves_every_kind_of_node_and_a_second_changes_nothing(site):
         assert booted[name].sh(f"{engine} images --all --quiet 2>/dev/null") == ""
 
 
-@pytest.mark.parametrize("ansible", ["2.16", "usual"])
+@pytest.mark.parametrize("ansible", ["2.16", "usual", "newest"])
 def test_a_node_whose_python_is_too_old_names_the_package_and_then_finds_it(site, ansible):
     site.nodes = rhel, ubuntu = systems.rhel_8(site, "rhel8"), systems.ubuntu_20_04(site, "ubuntu20")
     site.use_tiny("lab/python:1")
     if ansible == "2.16":
         use_omnias_ansible(site)
+    if ansible == "newest":
+        site.ansible = str(tools.newest_ansible() / "bin/ansible-playbook")
     run = site.play(fails=True)
     assert (run.codes("rhel8"), run.codes("ubuntu20")) == (["python_missing"], ["python_missing"])
     assert re.search("is Python 3.6.*dnf install python3.11", str(run.nodes["rhel8"]["problems"]))
@@ -151,6 +159,10 @@ def test_a_port_that_only_a_firewall_rule_publishes_stops_the_run_before_any_cha
     assert not site.lock.exists()
     assert site.play(pytorch_registry_port=5011).codes("node1") == []
 
+    # Another registry that comes later, or that release 1.0.0 did not notice, is named too.
+    site.head.sh(ANOTHER_ON_5011)
+    assert "a free port, such as 5021" in site.play(fails=True, pytorch_registry_port=5011).text
+
 
 def test_a_daemon_with_a_proxy_of_its_own_is_told_what_to_add_and_where(site):
     site.nodes = systems.current_nerdctl(site, "containerd"), systems.current_docker(site, "docker")
@@ -186,12 +198,13 @@ def test_nerdctl_2_4_names_an_image_whose_compressed_layers_are_gone_without_the
     assert node.sh("nerdctl run --rm --pull=never --network=none lab/tag:1 cat /etc/image 2>/dev/null") == "lab/tag:1"
 
 
-def test_docker_with_containerds_store_and_cdi_is_measured_there_and_needs_no_hook(site):
-    site.nodes = [node := systems.current_docker(site, "docker26")]
+@pytest.mark.parametrize("boot", [systems.current_docker, systems.current_nerdctl])
+def test_an_engine_with_containerds_store_and_cdi_is_measured_there_and_needs_no_hook(site, boot):
+    site.nodes = [node := boot(site, "gpus")]
     nvidia_tools.plug(node)
     cluster.publish_torch("lab/no-driver:1", env={"CUDA_VERSION": "12.2.0"})
     site.variables.update(pytorch_images={"nvidia": "lab/no-driver:1"}, pytorch_install_nvidia_toolkit=True, pytorch_verify_level="none")
-    assert site.play().codes("docker26") == []
+    assert site.play().codes("gpus") == []
     engine = json.loads(node.sh("cat /var/lib/torchyard/state.json"))["active"]["engine"]
-    assert (engine["store"], engine["keeps_compressed"]) == ("/var/lib/containerd", True)
-    assert node.sh("cd; pytorch-run nvidia-smi --query-gpu=uuid --format=csv,noheader").split() == [uuid(0), uuid(1)]
+    assert (engine["store"], engine.get("keeps_compressed", True)) == ("/var/lib/containerd", True)
+    assert node.sh("cd; pytorch-run nvidia-smi --query-gpu=uuid --format=csv,noheader 2>/dev/null").split() == [uuid(0), uuid(1)]

@@ -2,7 +2,7 @@
 
 import sys
 
-from . import cluster, daemon, hardware, machines
+from . import cluster, daemon, hardware, machines, systems
 
 
 def main(action="", *arguments):
@@ -17,6 +17,7 @@ def main(action="", *arguments):
         cluster.build_for_tests()
     elif action == "prepare-large":
         cluster.build_large()
+        systems.build()
     elif action == "simulate":
         hardware.plug(machines.Machine(arguments[0]), getattr(hardware, arguments[1]))
     elif action == "clear":

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from . import daemon, images, machines, monitoring, nvidia_tools, repositories, systems, tools
+from . import daemon, images, machines, monitoring, nvidia_tools, repositories, tools
 from .cache import CHECKOUT, say
 
 FOLDER = CHECKOUT / ".lab"
@@ -50,9 +50,7 @@ def build_for_tests():
 
 
 def build_large():
-    """For make test-slow: 6 GB of CUDA packages and wheels, today's engines, and Kubernetes."""
-    systems.build()
-    tools.kubernetes()
+    """For make test-slow: 6 GB of CUDA packages and wheels."""
     repositories.conda_channel(with_cuda_files=True)
     repositories.torch_wheels()
 

@@ -6,6 +6,7 @@ from . import daemon, machines, repositories, tools
 from .site import Site, each
 
 HUB = "/shared/pytorch"
+QUICK_BUILD = ["--mksquashfs-args=-comp lz4"]  # gzip takes minutes on two cores
 SLURM = """
 ClusterName=lab
 SlurmctldHost={head.name}({head.address})
@@ -38,6 +39,10 @@ systemctl restart gridengine-exec
 """
 
 
+def enable_apptainer(machine):
+    machine.sh(f"mknod -m 666 /dev/fuse c 10 229; ln -s {tools.from_conda('apptainer')}/bin/apptainer /usr/local/bin/")
+
+
 def centre(folder, shares=()):
     """A Site with the login node as .login. c1 has Lmod, as the login node has, and c2 has Environment Modules."""
     disks = {"/shared": folder / "shared", "/home/researcher": folder / "home"}
@@ -47,7 +52,7 @@ def centre(folder, shares=()):
     def boot(name):
         machine = site.boot(name, engine=None, shares=shares, disks=disks)
         machine.install("environment-modules" if name == "c2" else "lmod")
-        machine.sh(f"mknod -m 666 /dev/fuse c 10 229; ln -s {tools.from_conda('apptainer')}/bin/apptainer /usr/local/bin/")
+        enable_apptainer(machine)
         return machine
 
     site.login, *site.nodes = everyone = each(boot, ["front", "c1", "c2"])
@@ -61,7 +66,7 @@ def centre(folder, shares=()):
         pytorch_verify_user="researcher",
         pytorch_conda_channels=[str(repositories.conda_channel())],
         pytorch_wheel_dir=str(repositories.small_wheels()),
-        pytorch_apptainer_build_args=["--mksquashfs-args=-comp lz4"],  # gzip takes minutes on two cores
+        pytorch_apptainer_build_args=QUICK_BUILD,
     )
     return site
 

@@ -5,7 +5,7 @@ Each function takes a Site and a name, and returns the machine that it has boote
 
 import json
 
-from . import daemon, node_image, tools
+from . import daemon, hpc, node_image, tools
 from .node_image import CURRENT_RELEASE
 
 # No package of RHEL is to be had, so this is Debian 13 with what matters of RHEL 8. dnf and firewalld keep Debian's Python,
@@ -81,6 +81,13 @@ def current_docker(site, name):
     return machine
 
 
+def apptainer(site, name):
+    """Debian 12 with Apptainer alone. Nothing is shared, so it builds for itself."""
+    machine = site.boot(name, engine=None, shares=[tools.from_conda("apptainer")])
+    hpc.enable_apptainer(machine)
+    return machine
+
+
 def current_registry_host(site, name):
     """Debian 13 without an engine, that has Distribution 3 on its PATH."""
     machine = site.boot(name, release=CURRENT_RELEASE, engine=None, shares=[tools.current_distribution().parent])
@@ -108,7 +115,8 @@ def ubuntu_20_04(site, name):
 
 
 def build():
-    """Build all that these machines need from the outside network."""
+    """Build all that these machines need from the outside network, and Kubernetes."""
+    tools.kubernetes()
     node_image.root_archive(CURRENT_RELEASE)
     tools.nerdctl(tools.CURRENT_NERDCTL)
     tools.current_containerd()

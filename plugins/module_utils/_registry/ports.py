@@ -8,7 +8,7 @@ import socket
 import ssl
 
 from .._problems import Failure
-from . import service
+from . import omnia_registry, service
 
 STEP = 10  # between the ports that are suggested, which keeps clear of the other listener's
 UNKNOWN_ISSUER = (18, 19, 20)  # OpenSSL's codes for a self-signed certificate or chain, and for an unknown CA
@@ -56,7 +56,8 @@ def _clash(port: int, other_port: int, name: str, setting: str) -> Failure:
     candidates = (each for each in range(port + STEP, 65536, STEP) if each != other_port and not is_taken(each, name))
     free = next(candidates, None)
     remedy = f"Set {setting} to a free port, such as {free}." if free else f"Change {setting}."
-    return Failure("registry_failed", f"Port {port} on the registry host is taken by another program, such as Omnia's registry", remedy)
+    whose = "Omnia's registry" if port == omnia_registry.PORT and omnia_registry.on_this_host() else "another program"
+    return Failure("registry_failed", f"Port {port} on the registry host is taken by {whose}", remedy)
 
 
 def _is_configured(port: int) -> bool:
