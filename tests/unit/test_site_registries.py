@@ -7,6 +7,7 @@ from lab import images
 
 from plugins.module_utils._problems import Failure
 from plugins.module_utils._registry import refusals
+from plugins.module_utils._system.diagnosis import diagnose
 from plugins.module_utils._system.reference import parse_reference
 from plugins.plugin_utils._fleet.mirror_host import Fetcher
 from unit.builders import reader
@@ -60,6 +61,11 @@ def test_an_account_that_may_not_push_is_not_told_that_its_password_is_wrong(cal
     problem = mirror(call, registries, registries.endpoint(registries.start(kind), "reader"))["problem"]
     assert (problem["code"], "rejects the username" in problem["message"]) == ("registry_denied", False)
     assert "push" in problem["remedy"]
+
+
+def test_a_current_skopeos_words_for_a_refused_push_get_the_same_remedy():
+    printed = "checking whether a blob sha256:12 exists in quay.example/hpc/app: authentication required"
+    assert "push" in refusals.final_refusal(diagnose("Copying", printed, "copy_failed", "skopeo"))["remedy"]
 
 
 @in_both_modes

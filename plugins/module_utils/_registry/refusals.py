@@ -36,7 +36,7 @@ FINAL = (
         "Give the username and password of an account with that right in the Harbor project: pull, and push unless push is false.",
     ),
     (
-        r"(at destination|initiating layer upload).*(unauthorized|denied)",
+        r"(at destination|initiating layer upload|whether a blob \S+ exists).*(unauthorized|denied|authentication required)",
         "registry_denied",
         "Check that the project or organisation in the registry's address exists, and give the username and password of an "
         "account that may create repositories and push there.",
