@@ -224,3 +224,11 @@ def test_ansibles_excerpt_of_a_task_does_not_push_out_the_cause():
     excerpt = "The error appears to be in 'main.yml': line 2, column 3, but may\nbe elsewhere.\n\nThe offending line appears to be:"
     message = f"'x' is undefined\n\n{excerpt}\n\n---\n- name: Pull\n  ^ here\n"
     assert failure_of({"failed": True, "msg": message})["message"] == "'x' is undefined"
+
+
+@pytest.mark.parametrize(
+    "words", ["SyntaxError: future feature annotations is not defined", "TypeError: 'type' object is not subscriptable"]
+)
+def test_an_old_python_that_could_not_be_replaced_names_the_variable(words):
+    found = failure_of({"failed": True, "msg": "MODULE FAILURE", "module_stderr": f"Traceback\n{words}\n"})
+    assert (found["code"], "ansible_python_interpreter" in found["remedy"]) == ("python_missing", True)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import re
 from typing import TypedDict
 
 from ...module_utils._problems import ERROR, problem
 from ...module_utils._system.diagnosis import last_words
 from ...module_utils._types import Cleanup, Deployments, ProbeResult, Problem
 from .._state.node import Node
+
+# How Python 3.6, Python 3.8 and Ansible itself refuse our modules.
+OLD_PYTHON = r"future feature annotations is not defined|'type' object is not subscriptable|requires a minimum of Python"
 
 
 class Outcome(TypedDict, total=False):
@@ -60,7 +64,12 @@ def failure_of(outcome: Outcome) -> Problem | None:
     # ansible-core 2.16 ends its own errors with an excerpt of the task, which would push out the cause.
     message = str(outcome.get("msg") or "").partition("The error appears to be in")[0]
     printed = message, outcome.get("module_stdout"), outcome.get("module_stderr")
-    return problem("step_failed", last_words("\n".join(str(text or "") for text in printed)))
+    output = "\n".join(str(text or "") for text in printed)
+    if re.search(OLD_PYTHON, output):  # Under Mitogen, or behind a command such as env, no other could be tried.
+        return problem(
+            "python_missing", f"Its Python is too old: {last_words(output)}", "Name Python 3.9 or later in ansible_python_interpreter."
+        )
+    return problem("step_failed", last_words(output))
 
 
 def stops(node: Node, outcome: Outcome) -> bool:
