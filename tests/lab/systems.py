@@ -85,6 +85,7 @@ def apptainer(site, name):
     """Debian 12 with Apptainer alone. Nothing is shared, so it builds for itself."""
     machine = site.boot(name, engine=None, shares=[tools.from_conda("apptainer")])
     hpc.enable_apptainer(machine)
+    machine.sh("touch /etc/localtime")  # Apptainer mounts it, and the lab's image has no tzdata.
     return machine
 
 
