@@ -10,7 +10,7 @@ from .._problems import WARNING, Failure, problem
 from .._system import kubelet
 from .._system.host import Host
 from .._types import Check, DrainCount, Finding, Problem
-from .findings import TESTS, is_cleared
+from .findings import TESTS, is_cleared, is_sick
 from .schedulers import PREFIX, Kubernetes, Scheduler, Slurm
 
 MOST_CAUSES = 3  # in a reason
@@ -99,9 +99,8 @@ def apply(host: Host, check: Check, limit: Limit, dry_run: bool) -> Drain:
     A node may belong to both schedulers, and the failure of one does not keep it from being drained in the other.
     """
     slurm, kubeconfig = Slurm(host), kubelet.kubeconfig(host)
-    is_sick = any(each["drains"] for each in check["findings"])
     connections: list[Callable[[], Scheduler]] = []
-    if slurm.has_this_node or (is_sick and not kubeconfig):  # A sick node that has neither must say so.
+    if slurm.has_this_node or (is_sick(check) and not kubeconfig):  # A sick node that has neither must say so.
         connections.append(lambda: slurm)
     if kubeconfig:
         connections.append(lambda: Kubernetes(host, kubeconfig))

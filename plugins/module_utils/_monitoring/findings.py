@@ -45,3 +45,8 @@ def probe_tests(devices: list[DeviceResult], level: str) -> list[str]:
 
 def is_cleared(cleared_by: list[str], check: Check) -> bool:
     return set(cleared_by) <= set(check["tests"])
+
+
+def is_sick(check: Check) -> bool:
+    """Tell whether a check has found something that drains its node."""
+    return any(each["drains"] for each in check["findings"])

@@ -6,7 +6,6 @@ import contextlib
 from pathlib import Path
 from typing import TypedDict
 
-from .._problems import Failure
 from .._system import fileio
 from .._types import DeviceResult, Finding
 from . import state as node_state
@@ -39,13 +38,8 @@ def load() -> Memory:
         "measured": [],
         "drained": False,
     }
-    try:
-        stored: Memory | None = fileio.read_versioned(path(), FORMAT)
-    except Failure as failure:
-        if failure.problem["code"] == "newer_format":
-            raise
-        return empty
-    return stored if stored and stored.keys() == empty.keys() else empty
+    stored: Memory | None = fileio.read_replaceable(path(), FORMAT, empty)
+    return stored or empty
 
 
 def remove(check: bool) -> list[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TypedDict
 
-from .._problems import Failure, problem
+from .._problems import problem
 from .._system import fileio, kubelet
 from .._system.host import Host
 from .._system.kube_api import Api, ApiError
@@ -28,13 +28,8 @@ def path() -> Path:
 
 def load() -> LabelRecord | None:
     """Return None if there is no record or a damaged one. The next probe makes it again."""
-    try:
-        stored: LabelRecord | None = fileio.read_versioned(path(), FORMAT)
-    except Failure as failure:
-        if failure.problem["code"] == "newer_format":
-            raise
-        return None
-    return stored if stored and stored.keys() == LabelRecord.__annotations__.keys() else None
+    stored: LabelRecord | None = fileio.read_replaceable(path(), FORMAT, LabelRecord.__annotations__)
+    return stored
 
 
 def set_labels(host: Host, wanted: dict[str, str | None], check: bool) -> bool:

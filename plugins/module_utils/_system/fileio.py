@@ -10,7 +10,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -190,3 +190,14 @@ def read_versioned(path: Path, newest: int) -> Any:
     if version > newest:
         raise Failure("newer_format", f"{path} has format {version}, and this release reads up to {newest}")
     return document
+
+
+def read_replaceable(path: Path, newest: int, keys: Iterable[str]) -> Any:
+    """Like read_versioned, for a record that later checks fill again. One that is damaged, or has other keys, counts as absent."""
+    try:
+        document = read_versioned(path, newest)
+    except Failure as failure:
+        if failure.problem["code"] == "newer_format":
+            raise
+        return None
+    return document if document and document.keys() == set(keys) else None

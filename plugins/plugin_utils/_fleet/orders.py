@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from ...module_utils._engines.known import engine_of
+from ...module_utils._monitoring.findings import is_sick
 from ...module_utils._monitoring.settings import to_store
 from ...module_utils._node.state import build_of
 from ...module_utils._system.fileio import fingerprint
@@ -188,7 +189,7 @@ def _rank_order(node: Node, rank: Rank) -> RankOrder:
 
 
 def _act_order(node: Node, check: Check) -> ActOrder:
-    settings, is_sick = node.settings, any(each["drains"] for each in check["findings"])
+    settings = node.settings
     return {
         "check": check,
         "metrics_dir": settings.metrics_dir,
@@ -196,7 +197,7 @@ def _act_order(node: Node, check: Check) -> ActOrder:
         "drain_limit": settings.drain_limit,
         "counted": node.drains_before_it,
         "node_label": settings.node_label,
-        "is_to_be_drained": settings.drain and is_sick,
+        "is_to_be_drained": settings.drain and is_sick(check),
     }
 
 

@@ -61,6 +61,6 @@ def count_drains(nodes: Iterable[Node], drained_before: set[str], total: int) ->
     """
     drained = set(drained_before)
     for node in nodes:
-        if node.settings.drain and node.to_act_on and any(each["drains"] for each in node.to_act_on["findings"]):
+        if node.settings.drain and node.to_act_on and findings.is_sick(node.to_act_on):
             node.drains_before_it = {"drained": len(drained - {node.name}), "total": total}
             drained.add(node.name)
