@@ -12,7 +12,9 @@ from ..plugin_utils._state.run import Run
 
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Outcome:
-        approved = [node for node in run.ready_nodes() if node.image.digest and rollout.may_switch(node)]
-        run.pins.entries = rollout.pins_to_keep(run.pins, approved, run.canary_objected)
-        orders.order_switches(run, approved)
+        for version, nodes in run.by_version().items():
+            approved = [node for node in nodes if node.ready and node.image.digest and rollout.may_switch(node)]
+            run.pins_of(version).entries = rollout.pins_to_keep(run.pins_of(version), approved)
+            orders.order_switches(run, approved)
+        orders.order_retirements(run)
         return {}

@@ -1,8 +1,12 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Accepts the environments that proved themselves. Nothing changes on a node: the hub's next release gives it its own."""
+"""Accepts the environments that proved themselves. The hub's next release gives each node its own.
+
+A node also records those that have a name, if the run has root there.
+"""
 
 from __future__ import annotations
 
+from ..plugin_utils._fleet import orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, skipped
 from ..plugin_utils._planning import rollout
@@ -11,9 +15,13 @@ from ..plugin_utils._state.run import Run
 
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Outcome:
-        approved = [node for node in run.ready_nodes() if rollout.may_switch(node)]
+        approved = [node for node in run.ready_versions() if rollout.may_switch(node)]
+        recording = [node for node in approved if node.version and node.facts["standing"]["is_root"]]
+        orders.order_switches(run, recording)
+        orders.order_retirements(run)
         if run.check_mode or not approved:
             return skipped("No node has accepted an environment.")
         for node in approved:
-            node.active = node.deployment
+            if not node.to_switch:
+                node.active = node.deployment
         return {}

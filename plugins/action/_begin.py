@@ -19,7 +19,7 @@ from ..plugin_utils._settings.groups import Folders
 from ..plugin_utils._settings.reading import FOLDERS
 from ..plugin_utils._state import default_folder
 from ..plugin_utils._state.history import StateFolder
-from ..plugin_utils._state.run import Run
+from ..plugin_utils._state.run import DECLARED, Run
 
 NEEDS_LOCKSTEP = (
     "The role torchyard.cluster.pytorch plans for all nodes at once, so it needs the linear strategy, and this play has {}. "
@@ -64,6 +64,7 @@ class ActionModule(FleetAction):
                 bad_setting = results.failure_of(checked)
                 if bad_setting:
                     raise Failure.of(bad_setting)
+                run.declared.update(checked["versions"])
                 if "survey" in self._task.args:
                     surveyed[host] = checked, self._survey(host)
             except Failure as failure:
@@ -93,7 +94,7 @@ class ActionModule(FleetAction):
             run.state, run.inventory_name = default_folder.locate(sources, self.groups["all"], clusters)
         for host, (checked, survey) in surveyed.items():
             try:
-                run.nodes[host] = new_node(host, checked, survey, run.state)
+                run.nodes[host] = new_node(run, host, checked, survey)
             except Failure as failure:  # Its history is of a later format.
                 run.unsurveyed[host] = failure.problem
 
@@ -119,6 +120,7 @@ class ActionModule(FleetAction):
             has_site_registry=has_site_registry,
             run_wide=run_wide,
             members=self._members(),
+            scope=self._task.args.get("versions", DECLARED),
         )
         is_first_batch = self.variables["ansible_play_batch"][0] == self.variables["ansible_play_hosts"][0]
         if reports and not run.check_mode and is_first_batch:
@@ -126,7 +128,7 @@ class ActionModule(FleetAction):
                 files.mark_unfinished(run.report_dir)
         self._add_nodes(run, folders.state_dir)
         run.lock_host = min(run.nodes, default=None) if has_site_registry else run.mirror_host
-        refuse_ignored_settings(run, run.ready_nodes(), FOLDERS)
+        refuse_ignored_settings(run, run.ready_versions(), FOLDERS)
         run.save()
         orders.hand_out(run)
         return {

@@ -5,7 +5,9 @@ from __future__ import annotations
 
 from typing import TypedDict
 
-from ..module_utils._hub.records import BuiltEnvironment, EnvironmentRecipe, Release
+from ..module_utils._hub import lookup
+from ..module_utils._hub.environment_records import BuiltEnvironment
+from ..module_utils._hub.records import Release
 from ..module_utils._node import launch
 from ..module_utils._problems import Failure, errors
 from ..module_utils._types import Problem
@@ -14,7 +16,6 @@ from ..plugin_utils import _payload
 from ..plugin_utils._fleet import builder, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
-from ..plugin_utils._hub import releases
 from ..plugin_utils._planning import environments
 from ..plugin_utils._settings.groups import HubSettings, TransferSettings
 from ..plugin_utils._state.node import Node
@@ -50,7 +51,7 @@ def _misfits(node: Node) -> list[Problem]:
 
 
 def _recall(node: Node, latest: Release | None) -> None:
-    """Take what the module gives the node now for its active deployment."""
+    """Take what the module gives the node now for the active deployment of its unnamed environment."""
     given = latest["hosts"].get(node.facts["hostname"]) if latest else None
     if latest and given:
         image = latest["builds"][given["build"]]
@@ -59,12 +60,13 @@ def _recall(node: Node, latest: Release | None) -> None:
 
 
 class ActionModule(FleetStep):
-    def _build(self, run: Run, wanted: dict[str, EnvironmentRecipe]) -> Builds:
+    def _build(self, run: Run, nodes: list[Node]) -> Builds:
+        wanted = environments.by_digest([node.image.environment for node in nodes if node.image.environment])
         hub = self.settings.read(HubSettings)
         arguments = {
             "hub": hub.hub,
             "environments": wanted,
-            "sources": builder.package_sources(self),
+            "sources": builder.package_sources(self, nodes[0].settings),
             "scripts": _payload.container_files(),
             "options": {
                 "cluster": builder.owner(run, hub.hub),
@@ -78,23 +80,38 @@ class ActionModule(FleetStep):
             return {"changed": False, "built": {}, "problems": dict.fromkeys(wanted, failure.problem)}
         return answer
 
-    def step(self, run: Run) -> Built:
+    def _install(self, run: Run, nodes: list[Node]) -> tuple[Builds, list[Problem]]:
+        """Build the environments of versions that have the same sources. Stop those that fail, and return why too."""
         waiting: dict[str, list[Node]] = {}
-        for node in run.ready_nodes():
+        for node in nodes:
             waiting.setdefault(node.image.digest, []).append(node)
-        answer = self._build(run, environments.by_digest([node.image.environment for node in run.ready_nodes() if node.image.environment]))
+        answer = self._build(run, nodes)
         problems = builder.stop_unbuilt(run, waiting, answer["problems"])
-        if not answer["built"]:
-            return {**failed_if(problems)}
-
-        latest = releases.newest(builder.hub_contents(self, self.settings.read(HubSettings).hub)["releases"])
         for key, built in answer["built"].items():
             for node in waiting[key]:
                 _use(node, built)
-                _recall(node, latest.get(node.engine["name"]))
                 misfits = _misfits(node) if built["env"] is not None else []  # Check mode installs nothing to judge.
                 if misfits:
                     node.stop(*misfits)
                     problems += misfits
-        orders.order_probes(run, run.ready_nodes())
-        return {**failed_if(problems), "changed": answer["changed"], "environments": [each["path"] for each in answer["built"].values()]}
+        return answer, problems
+
+    def step(self, run: Run) -> Built:
+        problems = builder.keep_kinds(self, run, [node for node in run.ready_versions() if node.is_environment])
+        nodes, answers = [node for node in run.ready_versions() if node.image.environment], []
+        for group in builder.by_sources(nodes):
+            answer, found = self._install(run, group)
+            answers.append(answer)
+            problems += found
+
+        unnamed = [node for node in nodes if not node.version and node.image.local_reference]
+        if unnamed:
+            latest = lookup.newest(builder.hub_contents(self, self.settings.read(HubSettings).hub)["releases"])
+            for node in unnamed:
+                _recall(node, latest.get(node.engine["name"]))
+        orders.order_probes(run, [node for node in run.ready_versions() if node.is_environment])
+        return {
+            **failed_if(problems),
+            "changed": any(answer["changed"] for answer in answers),
+            "environments": [each["path"] for answer in answers for each in answer["built"].values()],
+        }

@@ -16,11 +16,11 @@ class Chosen(Outcome, total=False):
 
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Chosen:
-        canaries = rollout.choose_canaries(run.ready_nodes())
+        canaries = rollout.choose_canaries(run.ready_versions())
         for node in canaries:
             node.canary = True
-        for node in run.ready_nodes():
+        for node in run.ready_versions():
             if not node.canary:
                 node.to_pull = node.to_probe = False
         orders.expect_pulls(run)
-        return {"canaries": [node.name for node in canaries]}
+        return {"canaries": list(dict.fromkeys(node.name for node in canaries))}

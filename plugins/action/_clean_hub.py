@@ -3,20 +3,28 @@
 
 from __future__ import annotations
 
+from ..module_utils._hub import layout
 from ..module_utils._hub.ownership import CONDA_CACHE
-from ..module_utils._hub.records import HubContents
-from ..module_utils._node.state import held_images
+from ..module_utils._hub.records import HubContents, HubFile
 from ..module_utils._problems import Failure
 from ..plugin_utils._fleet import builder, results
 from ..plugin_utils._fleet.results import CleanupOutcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
-from ..plugin_utils._hub import releases
+from ..plugin_utils._hub import files, names, releases
+from ..plugin_utils._planning import removal
+from ..plugin_utils._settings.groups import HubSettings
 from ..plugin_utils._state.run import Run
 
 
-def _to_prune(run: Run, hub: HubContents) -> list[str]:
-    held = {image["local_reference"] for node in run.nodes.values() for image in held_images(node.facts["deployments"])}
-    return [*releases.unused(hub, held), CONDA_CACHE]
+def _to_prune(run: Run, hub: HubContents, settings: HubSettings) -> tuple[list[HubFile], list[str]]:
+    """Return the files to write, so that no name points at a release that goes, and the paths to remove."""
+    held = {image["local_reference"] for node in run.nodes.values() for image in node.held_images}
+    declared = removal.still_declared(run)
+    after, doomed = releases.pruned(hub, declared), [*releases.unused(hub, held, declared), CONDA_CACHE]
+    if after["releases"] == hub["releases"]:
+        return [], doomed
+    after["names"] = names.updated(hub, after, [], declared)
+    return files.index(after, settings), doomed if after["releases"] else [layout.module_file(".version"), *doomed]
 
 
 def _to_uninstall(hub: HubContents, with_builds: bool) -> list[str]:
@@ -35,8 +43,8 @@ class ActionModule(FleetStep):
         with_builds = uninstalling and self.settings.value("remove_registry_data")
         try:
             hub = builder.hub_contents(self, run.hub)
-            doomed = _to_uninstall(hub, with_builds) if uninstalling else _to_prune(run, hub)
-            arguments = {"hub": run.hub, "cluster": builder.owner(run, run.hub), "files": [], "remove": doomed}
+            wanted, doomed = ([], _to_uninstall(hub, with_builds)) if uninstalling else _to_prune(run, hub, self.settings.read(HubSettings))
+            arguments = {"hub": run.hub, "cluster": builder.owner(run, run.hub), "files": wanted, "remove": doomed}
             outcome: CleanupOutcome = self.require("_hub_files", arguments, long=True)
         except Failure as failure:
             run.problems.append(builder.on_builder(run, failure.problem))

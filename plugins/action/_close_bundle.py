@@ -8,7 +8,7 @@ from ..plugin_utils._fleet import mirror_host, results
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, skipped
 from ..plugin_utils._state import lock_file
-from ..plugin_utils._state.run import Pins, Run
+from ..plugin_utils._state.run import Run
 
 
 class CopyOutcome(Outcome, total=False):
@@ -30,6 +30,6 @@ class ActionModule(FleetStep):
         if run.images:
             mirror_host.take_mirror(run, self.registered(host, "served"), self.registered(host, "mirrored"))
         if errors(run.problems):
-            run.pins, run.problems = Pins(), errors(run.problems)
+            run.pins, run.problems = {}, errors(run.problems)
             return skipped("Not every image is in the registry.")
         return {"changed": lock_file.save(run.state.imported_file, run.offered, run.check_mode)}

@@ -83,29 +83,40 @@ class ActionModule(FleetStep):
             return {"changed": False, "built": {}, "problems": dict.fromkeys(wanted, failure.problem)}
         return answer
 
-    def step(self, run: Run) -> Converted:
-        nodes = [node for node in run.ready_nodes() if node.uses_hub and node.image.digest and not node.image.on_node]
-        sources = builder.package_sources(self)
+    def _convert(self, run: Run, nodes: list[Node]) -> Conversions:
+        """Convert the images of versions that have the same sources, and stop those whose image fails."""
+        sources = builder.package_sources(self, nodes[0].settings)
         waiting: dict[str, list[Node]] = {}
         for node in nodes:
             waiting.setdefault(_key(node), []).append(node)
 
-        wanted, problems = {}, []
+        wanted, problems = {}, {}
         for key, members in waiting.items():
             try:
                 wanted[key] = _order(members[0], sources)
             except Failure as failure:  # The definition's files cannot be read.
-                problems.append(failure.problem)
+                problems[key] = failure.problem
                 for node in members:
                     node.stop(failure.problem)
         if not wanted:
-            return {**failed_if(problems)}
+            return {"changed": False, "built": {}, "problems": problems}
 
         answer = self._build(run, wanted, sources, nodes[0].settings)
-        problems += builder.stop_unbuilt(run, waiting, answer["problems"])
+        problems.update(zip(answer["problems"], builder.stop_unbuilt(run, waiting, answer["problems"])))
         for key, sif in answer["built"].items():
             for node in waiting[key]:
                 _use(node, sif)
             orders.order_pulls(run, waiting[key])
+        return {**answer, "problems": problems}
+
+    def step(self, run: Run) -> Converted:
+        nodes = [node for node in run.ready_versions() if node.uses_hub and not node.is_environment]
+        problems = builder.keep_kinds(self, run, nodes)
+        nodes = [node for node in nodes if node.ready and node.image.digest and not node.image.on_node]
+        answers = [self._convert(run, group) for group in builder.by_sources(nodes)]
         orders.expect_pulls(run)
-        return {**failed_if(problems), "changed": answer["changed"], "files": [sif["path"] for sif in answer["built"].values()]}
+        return {
+            **failed_if(problems + [each for answer in answers for each in answer["problems"].values()]),
+            "changed": any(answer["changed"] for answer in answers),
+            "files": [sif["path"] for answer in answers for sif in answer["built"].values()],
+        }

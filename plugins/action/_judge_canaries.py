@@ -7,27 +7,32 @@ from ..plugin_utils._fleet import orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep
 from ..plugin_utils._planning import rollout
-from ..plugin_utils._state.run import Run
+from ..plugin_utils._state.node import Node
+from ..plugin_utils._state.run import Pins, Run
 
 
 class Judged(Outcome, total=False):
     held: list[str]
 
 
+def _hold_back(nodes: list[Node], pins: Pins) -> list[str]:
+    """Stop the nodes of one version whose canary did not approve, and return their names."""
+    objections = {node.name: rollout.objection(node) for node in nodes if node.canary}
+    pins.canary_objected = any(objections.values())
+    held = rollout.held_back(nodes, pins.moved)
+    for node in nodes:
+        if node.name in held and objections.get(node.name) == rollout.FAILED:  # It has problems of its own.
+            node.stop()
+        elif node.name in held:
+            node.stop(held[node.name])
+    return list(held)
+
+
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Judged:
-        nodes = list(run.nodes.values())
-        objections = {node.name: rollout.objection(node) for node in nodes if node.canary}
-        run.canary_objected = any(objections.values())
-        held = rollout.held_back(nodes, run.pins.moved)
-        for host, why in held.items():
-            if objections.get(host) == rollout.FAILED:  # It has problems of its own.
-                run.nodes[host].stop()
-            else:
-                run.nodes[host].stop(why)
-
-        followers = [node for node in run.ready_nodes() if not node.canary]
+        held = [host for version, nodes in run.by_version().items() for host in _hold_back(nodes, run.pins_of(version))]
+        followers = [node for node in run.ready_versions() if not node.canary]
         orders.order_pulls(run, followers)
         orders.order_probes(run, followers)
         orders.expect_pulls(run)
-        return {"held": list(held)}
+        return {"held": list(dict.fromkeys(held))}

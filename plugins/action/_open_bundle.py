@@ -46,7 +46,7 @@ class ActionModule(FleetStep):
         """Pin the bundle's names, but leave one that is pinned to another digest until an update is asked for."""
         locked = run.lock["images"]
         waiting = [] if self.settings.read(SourceSettings).update else lock_file.moved(locked, entries)
-        run.pins.entries = {name: lock_file.merged(locked.get(name), entry) for name, entry in entries.items() if name not in waiting}
+        run.pins_of().entries = {name: lock_file.merged(locked.get(name), entry) for name, entry in entries.items() if name not in waiting}
         run.problems += [problem("update_waiting", f"The bundle has a newer {name} than the lock file") for name in waiting]
         run.offered = lock_file.load(run.state.imported_file) or {}
         for name, entry in entries.items():

@@ -7,11 +7,11 @@ This comes before any node switches, so that what nodes run is always in both.
 from __future__ import annotations
 
 from ..module_utils._problems import Failure
+from ..module_utils._types import Lock
 from ..plugin_utils._fleet import lock_host
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._state import lock_file
-from ..plugin_utils._state.lock_file import Entries
 from ..plugin_utils._state.run import Run
 
 
@@ -22,14 +22,23 @@ class Pinned(Outcome, total=False):
 def _forget_older_offers(run: Run) -> None:
     """What a bundle brought is no longer the newest once the upstream itself has answered."""
     imported = lock_file.load(run.state.imported_file) or {}
-    outdated = set(run.pins.entries) & run.pins.from_upstream
+    outdated = {name for pins in run.pins.values() for name in pins.entries if name in pins.from_upstream}
     lock_file.save(run.state.imported_file, {name: entry for name, entry in imported.items() if name not in outdated}, run.check_mode)
 
 
-def _diff(run: Run, before: Entries) -> dict[str, str]:
+def _summary(run: Run, lock: Lock) -> str:
+    """Return the digests that a lock has for the names which this run pins, each after the name of its version."""
+    lines = []
+    for version, pins in sorted(run.pins.items()):
+        entries = {name: entry for name, entry in lock_file.pins_of(lock, version).items() if name in pins.entries}
+        lines += [f"{version}: {line}" if version else line for line in lock_file.summary(entries).splitlines(keepends=True)]
+    return "".join(lines)
+
+
+def _diff(run: Run, before: Lock) -> dict[str, str]:
     return {
-        "before": lock_file.summary({name: before[name] for name in run.pins.entries if name in before}),
-        "after": lock_file.summary(run.pins.entries),
+        "before": _summary(run, before),
+        "after": _summary(run, run.lock),
         "before_header": str(run.state.lock_file),
         "after_header": str(run.state.lock_file),
     }
@@ -37,7 +46,9 @@ def _diff(run: Run, before: Entries) -> dict[str, str]:
 
 class ActionModule(FleetStep):
     def _write(self, run: Run) -> bool:
-        run.lock = lock_file.revised({**run.lock, "images": {**run.lock["images"], **run.pins.entries}})
+        for version, pins in run.pins.items():
+            run.lock = lock_file.with_pins(run.lock, version, pins.entries)
+        run.lock = lock_file.revised(run.lock)
         changed = lock_file.write(run.state.lock_file, run.lock, run.check_mode)
         _forget_older_offers(run)
         return changed
@@ -48,17 +59,17 @@ class ActionModule(FleetStep):
             answer = lock_host.visit(self, run, {})
             if answer:
                 lock_host.require_current(run, answer)
-        before = run.lock["images"]
-        if run.starts_afresh and not run.pins.entries:
+        before = run.lock
+        if run.starts_afresh and not run.has_new_pins:
             return {"changed": False}
         try:
             changed = self._write(run)
         except Failure as failure:
             for node in run.nodes.values():
-                node.stop(failure.problem)
+                node.stop_host(failure.problem)
             run.problems.append(failure.problem)
             return {**failed_if([failure.problem])}
         if run.has_cluster_lock:
             imported = lock_file.load(run.state.imported_file) or {}
             lock_host.visit(self, run, {"lock": run.lock, "imported": imported, "nodes": lock_host.needs_of_nodes(run)})
-        return {"changed": changed, "diff": _diff(run, before)} if self._task.diff and run.pins.entries else {"changed": changed}
+        return {"changed": changed, "diff": _diff(run, before)} if self._task.diff and run.has_new_pins else {"changed": changed}

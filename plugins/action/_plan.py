@@ -11,8 +11,8 @@ from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
 from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
-from ..plugin_utils._planning import consequences, holds, rollout, twins
-from ..plugin_utils._planning.plans import plan_image
+from ..plugin_utils._planning import consequences, holds, rollout, scope, twins
+from ..plugin_utils._planning.plans import plan_environment, plan_image
 from ..plugin_utils._planning.selection import distinct
 from ..plugin_utils._report.advice import speed_warnings
 from ..plugin_utils._settings.groups import HELD, HubSettings, SourceSettings
@@ -28,58 +28,76 @@ class Planned(MirrorPlan, total=False):
 
 
 def _locate(run: Run, node: Node) -> None:
-    mirror_host.locate(run, node.image)
-    # The builder will say where the SIF is. Until then, the node's own counts, so that it can sit out an outage of the registry.
+    if not node.image.environment and not node.image.name.startswith("/"):
+        mirror_host.locate(run, node.image)
+    # The builder will say where its work is. Until then, the node's own counts, so that it can sit out an outage of the registry.
     if node.uses_hub and node.active and node.active["image"]["digest"] == node.image.digest:
         node.image.local_reference = node.active["image"]["local_reference"]
 
 
 def _may_change_image(node: Node) -> bool:
-    """Whether a site image changes is known only once its recipe has been worked out, on the builder."""
-    return rollout.changes_image(node) or (node.active is not None and node.settings.site_image is not None and not node.hold)
+    """Whether a site image or an existing file changes is known only once the builder has looked."""
+    is_unknown = node.settings.site_image is not None or bool(node.sif_files)
+    return rollout.changes_image(node) or (node.active is not None and is_unknown and not node.hold)
 
 
 def _changes_cluster(run: Run) -> bool:
     """Say whether the run may change the lock file or what users get. One that does neither leaves the lock host alone."""
-    for node in run.ready_nodes():
+    nodes = run.ready_versions()
+    for node in nodes:
         has_new_settings = not node.uses_hub and node.deployment != node.active
         if node.active is None or has_new_settings or _may_change_image(node) or orders.lacks_enrolment(run, node):
             return True
-    return bool(run.pins.entries) or (bool(run.ready_nodes()) and cluster.is_unsettled(run))
+        if orders.changes_role(node) or node.holdings.to_retire:
+            return True
+    return run.has_new_pins or (bool(nodes) and cluster.is_unsettled(run))
 
 
 def _steps_before_pull(run: Run) -> list[str]:
-    steps = ["convert"] if run.builder else []
-    if not run.check_mode and any(_may_change_image(node) and node.settings.verify_level != "none" for node in run.ready_nodes()):
-        steps.append("canaries")
-    return steps
+    nodes = run.ready_versions()
+    is_needed = {
+        "convert": any(node.uses_hub and not node.is_environment for node in nodes),
+        "environments": any(node.is_environment for node in nodes),
+        "canaries": not run.check_mode and any(_may_change_image(node) and node.settings.verify_level != "none" for node in nodes),
+        "pull_others": any(node.others for node in run.nodes.values()),
+    }
+    return [step for step, needed in is_needed.items() if needed]
 
 
 class ActionModule(FleetStep):
-    def _plan_nodes(self, run: Run, fetcher: Fetcher) -> None:
-        nodes = list(run.nodes.values())
-        resolver = fetcher.resolver(deployed={node.active["image"]["name"] for node in nodes if node.active})
-        plans = resolver.settle(lambda: [plan_image(each, resolver.lookup) for each in nodes])
+    def _plan_version(self, run: Run, fetcher: Fetcher, version: str, nodes: list[Node]) -> None:
+        """Plan one version on all of its nodes, from its own pins."""
+        deployed = {node.active["image"]["name"] for node in nodes if node.active}
+        resolver = fetcher.resolver(deployed, version, any(node.is_default for node in nodes))
+        plans = resolver.settle(
+            lambda: [plan_environment(each) if each.is_environment else plan_image(each, resolver.lookup) for each in nodes]
+        )
         for node, plan in zip(nodes, plans):
             node.follow(holds.respected(node, plan, resolver.update))
+            scope.keep_kind(node)
             if node.plan.image and node.image.digest and not node.image.on_node:
                 _locate(run, node)
+        run.pins[version] = resolver.pins
+
+    def _plan_nodes(self, run: Run, fetcher: Fetcher) -> None:
+        for version, nodes in run.by_version().items():
+            self._plan_version(run, fetcher, version, nodes)
         twins.notice(run)
-        run.pins = resolver.pins
-        run.images = distinct(node.image for node in run.ready_nodes() if not node.image.has_no_base and not node.image.on_node)
+        run.images = distinct(node.image for node in run.ready_versions() if node.image.needs_registry)
 
     def _refuse_hub_in_a_home(self, run: Run) -> None:
-        for node in run.ready_nodes():
+        for node in run.ready_versions():
             if node.uses_hub and self.settings.read(HubSettings).hub.startswith("~"):
-                node.stop(Failure("bad_setting", "pytorch_hub must be an absolute path for Apptainer, which is set up as root").problem)
+                what = "this playbook, which works as root" if node.is_environment else "Apptainer, which is set up as root"
+                node.stop(Failure("bad_setting", f"pytorch_hub must be an absolute path for {what}").problem)
 
     def step(self, run: Run) -> Planned:
         run.take_lock()
         if not run.nodes:
             return {**skipped("No node could be surveyed.")}
-        stopped_before = {node.name for node in run.nodes.values() if not node.ready}
+        ready_before = run.ready_versions()
         cluster.join(self, run, may_start_afresh=bool(set(self.settings.read(SourceSettings).update) - {HELD}))
-        refuse_ignored_settings(run, run.ready_nodes(), SOURCES)
+        refuse_ignored_settings(run, run.ready_versions(), SOURCES)
         fetcher = Fetcher(self, run)
         try:
             self._refuse_hub_in_a_home(run)
@@ -89,14 +107,14 @@ class ActionModule(FleetStep):
             choose_builder(self, run)
         except Failure as failure:  # such as a damaged imported.json
             for node in run.nodes.values():
-                node.stop(failure.problem)
+                node.stop_host(failure.problem)
             return {**failed_if([failure.problem])}
 
         damaged = [node.name for node in run.ready_nodes() if node.facts["standing"]["damaged"]]
         run.problems += [problem("state_mended", f"The state on {host} was damaged, and is written again") for host in damaged]
         for warning in speed_warnings(list(run.nodes.values()), int(self.variables.get("ansible_forks", 0))):
             Display().warning(warning)
-        stopped_now = [node for node in run.nodes.values() if not node.ready and node.name not in stopped_before]
+        stopped_now = [node for node in ready_before if not node.ready]
         return {
             **registry,
             **failed_if([each for node in stopped_now for each in errors(node.problems + node.plan.problems)]),

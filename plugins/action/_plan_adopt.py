@@ -37,7 +37,7 @@ def _stored_lock(run: Run) -> Lock | None:
 def _set_aside(run: Run, stored: Lock | None) -> None:
     """Keep a copy of a lock file that is about to be replaced."""
     path = run.state.lock_file
-    if not path.exists() or (stored and stored["images"] == run.lock["images"]) or run.check_mode:
+    if not path.exists() or (stored and lock_file.by_version(stored) == lock_file.by_version(run.lock)) or run.check_mode:
         return
     copy = shutil.copyfile(path, path.with_name("lock.before-adopt.json"))
     run.notes.append(f"The lock file that was there is now {copy}.")
@@ -52,7 +52,7 @@ def _enrol(run: Run, node: Node) -> None:
         node.add_problems(problem("not_deployed", f"The active image {active['image']['name']} is gone from it", severity=WARNING))
         return
     node.follow(Plan(active["vendor"], PlannedImage.from_node(active["image"]), active["spec"], ready=True, exactly=active))
-    if node.hold and not holds.is_in_force(node.hold, run.lock["images"], node.facts["platform"]):
+    if node.hold and not holds.is_in_force(node.hold, lock_file.pins_of(run.lock, node.version), node.facts["platform"]):
         node.hold = None
     node.add_problems(*holds.warning(node))
     node.to_switch = orders.lacks_enrolment(run, node)
@@ -110,6 +110,6 @@ class ActionModule(FleetStep):
         offers = next((record["imported"] for record in own if record["imported"]), {})
         if not run.state.imported_file.exists():
             lock_file.save(run.state.imported_file, offers, run.check_mode)
-        for node in run.ready_nodes():
+        for node in run.ready_versions():
             _enrol(run, node)
         return {"changes_cluster": True}

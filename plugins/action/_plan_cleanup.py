@@ -27,7 +27,7 @@ class ActionModule(FleetStep):
         if known:
             run.hub, run.builder = known["hub"], self.settings.read(HubSettings).builder or known["builder"]
         run.cleanups = dict.fromkeys(run.hosts)
-        for node in run.nodes.values():
+        for node in run.versions():
             node.problems = []  # An engine that is missing matters only if there is an image to remove from it.
         run.keeps_lock_file = False
         cluster.join(self, run, may_start_afresh=True)

@@ -3,34 +3,20 @@
 
 from __future__ import annotations
 
-from ..module_utils._problems import Failure
 from ..plugin_utils._fleet import cluster
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
-from ..plugin_utils._planning import environments, twins
-from ..plugin_utils._planning.choice import Choice
-from ..plugin_utils._planning.plans import plan_with
-from ..plugin_utils._settings.groups import HubSettings
+from ..plugin_utils._planning import holds, scope, twins
+from ..plugin_utils._planning.plans import plan_environment
+from ..plugin_utils._settings.groups import HubSettings, SourceSettings
 from ..plugin_utils._state import lock_file
-from ..plugin_utils._state.node import Node, Plan, PlannedImage
 from ..plugin_utils._state.run import Run
 
 
 class Planned(Outcome, total=False):
     builder: str | None
     steps_before_report: list[str]
-
-
-def _plan(node: Node, channels: list[str]) -> Plan:
-    def choose(vendor: str) -> Choice:
-        try:
-            recipe = environments.recipe(node.facts, vendor, node.settings, channels)
-        except Failure as failure:
-            return Choice(problems=[failure.problem])
-        return Choice(PlannedImage(recipe["name"], recipe["digest"], recipe["platform"], environment=recipe))
-
-    return plan_with(node, choose)
 
 
 class ActionModule(FleetStep):
@@ -40,19 +26,21 @@ class ActionModule(FleetStep):
         cluster.identify(self, run, stored)
         cluster.leave_out_strangers(run)
         is_home = self.settings.read(HubSettings).hub.startswith("~")
-        if not stored and run.nodes and not is_home and not any(node.active or node.revision for node in run.nodes.values()):
+        if not stored and run.nodes and not is_home and not any(node.held_images or node.revision for node in run.nodes.values()):
             lock_file.write(run.state.lock_file, run.lock, run.check_mode)
 
     def step(self, run: Run) -> Planned:
         run.take_lock()
         self._identify(run)
-        for node in run.nodes.values():
-            node.follow(_plan(node, self.settings.read(HubSettings).conda_channels))
-            node.started_with = node.active = None  # The node's own deployment is an image. The hub knows its environment.
+        for node in run.versions():
+            if not node.version:  # What the node has without a name is an image. The hub knows its environment.
+                node.started_with = node.active = None
+            node.follow(holds.respected(node, plan_environment(node), self.settings.read(SourceSettings).update))
+            scope.keep_kind(node)
         twins.notice(run)
         choose_builder(self, run)
         return {
-            **failed_if([each for node in run.nodes.values() if not node.ready for each in node.problems + node.plan.problems]),
+            **failed_if([each for node in run.versions() if not node.ready for each in node.problems + node.plan.problems]),
             "builder": run.builder,
             "steps_before_report": ["publish"] if run.builder else [],
         }

@@ -3,6 +3,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from ..plugin_utils._fleet import cluster, mirror_host, registry_access
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep, failed_if
@@ -18,9 +20,11 @@ class ActionModule(FleetStep):
         registry, settings = mirror_host.choose_registry(self, run), self.settings.read(MirrorSettings)
         registry_access.require_free_ports(self, run)
         fetcher = Fetcher(self, run)
-        resolver = fetcher.resolver()
-        run.images, run.problems = resolver.settle(lambda: selection.from_settings(settings, resolver.lookup))
-        run.pins = resolver.pins
+        for version, wanted in selection.by_version(settings, self.settings.versions(), self.settings.value("default_version")).items():
+            resolver = fetcher.resolver((), version, version == self.settings.value("default_version"))
+            images, problems = resolver.settle(functools.partial(selection.from_settings, wanted, resolver.lookup))
+            run.images, run.pins[version] = selection.distinct([*run.images, *images]), resolver.pins
+            run.problems += [each for each in problems if each not in run.problems]
         for image in run.images:
             if image.digest:
                 mirror_host.locate(run, image)
@@ -29,5 +33,5 @@ class ActionModule(FleetStep):
             **failed_if(run.problems),
             **mirror_host.images_to_mirror(run),
             "changed": fetcher.changed,
-            "changes_cluster": bool(run.images) and (bool(run.pins.entries) or cluster.is_unsettled(run)),
+            "changes_cluster": bool(run.images) and (run.has_new_pins or cluster.is_unsettled(run)),
         }

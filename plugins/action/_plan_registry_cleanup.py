@@ -13,6 +13,7 @@ from ..plugin_utils._report.text import names
 from ..plugin_utils._settings import inventory
 from ..plugin_utils._settings.groups import RegistrySettings
 from ..plugin_utils._settings.reading import as_data
+from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.run import Run
 
 
@@ -31,11 +32,13 @@ class ActionModule(FleetStep):
             node.to_clean = False
             run.cleanups[node.name], problems = results.cleanup_of(outcome)
             node.add_problems(*problems)
+            if run.cleanups[node.name]:
+                removal.forget_retired(node)
 
     def _plan_prune(self, run: Run) -> Planned:
         nodes = inventory.nodes(self.groups)
         unknown = removal.nodes_of_unknown_use(run, nodes)
-        if unknown or not run.lock["images"]:
+        if unknown or not any(lock_file.by_version(run.lock).values()):
             why = f"nothing is known of what {names(unknown)} may use" if unknown else f"{run.state.lock_file} does not say what is current"
             run.problems.append(problem("registry_kept", f"The registry was not pruned: {why}"))
             return {"proceed": False}

@@ -6,8 +6,9 @@ from __future__ import annotations
 from ..plugin_utils._fleet import cluster, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
-from ..plugin_utils._planning import consequences, holds, twins
+from ..plugin_utils._planning import consequences, holds, scope, twins
 from ..plugin_utils._planning.plans import plan_existing
+from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.run import Run
 
 
@@ -18,14 +19,16 @@ class Planned(Outcome, total=False):
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Planned:
         cluster.look(self, run)  # Whatever is wrong with the lock file, the devices can be tested.
-        locked = run.lock["images"]
-        for node in run.nodes.values():
+        for node in run.versions():
+            locked = lock_file.pins_of(run.lock, node.version)
             if node.hold and not holds.is_in_force(node.hold, locked, node.facts["platform"]):
                 node.hold = None
             node.follow(plan_existing(node, node.active, locked, node.facts["named"]))
             node.add_problems(*holds.warning(node))
             node.to_test_launcher = True
+        for node in run.nodes.values():
+            node.add_problems(*scope.drift(node, self.settings.value("default_version")))
         twins.notice(run)
-        orders.order_probes(run, run.ready_nodes())
-        stopping = [each for node in run.nodes.values() if not node.ready for each in node.plan.problems]
+        orders.order_probes(run, run.ready_versions())
+        stopping = [each for node in run.versions() if not node.ready for each in node.plan.problems]
         return {**failed_if([*run.problems, *stopping]), "steps_before_report": consequences.steps(run.nodes.values())}

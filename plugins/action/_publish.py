@@ -1,61 +1,93 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Offers researchers what the nodes now run from the hub: a release, its module files, job scripts and their page."""
+"""Offers researchers what the nodes now run from the hub: releases, their module files, job scripts and their page."""
 
 from __future__ import annotations
 
 from ..module_utils._engines.known import engine_of
-from ..module_utils._hub import layout
+from ..module_utils._hub import layout, lookup
+from ..module_utils._hub.records import HubContents
 from ..module_utils._problems import Failure
 from ..module_utils._system import fileio
 from ..module_utils._types import Deployment
 from ..plugin_utils._fleet import builder, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
-from ..plugin_utils._hub import files, releases
+from ..plugin_utils._hub import files, names, releases
+from ..plugin_utils._planning import removal
 from ..plugin_utils._settings.groups import HubSettings
-from ..plugin_utils._state.run import Run
+from ..plugin_utils._state.run import ENVIRONMENTS, HELD, Run
 
 
 class Published(Outcome, total=False):
     module: str
 
 
-def _offers_by_kind(run: Run) -> dict[str, dict[str, Deployment]]:
-    """Return apptainer, conda or pip -> short host name -> what that host runs."""
-    kinds: dict[str, dict[str, Deployment]] = {}
-    for node in run.ready_nodes():
+Offers = dict[str, dict[str, Deployment]]  # version -> short host name -> what that host runs
+
+
+def _offers(run: Run) -> Offers:
+    offers: Offers = {}
+    for node in run.ready_versions():
         if node.active and engine_of(node.active["engine"]).uses_hub:
-            kinds.setdefault(node.active["engine"]["name"], {})[node.facts["hostname"]] = node.active
-    return kinds
+            offers.setdefault(node.version, {})[node.facts["hostname"]] = node.active
+    return offers
+
+
+def _leaving(run: Run, hub: HubContents) -> set[str]:
+    """Return the versions that this run's hosts had from the hub, and that no host's settings name any more."""
+    hosts = {node.facts["hostname"] for node in run.nodes.values() if not node.is_left_out}
+    undeclared = releases.versions_of(hub, hosts) - run.declared if run.scope != HELD else set()
+    return undeclared - removal.still_declared(run) if undeclared else set()
 
 
 def _order_profiles(run: Run, root: str) -> None:
     profile = files.profile(root)
-    for node in run.ready_nodes():
-        if node.uses_hub and not (orders.has_files(node, {layout.PROFILE: profile}) and (node.cluster or node.switched)):
+    for node in run.nodes.values():
+        in_hub = [each for each in node.with_others if each.ready and each.uses_hub]
+        is_enrolled = node.cluster or any(each.switched for each in in_hub)
+        if in_hub and not (orders.has_files(node, {layout.PROFILE: profile}) and is_enrolled):
             node.profile = profile
 
 
 class ActionModule(FleetStep):
+    def _wishes(self, run: Run, hub: HubContents, settings: HubSettings) -> list[str]:
+        """Return what a plain "module load pytorch" is to give, best first. A rollback leaves that as it is."""
+        named, present = self.settings.value("default_version"), lookup.newest(hub["releases"]).get(hub["names"]["default"] or "")
+        if named:
+            return [] if run.scope == HELD else [named]
+        # If nodes have gone back from a named default to the unnamed image, the module follows them.
+        is_back = run.scope not in (HELD, ENVIRONMENTS) and present is not None and present["version"] is not None
+        return [settings.module_default, *(["apptainer"] if is_back and "" in _offers(run) else [])]
+
+    def _publish(self, run: Run, offers: Offers, settings: HubSettings) -> tuple[HubContents, bool]:
+        """Write the hub. Return it as it now is, and whether that is a change."""
+        before = builder.hub_contents(self, settings.hub)
+        hub = releases.with_offers(before, offers)
+        hub = releases.with_retired(hub, _leaving(run, hub))
+        hub["names"] = names.updated(before, hub, self._wishes(run, before, settings), run.declared)
+        wanted = files.publication(hub, offers, settings)
+        arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": []}
+        written: Outcome = self.require("_hub_files", arguments, long=True)
+        fileio.write_users_file(run.state.hub_file, layout.text({"hub": settings.hub, "builder": run.builder}), run.check_mode)
+        return hub, written["changed"]
+
     def step(self, run: Run) -> Published:
-        kinds, settings, changed = _offers_by_kind(run), self.settings.read(HubSettings), False
-        if not kinds:
+        offers, settings = _offers(run), self.settings.read(HubSettings)
+        if not offers and not any(node.retired for node in run.nodes.values()):
             return {**skipped("No node has anything in the hub to offer.")}
         try:
-            for kind, offers in kinds.items():
-                hub = builder.hub_contents(self, settings.hub)
-                release = releases.updated(releases.newest(hub["releases"]).get(kind), offers)
-                wanted = files.publication(hub, release, offers, settings)
-                arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": []}
-                written: Outcome = self.require("_hub_files", arguments, long=True)
-                changed = changed or written["changed"]
-            fileio.write_users_file(run.state.hub_file, layout.text({"hub": settings.hub, "builder": run.builder}), run.check_mode)
+            hub, changed = self._publish(run, offers, settings)
         except Failure as failure:
             run.problems.append(builder.on_builder(run, failure.problem))
             return {**failed_if(run.problems[-1:])}
+        if not offers:
+            return {"changed": changed}
 
-        module, root = f"pytorch/{release['name']}", hub["root"]
-        run.notes.append(f"Module {module} is in {root}/modulefiles. Researchers' page: {root}/README.md")
+        latest, root = lookup.newest(hub["releases"]), hub["root"]
+        lines = dict.fromkeys(version or each["engine"]["name"] for version, of_hosts in offers.items() for each in of_hosts.values())
+        modules = [f"pytorch/{latest[line]['version'] or latest[line]['name']}" for line in lines]
+        subject = f"Module {modules[0]} is" if len(modules) == 1 else f"Modules {', '.join(modules)} are"
+        run.notes.append(f"{subject} in {root}/modulefiles. Researchers' page: {root}/README.md")
         if not settings.hub.startswith("~"):  # Without root, users run "module use" themselves.
             _order_profiles(run, root)
-        return {"changed": changed, "module": module}
+        return {"changed": changed, "module": modules[0]}

@@ -28,6 +28,19 @@ def _drain_notes(run: Run) -> list[str]:
     return [line for what, named in hosts.items() for line in text.paragraph(f"{what}: {text.names(named)}", indent="")]
 
 
+def _version_notes(run: Run) -> list[str]:
+    """Say which versions this run has retired, and where it has not been able to move the default."""
+    hosts: dict[str, list[str]] = {}
+    for node in run.nodes.values():
+        for name in node.retired:
+            what = f"Would retire {name}" if run.check_mode else f"Retired {name}, which warns its users until prune.yml removes it"
+            hosts.setdefault(what, []).append(node.name)
+        present = node.holdings.default
+        if node.is_default and present != node.version and present in node.holdings.versions and not run.check_mode:
+            hosts.setdefault(f"The default is still {present or 'the unnamed version'}", []).append(node.name)
+    return [line for what, named in hosts.items() for line in text.paragraph(f"{what}: {text.names(named)}", indent="")]
+
+
 class ActionModule(ClosingStep):
     def _whole_fleet(self, run: Run) -> dict[str, ReportEntry]:
         """Return this run's entries, the last ones of the other hosts, and one for each node that has none.
@@ -59,10 +72,16 @@ class ActionModule(ClosingStep):
 
     def summarise(self, run: Run) -> list[str]:
         if run.check_mode:
-            return [*tables.plan(run), "", *_drain_notes(run), "Check mode: nothing was changed, verified or written."]
-        closing = f"{entries.tally(entry['status'] for entry in run.entries.values())}."
+            return [
+                *tables.plan(run),
+                "",
+                *_version_notes(run),
+                *_drain_notes(run),
+                "Check mode: nothing was changed, verified or written.",
+            ]
+        closing = f"{entries.tally(map(entries.worst_status, run.entries.values()))}."
         try:
             closing += f" {self._write(run)}"
         except Failure as failure:
             run.problems.append(failure.problem)
-        return [*tables.results(run), "", *run.notes, *_drain_notes(run), closing]
+        return [*tables.results(run), "", *run.notes, *_version_notes(run), *_drain_notes(run), closing]

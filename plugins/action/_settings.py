@@ -32,11 +32,15 @@ class ActionModule(ActionBase):
         result = {"changed": False, "last_run": self._task.args["last_run"]}
         try:
             settings.check_all()
+            versions = settings.versions()
         except Failure as failure:
             return {**result, "failed": True, "msg": str(failure), "problem": failure.problem}
         return {
             **result,
             "node": as_data(settings.read(NodeSettings)),
+            "versions": {name: as_data(version) for name, version in versions.items()},
+            "default_version": settings.value("default_version"),
+            "other_engines": sorted({version.engine for version in versions.values() if version.engine}),
             "run_wide": settings.run_wide_fingerprints(),
             "pipelining": self._has_pipelining(),
         }

@@ -23,4 +23,5 @@ class ActionModule(ProgressAction):
         timeout = max(1, seconds_in(arguments, "timeout", 300))
         queueing = seconds_in(arguments, "slurm_wait", 600) if arguments.get("through") == "slurm" else 0
         each_run = int(longest(timeout, seconds_in(arguments, "burn_in", 0), bool(arguments.get("load_neighbours"))))
-        return Pace(timeout=timeout, total=MOST_RUNS * (each_run + GRACE + queueing), first_wait=timeout)
+        images = 1 + len(arguments.get("versions") or {})
+        return Pace(timeout=timeout, total=images * MOST_RUNS * (each_run + GRACE + queueing), first_wait=images * timeout)

@@ -339,7 +339,7 @@ class DeployedImage(_DeployedKeys, total=False):
     torch: str | None
     platform: str
     env: dict[str, str]
-    programs: list[str]  # of an environment
+    programs: list[str]  # the commands that it has installed
     vendor: str  # whose hardware an environment was built for
 
 
@@ -380,6 +380,33 @@ class Hold(TypedDict):
     digest: str | None  # None for a site image that has no base
 
 
+class _VersionKeys(Deployments):
+    hold: Hold | None
+
+
+class NodeVersion(_VersionKeys, total=False):
+    """What a node has of one version of PyTorch."""
+
+    retired: bool  # The settings no longer name it. It runs with a warning, until a prune.
+
+
+class Switch(TypedDict):
+    """What one version is to run from now on."""
+
+    deployment: Deployment
+    rollback: bool  # It then keeps no previous deployment.
+    hold: Hold | None
+    has_own_engine: bool  # whether its engine is another than the one that the node is to go on choosing
+
+
+class VersionChanges(TypedDict):
+    """All that one visit changes of a node's versions. The version that has no name is under the empty one."""
+
+    switches: dict[str, Switch]
+    default: str | None  # None leaves it
+    declared: list[str] | None  # All other names are retired. None retires none.
+
+
 class _MembershipKeys(TypedDict):
     cluster: str
     revision: str | None  # of the lock file from which it last switched; None if it has only environments
@@ -403,13 +430,13 @@ class Standing(TypedDict):
     damaged: bool  # whether its state is
     working: bool  # whether a pull or a probe is running on it
     records: list[ClusterRecord]  # only on a node that keeps them for a cluster without our registry
+    is_root: bool  # whether the survey ran as root, and so a switch could
 
 
 class Enrolment(TypedDict):
     """What a node is to record when it switches."""
 
     membership: Membership
-    hold: Hold | None
     expected_mark: str
 
 
@@ -428,6 +455,16 @@ class Store(Disk):
     kubelet: bool
 
 
+class EngineView(TypedDict):
+    """The keys of NodeFacts that differ for a version with an engine of its own."""
+
+    engine: EngineFacts | None
+    store: Store | None
+    support: Support
+    present: list[str]
+    problem: Problem | None  # why it does not work
+
+
 class NodeFacts(TypedDict):
     """What the module node_info returns."""
 
@@ -437,7 +474,10 @@ class NodeFacts(TypedDict):
     accelerator: Accelerator
     engine: EngineFacts | None  # None if no engine works
     store: Store | None  # None if no engine works
-    deployments: Deployments
+    deployments: Deployments  # of the default version
+    default_version: str | None
+    versions: dict[str, NodeVersion]  # the others
+    other_engines: dict[str, EngineView]
     images: list[PulledImage]  # those that we recorded, whether or not they are still there
     present: list[str]  # the references of those that are there, and of the deployments' images that are
     named: bool  # whether the active image is there under its usual name too
@@ -577,6 +617,15 @@ class ProbeResult(TypedDict):
     regressed: list[str]  # the devices that fail in this image and pass in the one that it was compared with
     allreduce: Allreduce | None  # within the node
     allreduce_failed: bool
+
+
+class VersionProbe(TypedDict):
+    """A version that image_verify tests besides its first."""
+
+    deployment: Deployment
+    devices: list[str]  # empty for all
+    compare_with: str | None  # the image that it replaces
+    launcher: bool  # whether it is active, so that pytorch-run is tested too
 
 
 class RankPlace(TypedDict):

@@ -14,6 +14,11 @@ options:
   settings: {description: The variable in which hosts have registered _settings., type: str}
   survey: {description: The variable in which nodes have registered node_info. Left out by flows that have no nodes., type: str}
   prepared: {description: The variable in which nodes have registered _prepare_node., type: str}
+  versions:
+    description: Which versions the run is about. Those that the settings name, the environments among them, or those that nodes have.
+    type: str
+    choices: [declared, environments, held]
+    default: declared
   reports: {description: Whether the run writes the report files., type: bool, default: false}
 """
 

@@ -12,6 +12,7 @@ extends_documentation_fragment:
 author: Torchyard maintainers (!UNKNOWN)
 options:
   everything: {description: Whether to uninstall., type: bool, required: true}
+  declared: {description: The versions that the settings name., type: list, elements: str, default: []}
 """
 
 EXAMPLES = r"""
@@ -23,12 +24,12 @@ from ..module_utils._module import JOB, Module, failure_keys
 from ..module_utils._node.cleanup import clean
 from ..module_utils._problems import errors
 
-ARGUMENTS = {"everything": {"type": "bool", "required": True}, **JOB}
+ARGUMENTS = {"everything": {"type": "bool", "required": True}, "declared": {"type": "list", "elements": "str", "default": []}, **JOB}
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
-    result = module.perform_long(lambda: clean(module.params["everything"], module.check_mode), exclusive=True)
+    result = module.perform_long(lambda: clean(module.params["everything"], module.check_mode, module.params["declared"]), exclusive=True)
     if errors(result["problems"]):
         module.fail_json(**failure_keys(errors(result["problems"])[0]), **result)
     module.exit_json(**result)

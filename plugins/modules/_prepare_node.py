@@ -13,6 +13,7 @@ extends_documentation_fragment:
   - torchyard.cluster._job
 author: Torchyard maintainers (!UNKNOWN)
 options:
+  other_engines: {description: As for node_info., type: list, elements: str, default: []}
   install_toolkit: {description: Install the vendor's container toolkit where it is missing., type: bool, default: false}
   install_pigz: {description: Install pigz where the engine would use it., type: bool, default: false}
 """
@@ -28,6 +29,7 @@ from ..module_utils._node.survey import Installs, Survey, survey
 ARGUMENTS = {
     "install_toolkit": {"type": "bool", "default": False},
     "install_pigz": {"type": "bool", "default": False},
+    "other_engines": {"type": "list", "elements": "str", "default": []},
     **ENGINE,
     **HARDWARE,
     **JOB,
@@ -37,7 +39,7 @@ ARGUMENTS = {
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
     installs = Installs(module.params["install_toolkit"], module.params["install_pigz"], module.check_mode)
-    node = Survey(**module.perform_long(lambda: vars(survey(module.params, installs))))
+    node = Survey(**module.perform_long(lambda: vars(survey(module.params, installs, other_engines=module.params["other_engines"]))))
     if node.failed:
         module.fail_json(**failure_keys(node.problems[0]), changed=node.changed, problems=node.problems, **node.facts)
     module.exit_json(changed=node.changed, problems=node.problems, **node.facts)

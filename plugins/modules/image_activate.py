@@ -11,6 +11,7 @@ description:
   - Gives the image its usual name in the engine, and installs C(pytorch-run), which then starts it with this node's
     devices. The deployment that it replaces is kept as the previous one.
   - Somebody else's image that has the usual name is kept as C(NAME-before-torchyard), until an uninstall restores it.
+  - The image becomes the node's default. Its named versions stay as they are.
   - Give O(name) or O(deployment). It tests nothing; M(torchyard.cluster.image_verify) does that.
 author: Torchyard maintainers (!UNKNOWN)
 extends_documentation_fragment:
@@ -50,6 +51,9 @@ options:
     description: Keep no previous deployment, because the one that is replaced is no place to return to.
     type: bool
     default: false
+  versions:
+    description: Internal, and set by the role C(pytorch). The deployments of the node's named versions, and its default.
+    type: dict
   enrolment:
     description: Internal, and set by the role C(pytorch). The node's cluster, and the revision of its lock file.
     type: dict
@@ -109,6 +113,12 @@ deployments:
         engine: {description: 'The engine that holds it, with its C(name).', type: dict}
         binds: {description: The folders that C(pytorch-run) mounts., type: list, elements: dict}
     previous: {description: 'The deployment before that, in the same form, or null.', type: dict}
+versions:
+  description: All of the node's versions, as M(torchyard.cluster.node_info) describes them.
+  returned: success
+  type: dict
+default_version: {description: 'The name of the default version, or null.', returned: success, type: str}
+not_switched: {description: 'With O(versions), why each version that was left out was.', returned: success, type: dict}
 problems:
   description: What did not keep the image from being activated, each like RV(problem), such as one card of several that is lost.
   returned: success
@@ -135,6 +145,7 @@ ARGUMENTS = {
     "binds": {"type": "list", "elements": "str"},
     "deployment": {"type": "dict"},
     "rollback": {"type": "bool", "default": False},
+    "versions": {"type": "dict"},
     "enrolment": {"type": "dict"},
     "files": {"type": "dict"},
     **ENGINE,
@@ -148,8 +159,8 @@ def main() -> None:
     module = Module(
         ARGUMENTS,
         supports_check_mode=True,
-        required_one_of=[("name", "deployment")],
-        mutually_exclusive=[("name", "deployment"), ("binds", "deployment")],
+        required_one_of=[("name", "deployment", "versions")],
+        mutually_exclusive=[("name", "deployment", "versions"), ("binds", "deployment")],
     )
     module.exit_json(**module.perform_long(lambda: activate(module.params, module.check_mode), exclusive=True))
 

@@ -93,6 +93,12 @@ options:
     description: With O(deployment), also test that C(pytorch-run) starts that image.
     type: bool
     default: false
+  version:
+    description: Internal, and set by the role C(pytorch). The name of the version that O(deployment) belongs to.
+    type: str
+  versions:
+    description: Internal, and set by the role C(pytorch). Further versions to test in the same visit.
+    type: dict
   files:
     description: Internal, and set by the action. The files of the probe.
     type: dict
@@ -169,6 +175,7 @@ deployment:
   description: The image, engine and flags that were tested. M(torchyard.cluster.image_activate) takes it as it is.
   returned: success, with O(name)
   type: dict
+versions: {description: Each further version's own result., returned: with O(versions), type: dict}
 problem:
   description: Why the task failed.
   returned: failure, except for arguments that Ansible itself refuses
@@ -181,9 +188,11 @@ problem:
     remedy: {description: What to do about it., type: str}
 """
 
+from typing import Any
+
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
 from ..module_utils._module import ENGINE, HARDWARE, JOB, LAUNCH, Module, failure_keys
-from ..module_utils._node.verify import verify_image
+from ..module_utils._node.verify import verify_image, verify_versions
 from ..module_utils._problems import errors
 
 ARGUMENTS = {
@@ -200,6 +209,8 @@ ARGUMENTS = {
     "load_neighbours": {"type": "bool", "default": False},
     "compare_with": {"type": "str"},
     "launcher": {"type": "bool", "default": False},
+    "version": {"type": "str"},
+    "versions": {"type": "dict"},
     "files": {"type": "dict"},
     **ENGINE,
     **HARDWARE,
@@ -210,9 +221,18 @@ ARGUMENTS = {
 
 def main() -> None:
     module = Module(ARGUMENTS, mutually_exclusive=[("name", "deployment")])
-    result = module.perform_long(lambda: verify_image(module.params))
-    if result["status"] == "fail":
-        module.fail_json(**failure_keys(errors(result["problems"])[0]), **result)
+    params = module.params
+
+    def work() -> dict[str, Any]:
+        if not params["versions"]:
+            return {**verify_image(params)}
+        first = verify_image(params) if params["deployment"] else {"status": "untested", "problems": []}
+        return {**first, "versions": verify_versions(params)}
+
+    result = module.perform_long(work)
+    found = [each for tested in (result, *result.get("versions", {}).values()) for each in errors(tested["problems"])]
+    if found:
+        module.fail_json(**failure_keys(found[0]), **result)
     module.exit_json(changed=False, **result)
 
 

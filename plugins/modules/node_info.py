@@ -23,6 +23,12 @@ attributes:
   diff_mode:
     description: Changes nothing, so there is no diff.
     support: none
+options:
+  other_engines:
+    description: Further engines to examine, for named versions that have their own. Those in use are examined anyway.
+    type: list
+    elements: str
+    default: []
 notes:
   - Most engines answer only to root, so use C(become).
 seealso:
@@ -78,7 +84,7 @@ store:
     in_ram: {description: Whether it is in RAM., type: bool}
     kubelet: {description: Whether kubelet runs on the node., type: bool}
 deployments:
-  description: What the node runs, and ran before.
+  description: What the node runs by default, and ran before.
   returned: always
   type: dict
   contains:
@@ -93,6 +99,17 @@ deployments:
         engine: {description: 'The engine that holds it, with its C(name).', type: dict}
         binds: {description: The folders that C(pytorch-run) mounts., type: list, elements: dict}
     previous: {description: 'The deployment before that, in the same form, or null.', type: dict}
+default_version: {description: 'The name of the version that RV(deployments) describes, or null.', returned: always, type: str}
+versions:
+  description:
+    - The node's other versions by name, each with its C(active) and C(previous) deployment, its C(hold), and perhaps C(retired).
+    - An image without a version's name that is no longer the default is under the empty name.
+  returned: always
+  type: dict
+other_engines:
+  description: For each further engine, its own C(engine), C(store), C(support) and C(present), or the C(problem) that it has.
+  returned: always
+  type: dict
 images:
   description:
     - The images that M(torchyard.cluster.image_pull) recorded, whether or not they are still there.
@@ -150,12 +167,12 @@ problem:
 from ..module_utils._module import ENGINE, HARDWARE, Module, failure_keys
 from ..module_utils._node.survey import survey
 
-ARGUMENTS = {**ENGINE, **HARDWARE}
+ARGUMENTS = {"other_engines": {"type": "list", "elements": "str", "default": []}, **ENGINE, **HARDWARE}
 
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
-    node = module.perform(lambda: survey(module.params))
+    node = module.perform(lambda: survey(module.params, other_engines=module.params["other_engines"]))
     if node.failed:
         module.fail_json(**failure_keys(node.problems[0]), problems=node.problems, **node.facts)
     module.exit_json(changed=False, problems=node.problems, **node.facts)

@@ -1,5 +1,7 @@
 """Stand-ins for the modules that run on nodes. In check mode, nothing that they change is saved."""
 
+import dataclasses
+
 from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import engine_of
 from ansible_collections.torchyard.cluster.plugins.module_utils._monitoring import draining
 from ansible_collections.torchyard.cluster.plugins.module_utils._node import activate, launch, state
@@ -46,27 +48,39 @@ def _busy(machine, deployment):
 
 
 def _state(machine):
-    return {**state.empty(), **machine.deployments, "membership": machine.membership, "hold": machine.hold}
+    named = {"versions": machine.versions, "default_version": machine.default_version}
+    return {**state.empty(), **machine.deployments, "membership": machine.membership, "hold": machine.hold, **named}
+
+
+def _store(machine, stored):
+    machine.deployments = {"active": stored["active"], "previous": stored["previous"]}
+    for key in ("membership", "hold", "versions", "default_version"):
+        setattr(machine, key, stored[key])
 
 
 def _standing(call):
     return {
         "machine": call.name,
         "membership": call.machine.membership,
-        "hold": call.machine.hold,
+        "hold": state.default_in(_state(call.machine))["hold"],
         "mark": state.mark_of(_state(call.machine)),
         "damaged": False,
         "working": call.machine.stalls_at == "image_pull",
         "records": Ledger(call.disk / "clusters").readable(),
+        "is_root": True,
     }
 
 
 def node_info(call):
-    machine, active = call.machine, call.machine.deployments["active"]
+    machine, stored = call.machine, _state(call.machine)
+    active = state.default_in(stored)["active"]
     facts = {
         **machine.hardware,
         "hostname": call.host,
-        "deployments": machine.deployments,
+        "deployments": state.deployments_in(stored),
+        "default_version": machine.default_version,
+        "versions": {name: each for name, each in state.versions_in(stored).items() if name != (machine.default_version or "")},
+        "other_engines": {},
         "images": list(machine.images.values()),
         "present": sorted(machine.images),
         "named": bool(active) and _is_named(machine, active["image"]),
@@ -140,7 +154,7 @@ def _deployment(call):
         spec, _ = launch.launch_spec(machine.hardware, engine, vendor, launch.LaunchOptions(*map(params.get, keys)))
         image = _find_image(machine, params["name"])
         return {"image": image, "vendor": vendor, "engine": engine, "spec": spec, "binds": [], "pip": {}}
-    deployment = params["deployment"] or machine.deployments["active"]
+    deployment = params["deployment"] or state.default_in(_state(machine))["active"]
     if not deployment:
         raise Failure("not_deployed", "The node has no active image")
     if not call.check and deployment["image"]["local_reference"] not in machine.images:
@@ -164,9 +178,7 @@ def _probe(machine, deployment, unit):
     return {**device, "status": "pass", "matrix_size": 4096, "matmul_tflops": rates}, []
 
 
-def image_verify(call):
-    if call.check:
-        return {"skipped": True, "msg": "Nothing is probed in check mode."}
+def _verify(call):
     machine, params, deployment = call.machine, call.params, _deployment(call)
     devices, problems = [], []
     for unit in deployment["spec"]["units"]:
@@ -187,33 +199,57 @@ def image_verify(call):
     }
     if params["name"]:
         result["deployment"] = deployment
-    if errors(problems):
-        result["problem"] = errors(problems)[0]
     return result
 
 
-def image_activate(call):
-    machine, deployment = call.machine, _deployment(call)
-    image, before = deployment["image"], machine.deployments
-    stored = _state(machine)
-    activate.record(stored, deployment, call.params["rollback"], call.params["enrolment"])
-    machine.deployments, machine.membership, machine.hold = state.deployments_in(stored), stored["membership"], stored["hold"]
+def _verify_or_say_why_not(call, **params):
+    try:
+        return _verify(dataclasses.replace(call, params={**call.params, **params}))
+    except Failure as failure:
+        return {"status": "fail", "problems": [failure.problem]}
 
-    renamed = not _is_named(machine, image)
+
+def image_verify(call):
+    if call.check:
+        return {"skipped": True, "msg": "Nothing is probed in check mode."}
+    others = {name: _verify_or_say_why_not(call, **probe) for name, probe in (call.params["versions"] or {}).items()}
+    result = _verify_or_say_why_not(call) if call.params["deployment"] or not others else {"status": "untested", "problems": []}
+    found = [each for tested in (result, *others.values()) for each in errors(tested["problems"])]
+    return {**result, **({"versions": others} if others else {}), **({"problem": found[0]} if found else {})}
+
+
+def image_activate(call):
+    machine, stored = call.machine, _state(call.machine)
+    changes = call.params["versions"] or activate.as_default(stored, _deployment(call), call.params["rollback"])
+    for switch in changes["switches"].values():
+        _deployment(dataclasses.replace(call, params={"name": None, "deployment": switch["deployment"]}))  # It must be there.
+    before = state.versions_in(stored), stored["default_version"]
+    activate.record(stored, changes, call.params["enrolment"])
+    _store(machine, stored)
+
+    default = state.default_in(stored)["active"]
+    renamed = bool(default) and not _is_named(machine, default["image"])
     if renamed:
-        machine.tags[parse_reference(image["name"]).usual_name] = image["digest"]
+        machine.tags[parse_reference(default["image"]["name"]).usual_name] = default["image"]["digest"]
     installed = _write(machine, _payload.launcher_files(machine.hardware["python"]))
-    changed = installed or renamed or machine.deployments != before
-    return {"changed": changed, "deployments": machine.deployments, "problems": []}
+    return {
+        "changed": installed or renamed or (state.versions_in(stored), stored["default_version"]) != before,
+        "deployments": state.deployments_in(stored),
+        "versions": state.versions_in(stored),
+        "default_version": stored["default_version"],
+        "not_switched": {},
+        "problems": [],
+    }
 
 
 def node_cleanup(call):
-    machine, files = call.machine, []
+    machine, files, stored = call.machine, [], _state(call.machine)
     if call.params["everything"]:
-        files = list(machine.files)[-1:]
-        machine.files, machine.deployments = {}, {"active": None, "previous": None}
-        machine.membership = machine.hold = None
-    kept = {image["digest"] for image in held_images(machine.deployments)}
+        files, machine.files, stored = list(machine.files)[-1:], {}, state.empty()
+    for name in state.due_for_removal(state.versions_in(stored), stored["default_version"], call.params["declared"]):
+        state.set_version(stored, name, state.no_version())
+    _store(machine, stored)
+    kept = {image["digest"] for version in state.versions_in(stored).values() for image in held_images(version)}
     references = [reference for reference, image in machine.images.items() if image["digest"] not in kept]
     for reference in references:
         gone = machine.images.pop(reference)

@@ -35,7 +35,9 @@ class Machine:
     tags: dict = field(default_factory=dict)  # usual name -> digest, whoever put the image there
     deployments: dict = field(default_factory=lambda: {"active": None, "previous": None})
     membership: dict | None = None
-    hold: dict | None = None
+    hold: dict | None = None  # This and deployments are the unnamed version's.
+    versions: dict = field(default_factory=dict)
+    default_version: str | None = None
     files: dict = field(default_factory=dict)  # path -> fingerprint
     jobs: list = field(default_factory=list)  # the all-reduces that it has joined
     alias_of: str | None = None  # the host that this is only another name for
@@ -57,8 +59,13 @@ class Machine:
     @property
     def running(self):
         """The digest of the image that users get."""
-        active = self.deployments["active"]
+        active = self.versions.get(self.default_version, self.deployments)["active"]
         return active["image"]["digest"] if active else None
+
+    @property
+    def offered(self):
+        """The digest of each named version."""
+        return {name: version["active"]["image"]["digest"] for name, version in self.versions.items()}
 
     @property
     def pulled(self):

@@ -56,6 +56,9 @@ def facts(tree, engine="nerdctl", store=None, **options):
         "engine": engine,
         "store": {**disk, "in_ram": False, "kubelet": False, **(store or {})},
         "deployments": {"active": None, "previous": None},
+        "default_version": None,
+        "versions": {},
+        "other_engines": {},
         "images": [],
         "present": [],
         "named": False,
@@ -65,7 +68,16 @@ def facts(tree, engine="nerdctl", store=None, **options):
         "files": {},
         "lacks_pigz": False,
         "lacks_toolkit": False,
-        "standing": {"machine": "m", "membership": None, "hold": None, "mark": "", "damaged": False, "working": False, "records": []},
+        "standing": {
+            "machine": "m",
+            "membership": None,
+            "hold": None,
+            "mark": "",
+            "damaged": False,
+            "working": False,
+            "records": [],
+            "is_root": True,
+        },
     }
 
 

@@ -14,21 +14,21 @@ from lab import hardware
 from plugins.module_utils._hub import contents, definition, ownership, sif
 from plugins.module_utils._hub.site_image import recipe as site_recipe
 from plugins.module_utils._launcher import release as launcher
+from plugins.module_utils._launcher import versions
 from plugins.module_utils._problems import Failure
 from plugins.module_utils._system.host import Host
-from plugins.plugin_utils._hub import files, releases
+from plugins.plugin_utils._hub import releases
 from plugins.plugin_utils._planning import environments, plans
 from plugins.plugin_utils._planning.choice import Choice
 from plugins.plugin_utils._settings import site_image
-from plugins.plugin_utils._settings.groups import HubSettings, SiteImage
+from plugins.plugin_utils._settings.groups import SiteImage
 from plugins.plugin_utils._state.node import Node, PlannedImage
-from unit.builders import ENGINES, digest, facts, plan, reader, settings
-
-OURS, THEIRS = "a" * 12, "b" * 12  # clusters
+from unit.builders import digest, facts, plan, reader, settings
+from unit.hubs import OURS, THEIRS, offer, publish
 
 
 def recipe(tree, **values):
-    node, channels = facts(tree), settings(HubSettings, **values).conda_channels
+    node, channels = facts(tree), settings(**values).conda_channels
     return environments.recipe(node, node["accelerator"]["vendor"], settings(**values), channels)
 
 
@@ -218,17 +218,6 @@ def test_a_files_name_shows_its_versions():
     assert sif.file_name(image, "sha256:" + "a" * 64, found) == "nvidia-pytorch_23.12-py3_torch2.2.0_py3.10_cuda12.3_amd64_aaaaaaaaaaaa.sif"
 
 
-def offer(torch, vendor="cpu", spec=None):
-    image = {"name": "a/b", "digest": digest(torch + vendor), "torch": torch, "platform": "linux/amd64", "env": {}}
-    return {
-        "image": {**image, "local_reference": f"/hub/images/{vendor}{torch}_{'0' * 12}.sif"},
-        "vendor": vendor,
-        "engine": {**ENGINES["apptainer"], "path": "apptainer"},
-        "binds": [],
-        "spec": spec or {"shm_size": "8g", "engine_args": []},
-    }
-
-
 def test_a_release_starts_when_a_host_moves_and_the_old_ones_stay():
     made, latest = {}, None
     for offers, name in [
@@ -240,15 +229,8 @@ def test_a_release_starts_when_a_host_moves_and_the_old_ones_stay():
     ]:
         latest = made[name] = releases.updated(latest, offers)
         assert (latest["name"], releases.updated(latest, offers)) == (name, latest)
-    versions = [[each["builds"][each["hosts"][host]["build"]]["torch"] for host in ("a", "b", "gpu")] for each in made.values()]
-    assert versions == [["2.1", "2.1", "2.0"], ["2.2", "2.2", "2.0"], ["2.1", "2.2", "2.0"]]
-
-
-def publish(folder, offers, cluster=OURS, **values):
-    hub = {**contents.read(str(folder)), "privileged": False}
-    release = releases.updated(releases.newest(hub["releases"]).get("apptainer"), offers)
-    wanted = files.publication(hub, release, offers, settings(HubSettings, **values))
-    return contents.write(False, str(folder), cluster, wanted, [])["changed"], folder / "releases" / release["name"]
+    torches = [[each["builds"][each["hosts"][host]["build"]]["torch"] for host in ("a", "b", "gpu")] for each in made.values()]
+    assert torches == [["2.1", "2.1", "2.0"], ["2.2", "2.2", "2.0"], ["2.1", "2.2", "2.0"]]
 
 
 def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_path, monkeypatch, capsys):
@@ -265,7 +247,10 @@ def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_pat
     ):
         monkeypatch.setattr(socket, "gethostname", lambda name=name: f"{name}.cluster")
         monkeypatch.setattr(launcher, "Host", lambda root=root: Host(str(root)))
-        assert (launcher.deployment(folder)["image"]["torch"], capsys.readouterr().err.count("has not been verified")) == (torch, warned)
+        assert (
+            versions.choose(str(folder), None).deployment["image"]["torch"],
+            capsys.readouterr().err.count("has not been verified"),
+        ) == (torch, warned)
 
 
 def test_a_cuda_environment_made_on_a_login_node_alone_serves_gpu_nodes(tree, tmp_path, monkeypatch):
@@ -279,7 +264,7 @@ def test_a_cuda_environment_made_on_a_login_node_alone_serves_gpu_nodes(tree, tm
     hardware.nvidia(tree)
     monkeypatch.setattr(launcher, "platform_name", lambda: "linux/amd64")
     monkeypatch.setattr(launcher, "Host", lambda: Host(str(tree.root)))
-    assert launcher.deployment(folder)["spec"]["backend"] == "cuda"
+    assert versions.choose(str(folder), None).deployment["spec"]["backend"] == "cuda"
 
 
 def test_job_scripts_and_the_page_have_the_sites_own_values(tmp_path):
@@ -326,7 +311,7 @@ def test_files_that_are_only_named_like_ours_are_never_removed(tmp_path):
     publish(tmp_path, {"cpu1": offer("2.1")})
     add_foreign_files(tmp_path)
     hub = contents.read(str(tmp_path))
-    assert not set(releases.unused(hub, set())) & {*FOREIGN, "envs/conda-mine-0123456789ab"}
+    assert not set(releases.unused(hub, set(), set())) & {*FOREIGN, "envs/conda-mine-0123456789ab"}
     before = files_under(tmp_path)
     assert ("README.md" in remove(tmp_path, OURS, hub["owners"], check=True), files_under(tmp_path)) == (True, before)
     remove(tmp_path, OURS, [*hub["owners"], *FOREIGN])
@@ -355,10 +340,11 @@ def test_a_hub_without_a_list_is_known_by_its_releases(tmp_path):
     publish(tmp_path, {"cpu1": offer("2.1")})
     listed = set(contents.read(str(tmp_path))["owners"])
     (tmp_path / ownership.LIST).unlink()
+    (tmp_path / "names.json").unlink()
     add_foreign_files(tmp_path)
     built = tmp_path / "images" / os.path.basename(offer("2.1")["image"]["local_reference"])
     built.touch()
-    assert set(contents.read(str(tmp_path))["owners"]) == {*listed, f"images/{built.name}"}
+    assert set(contents.read(str(tmp_path))["owners"]) == {*listed, f"images/{built.name}"} - {"names.json"}
 
 
 def test_an_empty_job_setting_is_left_out(tmp_path):

@@ -46,6 +46,8 @@ def test_every_documented_key_is_returned(run, world, registry_host):
         "image_activate": [run("image_activate", name="lab/app:1")],
         "registry": [run("registry", **registry_host), run("registry", state="absent", **registry_host)],
     }
+    other = {"deployment": results["image_verify"][0]["deployment"], "devices": [], "compare_with": None, "launcher": False}
+    results["image_verify"].append(run("image_verify", versions={"old": other}))
     for name in PUBLIC:
         assert {key for result in results[name] for key in result} - ANSIBLE_KEYS == set(documented(name)) - {"problem"}
 

@@ -81,7 +81,7 @@ def test_only_a_device_that_passed_makes_a_node_green():
     ],
 )
 def test_the_headline_gives_the_worst_status(statuses, shared, expected):
-    assert html.headline({number: {"status": status} for number, status in enumerate(statuses)}, shared) == expected
+    assert html.headline({number: {"status": status, "versions": {}} for number, status in enumerate(statuses)}, shared) == expected
 
 
 def test_the_list_of_failed_hosts_goes_when_none_fails(tmp_path):

@@ -96,8 +96,8 @@ def test_a_busy_node_takes_new_labels_but_no_new_flags(change, expected):
 
 def test_a_pin_moves_only_with_a_node_behind_it():
     entries = {"ngc": 1, "moved": 2, "refused": 3}
-    assert list(rollout.pins_to_keep(Pins(entries, {"ngc", "moved"}), [node("a")], canary_objected=False)) == ["ngc", "refused"]
-    assert rollout.pins_to_keep(Pins(entries), [], canary_objected=True) == {}
+    assert list(rollout.pins_to_keep(Pins(entries, {"ngc", "moved"}), [node("a")])) == ["ngc", "refused"]
+    assert rollout.pins_to_keep(Pins(entries, canary_objected=True), []) == {}
 
 
 @pytest.mark.parametrize(

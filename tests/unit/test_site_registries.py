@@ -193,7 +193,7 @@ def test_a_site_whose_only_way_out_is_its_registry_learns_if_that_is_a_cache(cal
         upstreams={registries.store.address: {"address": registries.closed}},
         retries=0,
     )
-    fetcher = Fetcher(SimpleNamespace(settings=settings, require=require), SimpleNamespace(lock={"images": {}}))
+    fetcher = Fetcher(SimpleNamespace(settings=settings, require=require), SimpleNamespace(lock={"images": {}, "versions": {}}))
     with pytest.raises(Failure) as caught:
         fetcher(registries.name, "1", [PLATFORM])
     assert (caught.value.problem["code"], "pytorch_upstreams" in caught.value.problem["remedy"]) == ("registry_unreachable", cache)

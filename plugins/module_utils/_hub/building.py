@@ -17,7 +17,8 @@ from .._system.host import Host
 from .._system.numbers import size_text
 from .._types import Problem
 from . import layout, ownership
-from .records import EnvironmentRecipe, Examined, SifOrder
+from .environment_records import EnvironmentRecipe
+from .records import Examined, SifOrder
 
 # The programs that make conda environments, best first.
 SOLVERS = ("micromamba", "mamba", "conda")

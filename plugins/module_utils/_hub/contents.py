@@ -20,13 +20,12 @@ LISTED = ("images/*.sif", "envs/*", "launcher/*", "modulefiles/*/*", "jobs/*")
 def read(hub: str) -> HubContents:
     """Return what the hub holds, and the facts of this host that its files depend on."""
     root = layout.root(hub)
-    version_file = next(root.glob("modulefiles/*/.version"), None)
     return {
         "root": str(root),
         "releases": lookup.releases(root),
         "paths": [str(path.relative_to(root)) for pattern in LISTED for path in root.glob(pattern)],
         "owners": ownership.owners(root),
-        "default": version_file.read_text(encoding="utf-8") if version_file else "",
+        "names": lookup.names(root),
         "python": launcher_python(),
         "privileged": os.geteuid() == 0,
         "schedulers": [name for name, program in SCHEDULERS.items() if process.which(program)],

@@ -17,16 +17,9 @@ from .._system.diagnosis import last_words
 from .._system.host import platform_name
 from .._vendors.known import VENDORS
 from . import building, layout, venv_python
+from .environment_records import BuiltEnvironment, EnvironmentOptions, EnvironmentRecipe, EnvironmentRecord, EnvironmentResults
 from .ownership import CONDA_CACHE, Claims
-from .records import (
-    BuiltEnvironment,
-    EnvironmentOptions,
-    EnvironmentRecipe,
-    EnvironmentRecord,
-    EnvironmentResults,
-    Examined,
-    PackageSources,
-)
+from .records import Examined, PackageSources
 
 
 def _built(path: Path, record: EnvironmentRecord, new: bool) -> BuiltEnvironment:

@@ -12,6 +12,7 @@ from .._system import fileio
 FORMAT = 2
 PROFILE = "/etc/profile.d/zz-torchyard.sh"  # after the module systems' own
 MARK = ".torchyard-hub"  # says that the folder is ours, and is its lock too
+NAMES = "names.json"
 ENVIRONMENT_RECORD = "torchyard.json"  # in an environment's folder, once it is complete
 
 
@@ -20,9 +21,14 @@ def root(hub: str) -> Path:
     return Path(os.path.expanduser(hub))
 
 
-def node_file(hub: Path, kind: str, hostname: str) -> Path:
-    """Return the path of a host's HubNode for one kind of release: apptainer, conda or pip."""
-    return hub / "nodes" / kind / f"{quote(hostname, safe='')}.json"
+def module_file(name: str) -> str:
+    """Return the path in the hub of the module pytorch/<name>."""
+    return f"modulefiles/pytorch/{name}"
+
+
+def node_file(hub: Path, line: str, hostname: str) -> Path:
+    """Return the path of a host's HubNode for one line of releases."""
+    return hub / "nodes" / line / f"{quote(hostname, safe='')}.json"
 
 
 def read(path: Path) -> Any:

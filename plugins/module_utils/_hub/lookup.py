@@ -1,13 +1,18 @@
-"""What the hub has on record for this host."""
+"""What the hub has on record for this host.
+
+The releases of one version make a line, which has the version's name. The unnamed version has a line for each kind:
+apptainer, conda and pip.
+"""
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 
 from .._system.host import short_name
-from .._types import Deployment, Deployments
+from .._types import Deployment, NodeVersion
 from . import layout
-from .records import HubNode, Release
+from .records import HubNode, ModuleNames, Release
 
 
 def releases(hub: Path) -> list[Release]:
@@ -20,24 +25,57 @@ def releases(hub: Path) -> list[Release]:
     return sorted(found, key=lambda each: each["serial"])
 
 
+def line_of(release: Release) -> str:
+    return release["version"] or release["kind"]
+
+
+def newest(found: list[Release]) -> dict[str, Release]:
+    """Return the latest release of each line."""
+    return {line_of(release): release for release in sorted(found, key=lambda release: release["serial"])}
+
+
+def is_retired(hub: Path, release: Release) -> bool:
+    """Tell whether the next prune removes a release: its version has left the settings, or its module file has been deleted."""
+    return release.get("retired", False) or not (hub / layout.module_file(release["name"])).exists()
+
+
+def names(hub: Path) -> ModuleNames:
+    """Return the record of names. The first release kept none, and has its default only in the module's .version file."""
+    stored: ModuleNames | None = layout.read(hub / layout.NAMES)
+    if stored:
+        return stored
+    version_file = hub / layout.module_file(".version")
+    default = re.search(r'ModulesVersion "(.+)"', version_file.read_text(encoding="utf-8")) if version_file.exists() else None
+    return {"kinds": {}, "serials": {}, "default": default[1] if default else None}
+
+
 def deployment(hub: Path, release: Release) -> Deployment | None:
     """Return what a release gives this host, if the host has accepted that build for the hardware that it has now."""
-    node: HubNode | None = layout.read(layout.node_file(hub, release["kind"], short_name()))
+    node: HubNode | None = layout.read(layout.node_file(hub, line_of(release), short_name()))
     given = release["hosts"].get(short_name())
     if not node or not given or given["vendor"] != node["vendor"]:
         return None
     return {**node, "image": release["builds"][given["build"]]}
 
 
-def recall(hub: Path, kind: str) -> Deployments:
-    """Return the active and previous deployment, for a diskless node that has lost its state in a reboot."""
-    active: Deployment | None = None
-    for release in reversed(releases(hub)):
-        found = deployment(hub, release) if release["kind"] == kind else None
-        if not found:
-            continue
-        if not active:
-            active = found
-        elif found["image"] != active["image"]:
-            return {"active": active, "previous": found}
-    return {"active": active, "previous": None}
+def _recall_line(hub: Path, line: list[Release]) -> NodeVersion:
+    version: NodeVersion = {"active": None, "previous": None, "hold": None, "retired": line[-1].get("retired", False)}
+    for release in reversed(line):
+        found = deployment(hub, release)
+        if found and not version["active"]:
+            version["active"] = found
+        elif found and version["active"] and found["image"] != version["active"]["image"]:
+            return {**version, "previous": found}
+    return version
+
+
+def recall(hub: Path) -> tuple[dict[str, NodeVersion], str | None]:
+    """Return this host's versions and its default's name, as its own state would have them. That has no unnamed environment."""
+    found, versions = releases(hub), {}
+    for line, latest in newest(found).items():
+        if latest["version"] or latest["kind"] == "apptainer":
+            version = _recall_line(hub, [release for release in found if line_of(release) == line])
+            if version["active"]:
+                versions[latest["version"] or ""] = version
+    default = names(hub)["default"] if versions else None
+    return versions, default if default in versions else None

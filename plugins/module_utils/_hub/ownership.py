@@ -17,7 +17,7 @@ from . import layout, lookup
 LIST = ".torchyard-hub.json"
 CONDA_CACHE = ".cache"
 # What we would overwrite, and so refuse to find in a folder without the mark.
-OURS = ("README.md", "jobs", "launcher", "modulefiles/pytorch", "nodes", "releases", CONDA_CACHE)
+OURS = ("README.md", "jobs", "launcher", "modulefiles/pytorch", "nodes", "releases", layout.NAMES, CONDA_CACHE)
 # Each entry of these folders is a folder that is listed as a whole.
 OF_FOLDERS = ("envs", "launcher", "nodes", "releases")
 FIRST_RELEASE_FILES = (

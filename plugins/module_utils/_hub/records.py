@@ -32,7 +32,7 @@ class SiteInputs(TypedDict, total=False):
 class SifOrder(TypedDict):
     """A SIF file that the hub must hold."""
 
-    name: str
+    name: str  # a path for a file that exists already, and is only examined
     digest: str
     platform: str
     reference: str | None  # of its base in our registry; None for a definition that has none
@@ -55,7 +55,15 @@ class SifOptions(TypedDict):
 class BuiltSif(TypedDict):
     new: bool
     path: str
-    recipe: str | None
+    recipe: str | None  # of a site image; the digest of an existing file
+    torch: str | None
+
+
+class ExistingSif(TypedDict):
+    """existing/<fingerprint of its path>.json: what was read from somebody else's SIF file, while it had this size and time."""
+
+    stamp: list[int]
+    digest: str
     torch: str | None
 
 
@@ -73,59 +81,6 @@ class Examined(TypedDict):
     torch: str
     python: str
     env: dict[str, str]  # the variables by which an image would state what it is built for
-
-
-class _RecipeKeys(TypedDict):
-    name: str
-    digest: str
-    folder: str
-    size: float
-    tool: str  # conda or pip
-    vendor: str
-    platform: str
-    specs: list[str]
-
-
-class EnvironmentRecipe(_RecipeKeys, total=False):
-    """A conda environment or a venv that the hub must hold."""
-
-    cuda: str  # conda
-    python: str  # pip
-    attempts: list[list[str]]  # pip: the arguments that ask for torch, one list for each build to try
-    torch: str  # pip: the version
-    pypi_misfit: Problem  # pip: why the nodes cannot run PyPI's build, which the last attempt would download
-
-
-class EnvironmentOptions(TypedDict):
-    """How the builder makes environments."""
-
-    cluster: str  # whose they are
-    tmp: str
-    timeout: int
-
-
-class EnvironmentRecord(Examined):
-    """torchyard.json in an environment's folder."""
-
-    solved: str
-    programs: list[str]
-
-
-class BuiltEnvironment(TypedDict):
-    new: bool
-    path: str
-    solved: str  # the version and build of PyTorch that were chosen
-    torch: str | None  # None in check mode
-    env: dict[str, str] | None  # None in check mode
-    programs: list[str]
-
-
-class EnvironmentResults(TypedDict):
-    """What the module _environment returns. Each recipe's key is in either built or problems."""
-
-    changed: bool
-    built: dict[str, BuiltEnvironment]
-    problems: dict[str, Problem]
 
 
 class HubNode(TypedDict):
@@ -159,17 +114,29 @@ class ReleaseSite(TypedDict):
     options: SiteOptions
 
 
-class Release(TypedDict):
-    """release.json: one version of the module, and the build that each host gets from it."""
-
+class _ReleaseKeys(TypedDict):
     name: str
     serial: int
     kind: str  # apptainer, conda or pip
-    version: str | None  # its name; None for the version that a site has when it names none
+    version: str | None  # in pytorch_versions; None for the unnamed one
     introduced: list[str]
     hosts: dict[str, HostBuild]
     builds: dict[str, DeployedImage]
     site: ReleaseSite
+
+
+class Release(_ReleaseKeys, total=False):
+    """release.json: one state of a version, and the build that each host gets from it."""
+
+    retired: bool  # The settings no longer name its version.
+
+
+class ModuleNames(TypedDict):
+    """names.json: what the hub remembers of its modules' names, even after a prune."""
+
+    kinds: dict[str, str]  # each version's name, and each short one such as 2.13 -> apptainer, conda or pip
+    serials: dict[str, int]  # kind -> that of its last release
+    default: str | None  # the name that a plain "module load pytorch" gives
 
 
 class HubContents(TypedDict):
@@ -179,7 +146,7 @@ class HubContents(TypedDict):
     releases: list[Release]
     paths: list[str]
     owners: dict[str, list[str]]  # what Torchyard made -> the clusters that use it
-    default: str  # the text of the module's .version file
+    names: ModuleNames
     python: str
     privileged: bool
     schedulers: list[str]

@@ -19,7 +19,7 @@ from .._vendors.base import new_spec
 from .._vendors.known import VENDORS
 from . import building, definition, layout, site_image
 from .ownership import Claims
-from .records import BuiltSif, Examined, PackageSources, SifOptions, SifOrder, SifResults
+from .records import BuiltSif, Examined, ExistingSif, PackageSources, SifOptions, SifOrder, SifResults
 
 # In units of the compressed layers. The temporary folder holds those, the unpacked image and its squashfs at once.
 SIF_RATIO, TMP_RATIO = 1.1, 4.6
@@ -82,6 +82,8 @@ class Converter:
 
     def ensure(self, order: SifOrder, claims: Claims) -> BuiltSif:
         """Build a SIF file, unless the hub has it."""
+        if order["name"].startswith("/"):
+            return self._existing(Path(order["name"]), claims)
         recipe = site_image.recipe(order) if order["site"] else None
         build = recipe or order["digest"]
         existing = sorted(self.folder.glob(f"*_{short_digest(build)}.sif"))
@@ -95,6 +97,21 @@ class Converter:
             path = self.folder / file_name(order, build, None) if self.check else self._create(order, build, tmp, claims)
         torch = re.search(r"_torch([0-9.]+)_py", path.name)
         return {"new": not existing, "path": str(path), "recipe": recipe, "torch": torch[1] if torch else None}
+
+    def _existing(self, path: Path, claims: Claims) -> BuiltSif:
+        """Describe somebody else's SIF file, which is used where it is. It is read again only if its size or time changes."""
+        if not path.is_file():
+            raise Failure("image_not_found", f"{path} is not a file", "Name a SIF file that the builder and all nodes see at this path.")
+        status, name = path.stat(), f"existing/{fileio.fingerprint(str(path))[:12]}.json"
+        stamp = [status.st_size, int(status.st_mtime)]
+        known: ExistingSif | None = layout.read(claims.hub / name)
+        is_new = not known or known["stamp"] != stamp
+        if not known or is_new:
+            found = None if self.check else self._examine(path)
+            known = {"stamp": stamp, "digest": fileio.digest_of_file(path), "torch": dotted(version_of(found["torch"])) if found else None}
+            claims.claim(name)
+            fileio.write(claims.hub / name, layout.text(known), check=self.check)
+        return {"new": is_new, "path": str(path), "recipe": known["digest"], "torch": known["torch"]}
 
     def _require_place(self, order: SifOrder, tmp: str) -> None:
         """Refuse a conversion that tmp or the hub cannot take. Apptainer refuses a noexec tmp even if nothing is to run there."""

@@ -10,6 +10,8 @@ OWN_FAILURE = 125  # as with docker run, so that it cannot be taken for the comm
 
 @dataclass(frozen=True)
 class Options:
+    use: str | None  # the name of a version
+    list_versions: bool
     check: bool
     level: str  # of the check
     json: bool
@@ -26,14 +28,17 @@ def _parser() -> argparse.ArgumentParser:
     epilog += "Example: pytorch-run python train.py"
     parser = argparse.ArgumentParser(
         prog="pytorch-run",
-        usage="%(prog)s [-h] [--dry-run] [-e NAME[=VALUE]] [--check | --install PACKAGE ... | COMMAND ...]\n"
-        "       %(prog)s --check [--level=health|smoke|full] [--json] [--all-devices]",
+        usage="%(prog)s [-h] [--use NAME] [--dry-run] [-e NAME[=VALUE]] [--check | --install PACKAGE ... | COMMAND ...]\n"
+        "       %(prog)s --check [--level=health|smoke|full] [--json] [--all-devices]\n"
+        "       %(prog)s --list",
         description="Run a command, or a Python prompt, in this node's verified PyTorch image. "
         "The working directory is mounted, and the container gets the devices that the scheduler granted.",
         epilog=epilog,
         allow_abbrev=False,
     )
     add = parser.add_argument
+    add("--use", metavar="NAME", help="run this version of PyTorch, and not the default or the loaded module's")
+    add("--list", action="store_true", help="show the versions that this host has")
     add("--check", action="store_true", help="test the granted devices and show versions and rates")
     add("--level", choices=("health", "smoke", "full"), help="how deep to check; health only asks the drivers (default: full)")
     add("--json", action="store_true", help="print the check's result as JSON")
@@ -56,6 +61,8 @@ def parse(words: list[str]) -> Options:
         parser.error("--level, --json and --all-devices need --check")
     if given.dry_run and given.level == "health":
         parser.error("--level=health starts no container, so --dry-run has nothing to print")
+    if given.list and (command or given.check or given.install is not None):
+        parser.error("--list takes no command")
     if given.install == []:
         parser.error("--install needs a package")
     env: dict[str, str | None] = {}
@@ -63,6 +70,8 @@ def parse(words: list[str]) -> Options:
         name, equals, value = assignment.partition("=")
         env[name] = value if equals else None
     return Options(
+        use=given.use,
+        list_versions=given.list,
         check=given.check,
         level=given.level or "full",
         json=given.json,

@@ -115,9 +115,9 @@ def _status(level: str, devices: list[DeviceResult], problems: list[Problem]) ->
 def _act(scope: Scope, devices: list[DeviceResult], of_health: list[Problem], of_probe: list[Problem]) -> tuple[str | None, list[Problem]]:
     """Drain, resume or label the node and write its metrics, if it has such settings. Returns our reason for a drain, and warnings.
 
-    Only root's checks of the whole node count, and none with variables that may have spoilt the probe.
+    Only root's checks of the whole node count, and none with variables or a version that may have spoilt the probe.
     """
-    is_trusted = os.geteuid() == 0 and scope.is_whole and not scope.options.env
+    is_trusted = os.geteuid() == 0 and scope.is_whole and not scope.options.env and not scope.options.use
     if not is_trusted or not scope.settings.wants_action:
         return None, []
     from .._monitoring.acting import act  # only here, since pytorch-run compiles all that it imports at every start

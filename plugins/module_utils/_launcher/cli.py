@@ -6,7 +6,6 @@ import os
 import shlex
 import signal
 import sys
-from pathlib import Path
 from typing import NoReturn
 
 from .._engines.base import Container, Mount
@@ -17,7 +16,7 @@ from .._problems import Failure
 from .._system import caller
 from .._system.caller import Caller
 from .._types import Deployment, Membership
-from . import arguments, extras, grants, starting
+from . import arguments, extras, grants, starting, versions
 from .arguments import Options
 
 
@@ -91,18 +90,6 @@ def _membership() -> Membership | None:
         return None
 
 
-def _deployment(release_folder: str | None) -> Deployment:
-    if release_folder:
-        # Imported only here, since pytorch-run compiles all that it imports at every start.
-        from . import release
-
-        return release.deployment(Path(release_folder))
-    active = node_state.load()["active"]
-    if not active:
-        raise Failure("not_deployed", "This node has no active image")
-    return active
-
-
 def main(scripts_folder: str, release_folder: str | None = None) -> int:
     """Run pytorch-run. scripts_folder has the scripts that run inside the container.
 
@@ -115,7 +102,13 @@ def main(scripts_folder: str, release_folder: str | None = None) -> int:
         words = ["--", called_as, *words]
     options = arguments.parse(words)
     try:
-        return launch(options, scripts_folder, _deployment(release_folder), _membership() if options.check else None)
+        if options.list_versions:
+            from . import listing
+
+            sys.stdout.writelines(f"{line}\n" for line in listing.lines(release_folder))
+            return 0
+        chosen = versions.choose(release_folder, options.use)
+        return launch(options, scripts_folder, chosen.deployment, _membership() if options.check else None)
     except Failure as failure:
         if options.json:
             from . import check

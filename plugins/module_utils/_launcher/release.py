@@ -59,11 +59,22 @@ def _unverified(release: Release) -> Deployment:
     }
 
 
-def deployment(folder: Path) -> Deployment:
-    """Return what this host runs from the release in folder, which is <hub>/releases/<name>."""
+def read(folder: Path) -> Release:
+    """Return the release in folder, which is <hub>/releases/<name>."""
     release: Release | None = layout.read(folder / "release.json")
     if not release:
-        message = f"The release {folder.name} has been removed"
-        raise Failure("not_deployed", message, "Load another version of the module.")
-    hub = folder.parents[1]
+        raise Failure("not_deployed", f"The release {folder.name} has been removed", "Load another version of the module.")
+    return {**release, "version": release.get("version")}  # which format 1 lacks
+
+
+def named(hub: Path, name: str) -> Release | None:
+    """Return the release that "module load pytorch/<name>" gives, for a version's name or a release's."""
+    found = lookup.releases(hub)
+    offered = [release for release in found if (hub / layout.module_file(release["name"])).exists()]
+    by_name = {release["name"]: release for release in found}
+    return by_name.get(name) or lookup.newest(offered).get(name) or lookup.newest(found).get(name)
+
+
+def deployment(hub: Path, release: Release) -> Deployment:
+    """Return what this host runs from a release."""
     return lookup.deployment(hub, release) or _unverified(release)

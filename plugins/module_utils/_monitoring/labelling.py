@@ -31,7 +31,7 @@ def apply(host: Host, check: Check, key: str, dry_run: bool) -> tuple[bool, list
     """Set or remove the label. Return whether that changed it, and warnings. A host outside Kubernetes is left alone."""
     if not kubelet.kubeconfig(host):
         return False, []
-    active = node_state.load()["active"]
+    active = node_state.default_in(node_state.load())["active"]
     problems = []
     if active and not engine_of(active["engine"]).serves_pods:
         remedy = "Use nerdctl with pytorch_containerd_namespace=k8s.io on this node, and run pytorch.yml."

@@ -28,27 +28,27 @@ def _may_use(engine: Engine, who: Caller) -> bool:
     return bool(re.search(rf"^\s+\(.*\).*\s(ALL\b|{re.escape(launcher.LAUNCHER)}|{re.escape(launcher.LINK)})", rules, re.MULTILINE))
 
 
-def _launchers(deployment: Deployment) -> list[str]:
+def _launchers(deployment: Deployment, version: str) -> list[str]:
     """Return the commands through which users get an active deployment. A diskless node may have only the hub's."""
-    paths = []
-    if deployment["engine"]["name"] == "apptainer":
-        hub = Path(deployment["engine"]["store"])
-        for release in [each for each in lookup.releases(hub) if each["kind"] == "apptainer"][-1:]:
-            offered = lookup.deployment(hub, release)
-            if offered and offered["image"]["local_reference"] == deployment["image"]["local_reference"]:
-                paths.append(f"{hub}/releases/{release['name']}/bin/pytorch-run")
-    if node_state.load()["active"] or not paths:
+    paths, engine = [], deployment["engine"]
+    if engine_of(engine).uses_hub:
+        hub = Path(engine["store"])
+        release = lookup.newest(lookup.releases(hub)).get(version or engine["name"])
+        offered = lookup.deployment(hub, release) if release else None
+        if release and offered and offered["image"]["local_reference"] == deployment["image"]["local_reference"]:
+            paths.append(f"{hub}/releases/{release['name']}/bin/pytorch-run")
+    if version in node_state.versions_in(node_state.load()) or not paths:
         paths.append(launcher.LAUNCHER)
     return paths
 
 
-def obstacles(deployment: Deployment, user: str | None, with_launcher: bool) -> list[Problem]:
+def obstacles(deployment: Deployment, user: str | None, with_launcher: bool, version: str = node_state.UNNAMED) -> list[Problem]:
     engine, who = engine_of(deployment["engine"]), Caller.named(user) if user else None
     problems = []
     if who and not _may_use(engine, who):
         problems.append(problem("user_denied", f"{who.name} may not use {engine.name}, and may not run pytorch-run with sudo"))
-    for path in _launchers(deployment) if with_launcher else []:
-        broken = launcher.failure_of(path, deployment["image"]["local_reference"], who)
+    for path in _launchers(deployment, version) if with_launcher else []:
+        broken = launcher.failure_of(path, deployment, version, who)
         if broken:
             problems.append(broken)
     return problems

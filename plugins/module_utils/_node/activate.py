@@ -1,4 +1,4 @@
-"""Points the image's usual name, and pytorch-run, at an image."""
+"""Points pytorch-run at each version's image, and the usual name at the default's."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from typing import TypedDict
 from .._engines.base import Engine
 from .._engines.known import engine_of
 from .._problems import WARNING, Failure, problem
-from .._types import DeployedImage, Deployment, Deployments, Enrolment, Membership, Problem
+from .._types import DeployedImage, Deployment, Deployments, Enrolment, Membership, NodeVersion, Problem, Switch, VersionChanges
 from . import check_memory, finding, launch, launcher, node_label
 from . import state as node_state
 from .naming import give_name, lacking_names, names_for
 from .options import LaunchParams
-from .state import NodeState
+from .state import UNNAMED, NodeState
 
 
 class ActivateParams(LaunchParams):
@@ -20,6 +20,7 @@ class ActivateParams(LaunchParams):
     binds: list[str] | None
     deployment: Deployment | None
     rollback: bool
+    versions: VersionChanges | None
     enrolment: Enrolment | None
     files: dict[str, str] | None
 
@@ -32,6 +33,7 @@ class Summary(TypedDict):
     flags: list[str]
     binds: list[str]
     launcher: str
+    versions: dict[str, str]
 
 
 class Diff(TypedDict):
@@ -42,6 +44,9 @@ class Diff(TypedDict):
 class Activated(TypedDict):
     changed: bool
     deployments: Deployments
+    versions: dict[str, NodeVersion]
+    default_version: str | None
+    not_switched: dict[str, Problem]
     problems: list[Problem]
     diff: Diff
 
@@ -53,33 +58,61 @@ def _title(deployment: Deployment | None) -> str | None:
     return f"{image['name'].partition('@')[0]}@{node_state.build_of(image)}"
 
 
-def _summary(deployments: Deployments, launcher_is_current: bool) -> Summary:
-    active = deployments["active"]
+def _summary(state: NodeState, launcher_is_current: bool) -> Summary:
+    default = node_state.default_in(state)
+    active = default["active"]
     binds = active["binds"] if active else []
+    versions = {}
+    for name, version in state["versions"].items():
+        remarks = [" (default)" if name == state["default_version"] else "", " (retired)" if version.get("retired") else ""]
+        versions[name] = f"{_title(version['active'])}{''.join(remarks)}"
     return {
         "active": _title(active),
-        "previous": _title(deployments["previous"]),
+        "previous": _title(default["previous"]),
         "flags": engine_of(active["engine"]).spec_flags(active["spec"]) if active else [],
         "binds": [f"{bind['source']}:{bind['target']}:{'ro' if bind['read_only'] else 'rw'}" for bind in binds],
         "launcher": "current" if launcher_is_current else "missing or outdated",
+        "versions": versions,
     }
 
 
-def record(state: NodeState, deployment: Deployment, rollback: bool, enrolment: Enrolment | None) -> None:
-    """Make a deployment the active one. The one that it replaces becomes the previous one if its image differs."""
-    outgoing = state["active"]
-    if enrolment and outgoing != deployment and enrolment["expected_mark"] != node_state.mark_of(state):
+def _switched(version: NodeVersion, switch: Switch) -> NodeVersion:
+    """Return a version with its new deployment. The one that this replaces becomes the previous one if its image differs."""
+    outgoing, previous, image = version["active"], version["previous"], switch["deployment"]["image"]
+    if switch["rollback"]:  # The image that is given up is no place to return to, so a second rollback changes nothing.
+        previous = None
+    elif outgoing and node_state.build_of(outgoing["image"]) != node_state.build_of(image):
+        is_overwritten = outgoing["image"]["local_reference"] == image["local_reference"] and image["name"].startswith("/")
+        previous = None if is_overwritten else outgoing
+    return {"active": switch["deployment"], "previous": previous, "hold": switch["hold"]}
+
+
+def record(state: NodeState, changes: VersionChanges, enrolment: Enrolment | None) -> None:
+    """Write the changes into the state. They are refused if they would overwrite what another run has done since the survey."""
+    mark_before = node_state.mark_of(state)
+    before = {name: version["active"] for name, version in node_state.versions_in(state).items()}, state["default_version"]
+    for name, switch in changes["switches"].items():
+        node_state.set_version(state, name, _switched(node_state.versions_in(state).get(name) or node_state.no_version(), switch))
+        if not switch["has_own_engine"]:
+            state["engine"] = switch["deployment"]["engine"]["name"]
+    if changes["default"] in node_state.versions_in(state):
+        state["default_version"] = changes["default"] or None
+    if changes["declared"] is not None:
+        for name, version in state["versions"].items():
+            node_state.set_version(state, name, {**version, "retired": name not in changes["declared"]})
+
+    after = {name: version["active"] for name, version in node_state.versions_in(state).items()}, state["default_version"]
+    if enrolment and after != before and enrolment["expected_mark"] != mark_before:
         raise Failure("node_changed", "What the node runs was changed after this run had surveyed it")
-    if rollback:  # The image that is given up is no place to return to, so a second rollback changes nothing.
-        state["previous"] = None
-    elif outgoing and node_state.build_of(outgoing["image"]) != node_state.build_of(deployment["image"]):
-        state["previous"] = outgoing
-    state["active"] = deployment
-    state["engine"] = deployment["engine"]["name"]
     if enrolment:
-        state["membership"], state["hold"] = enrolment["membership"], enrolment["hold"]
-    elif outgoing != deployment:
-        state["hold"] = None
+        state["membership"] = enrolment["membership"]
+
+
+def as_default(state: NodeState, deployment: Deployment, rollback: bool) -> VersionChanges:
+    """Return the changes that make a deployment the unnamed version, and that the default."""
+    hold = state["hold"] if deployment == state["active"] else None
+    switch: Switch = {"deployment": deployment, "rollback": rollback, "hold": hold, "has_own_engine": False}
+    return {"switches": {UNNAMED: switch}, "default": UNNAMED, "declared": None}
 
 
 def _name_and_protect(engine: Engine, image: DeployedImage, lacking: list[str], state: NodeState) -> list[Problem]:
@@ -96,44 +129,89 @@ def _has_setting(membership: Membership | None, name: str) -> bool:
     return membership is not None and name in membership.get("settings", {})
 
 
-def switch_to(deployment: Deployment, files: dict[str, str], params: ActivateParams, check: bool) -> Activated:
-    """Make a deployment the one that users run. files are those of pytorch-run."""
-    image, engine = deployment["image"], engine_of(deployment["engine"])
-    state = node_state.load()
-    before, membership_before = node_state.deployments_in(state), state["membership"]
-    image_id = engine.image_id(image["local_reference"])
-    lacking = lacking_names(engine, image["name"], image_id)
-    if not image_id and not check:
-        raise Failure("image_not_found", f"{image['local_reference']} is not on the node", "Run pytorch.yml to pull it.")
+def _absent(changes: VersionChanges) -> dict[str, Problem]:
+    """Return the versions whose new image is not on the node, each with that problem."""
+    absent = {}
+    for name, switch in changes["switches"].items():
+        deployment = node_state.require_whole(switch["deployment"])
+        reference = deployment["image"]["local_reference"]
+        if not engine_of(deployment["engine"]).image_id(reference):
+            absent[name] = problem("image_not_found", f"{reference} is not on the node", "Run pytorch.yml to pull it.")
+    return absent
 
-    record(state, deployment, params["rollback"], params["enrolment"])
+
+def _without(changes: VersionChanges, absent: dict[str, Problem]) -> VersionChanges:
+    """Return the changes to the other versions. If that leaves none, fail."""
+    switches = {name: switch for name, switch in changes["switches"].items() if name not in absent}
+    if absent and not switches:
+        raise Failure.of(next(iter(absent.values())))
+    return {**changes, "switches": switches, "default": None if changes["default"] in absent else changes["default"]}
+
+
+def _name_default(state: NodeState, check: bool) -> tuple[bool, list[Problem]]:
+    """Give the default's image its names. Return whether it lacked any, and warnings."""
+    active = node_state.default_in(state)["active"]
+    if not active:
+        return False, []
+    image, engine = active["image"], engine_of(active["engine"])
+    lacking = lacking_names(engine, image["name"], engine.image_id(image["local_reference"]))
+    return bool(lacking), [] if check else _name_and_protect(engine, image, lacking, state)
+
+
+def _drop_what_settings_left(before: Membership | None, after: Membership | None, check: bool) -> list[Problem]:
+    """Remove the metrics and the label once their settings are gone, since nothing would keep them up to date."""
+    if _has_setting(before, "metrics_dir") and not _has_setting(after, "metrics_dir"):
+        check_memory.remove(check)
+    if _has_setting(before, "node_label") and not _has_setting(after, "node_label"):
+        return node_label.remove(check)[1]
+    return []
+
+
+def _result(state: NodeState, before: Summary) -> Activated:
+    return {
+        "changed": False,
+        "deployments": node_state.deployments_in(state),
+        "versions": node_state.versions_in(state),
+        "default_version": state["default_version"],
+        "not_switched": {},
+        "problems": [],
+        "diff": {"before": before, "after": _summary(state, True)},
+    }
+
+
+def apply(changes: VersionChanges, files: dict[str, str], enrolment: Enrolment | None, check: bool) -> Activated:
+    """Make these deployments the ones that users run. files are those of pytorch-run."""
+    state, absent = node_state.load(), _absent(changes)
+    before, membership_before = _summary(state, True), state["membership"]
+    if not check:  # An earlier task would have pulled them.
+        changes = _without(changes, absent)
+    record(state, changes, enrolment)
     launcher_changed = launcher.install(files, state, check)
     state_changed = node_state.save(state, check)
-    if _has_setting(membership_before, "metrics_dir") and not _has_setting(state["membership"], "metrics_dir"):
-        check_memory.remove(check)  # Nothing would keep them up to date.
-    problems = [] if check else _name_and_protect(engine, image, lacking, state)
-    if _has_setting(membership_before, "node_label") and not _has_setting(state["membership"], "node_label"):
-        _removed, warnings = node_label.remove(check)
-        problems += warnings
+
+    is_of_default = (state["default_version"] or UNNAMED) in changes["switches"]
+    lacked_names, problems = _name_default(state, check) if is_of_default else (False, [])
+    problems += _drop_what_settings_left(membership_before, state["membership"], check)
     if launcher_changed and not check:
-        broken = launcher.failure_of(launcher.LAUNCHER, image["local_reference"])
-        problems += [broken] if broken else []
-    after = node_state.deployments_in(state)
+        tried = [launcher.failure_of(launcher.LAUNCHER, each["deployment"], name) for name, each in changes["switches"].items()]
+        problems += [broken for broken in tried if broken]
+    if launcher_changed:
+        before["launcher"] = "missing or outdated"
     return {
-        "changed": launcher_changed or state_changed or bool(lacking) or not image_id,
-        "deployments": after,
+        **_result(state, before),
+        "changed": launcher_changed or state_changed or lacked_names or (check and bool(absent)),
+        "not_switched": {} if check else absent,
         "problems": problems,
-        "diff": {"before": _summary(before, not launcher_changed), "after": _summary(after, True)},
     }
 
 
 def _not_pulled_yet(name: str, failure: Failure) -> Activated:
     """Answer in check mode for an image that an earlier task would have pulled."""
-    deployments = node_state.deployments_in(node_state.load())
-    before = _summary(deployments, True)
+    state = node_state.load()
+    before = _summary(state, True)
     return {
+        **_result(state, before),
         "changed": True,
-        "deployments": deployments,
         "problems": [problem("image_not_found", str(failure), failure.problem["remedy"], WARNING)],
         "diff": {"before": before, "after": {**before, "active": name, "previous": before["active"]}},
     }
@@ -141,11 +219,13 @@ def _not_pulled_yet(name: str, failure: Failure) -> Activated:
 
 def activate(params: ActivateParams, check: bool) -> Activated:
     """Do the work of the module image_activate."""
-    files = params["files"]
+    files, enrolment = params["files"], params["enrolment"]
     if not files:
         raise Failure("bad_setting", "The launcher's files are missing", "Run image_activate as a task, through its action.")
+    if params["versions"]:
+        return apply(params["versions"], files, enrolment, check)
     if params["deployment"]:
-        return switch_to(node_state.require_whole(params["deployment"]), files, params, check)
+        return apply(as_default(node_state.load(), params["deployment"], params["rollback"]), files, enrolment, check)
 
     name = params["name"] or ""
     binds = [launch.parse_bind(text, "binds") for text in params["binds"] or []]
@@ -157,5 +237,5 @@ def activate(params: ActivateParams, check: bool) -> Activated:
         raise
     if params["binds"] is not None:
         found.deployment["binds"] = binds
-    result = switch_to(found.deployment, files, params, check)
+    result = apply(as_default(node_state.load(), found.deployment, params["rollback"]), files, enrolment, check)
     return {**result, "problems": found.problems + result["problems"]}

@@ -86,6 +86,7 @@ def _remove_files(state: NodeState, check: bool) -> list[str]:
         for folder in folders:
             shutil.rmtree(folder)
     state["active"], state["previous"], state["versions"], state["files"] = None, None, {}, []
+    state["default_version"] = None
     node_state.save(state, check)
     return files + folders
 
@@ -114,12 +115,23 @@ def _remove_everything(check: bool) -> Cleanup:
     return {**result, "removed": result["removed"] + extras, "problems": result["problems"] + warnings}
 
 
-def clean(everything: bool, check: bool) -> Cleanup:
-    """Remove the images that are neither active nor previous in any version, or else everything."""
+def _prune(state: NodeState, declared: list[str], check: bool) -> Cleanup:
+    """Forget the retired versions, and then remove the images that are neither active nor previous in any other."""
+    retired = node_state.due_for_removal(node_state.versions_in(state), state["default_version"], declared)
+    for name in retired:
+        node_state.set_version(state, name, node_state.no_version())
+    if retired:
+        node_state.save(state, check)
+    keep = [image["digest"] for version in node_state.versions_in(state).values() for image in node_state.held_images(version)]
+    result = _remove_images(state, keep, check)
+    versions = [f"the version {name}" for name in retired if name]
+    return {**result, "changed": result["changed"] or bool(retired), "removed": versions + result["removed"]}
+
+
+def clean(everything: bool, check: bool, declared: list[str] | None = None) -> Cleanup:
+    """Prune the node, or else remove everything. declared are the versions that the settings name."""
     if everything:
         return _remove_everything(check)
     if not node_state.PATH.exists():
         return {"changed": False, "removed": [], "freed": 0, "problems": []}
-    state = node_state.load()
-    keep = [image["digest"] for version in (state, *state["versions"].values()) for image in node_state.held_images(version)]
-    return _remove_images(state, keep, check)
+    return _prune(node_state.load(), declared or [], check)

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from .._engines.base import Engine
 from .._engines.known import AUTO, engine_of
-from .._hub import lookup
 from .._problems import Failure, errors
 from .._system import fileio
 from .._system.reference import Reference, parse_reference
@@ -17,7 +16,7 @@ from . import launch
 from . import state as node_state
 from .options import EngineParams, LaunchParams, first_engine, is_for_pods
 from .state import NodeState
-from .survey import known_deployments, survey
+from .survey import known_versions, survey
 
 
 @dataclass(frozen=True)
@@ -28,9 +27,9 @@ class Found:
 
 def _recorded_images(engine: Engine, state: NodeState) -> list[DeployedImage]:
     """Return the images that the node has on record for this engine, those of its deployments first."""
-    deployments = known_deployments(engine, state)
+    versions, _default = known_versions(state, engine.facts["store"] if engine.uses_hub else None)
     images: dict[tuple[str, str], DeployedImage] = {}  # Two tags may have one digest, and so one reference.
-    for deployment in (deployments["active"], deployments["previous"]):
+    for deployment in [each for version in versions.values() for each in (version["active"], version["previous"])]:
         if deployment and deployment["engine"]["name"] == engine.name:
             images.setdefault((deployment["image"]["name"], deployment["image"]["local_reference"]), deployment["image"])
     for pulled in state["images"].values():
@@ -168,7 +167,8 @@ def deployment_for(name: str, params: LaunchParams) -> Found:
 
 def active_deployment(params: EngineParams) -> Deployment:
     """Return the deployment that users run now. A diskless Apptainer node has its own on record in the hub."""
-    active = node_state.load()["active"] or lookup.recall(Path(params["hub"]).expanduser(), "apptainer")["active"]
+    versions, default = known_versions(node_state.load(), os.path.expanduser(params["hub"]))
+    active = versions.get(default or node_state.UNNAMED, node_state.no_version())["active"]
     if not active:
         raise Failure("not_deployed", "This node has no active image", "Give a name, or activate an image first.")
     image, engine = active["image"], engine_of(active["engine"])

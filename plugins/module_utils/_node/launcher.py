@@ -12,8 +12,8 @@ from .._system import fileio, process
 from .._system.caller import Caller
 from .._system.diagnosis import last_words
 from .._system.host import Host, launcher_python
-from .._types import Problem
-from .state import FORMAT, NodeState
+from .._types import Deployment, Problem
+from .state import FORMAT, UNNAMED, NodeState, is_environment
 
 LAUNCHER = "/usr/local/bin/pytorch-run"
 LINK = "/usr/bin/pytorch-run"  # only where sudo does not look in /usr/local/bin, as on RHEL
@@ -58,14 +58,15 @@ def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
     return _link_for_sudo(state, check) or changed
 
 
-def failure_of(path: str, reference: str, who: Caller | None = None) -> Problem | None:
-    """Start a pytorch-run as a user would, and say why it would not run this image, if it would not."""
-    argv, env = [path, "--dry-run"], {"SUDO_UID": "0"}
+def failure_of(path: str, deployment: Deployment, version: str = UNNAMED, who: Caller | None = None) -> Problem | None:
+    """Start a pytorch-run as a user would, and say why it would not run this deployment, if it would not."""
+    argv, env = [path, "--dry-run", *([f"--use={version}"] if version else [])], {"SUDO_UID": "0", "PYTORCH_RELEASE": ""}
     if who and who.uid != os.getuid():
         outcome = process.run(argv, 60, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
     else:
         outcome = process.run(argv, 60, env, cwd="/")
-    if outcome.ok and reference in outcome.stdout:
+    image = deployment["image"]
+    if outcome.ok and (is_environment(image) or image["local_reference"] in outcome.stdout):
         return None
     why = "it does not start the node's image" if outcome.ok else last_words(outcome.output) or "it gave no answer"
     return problem("launcher_broken", f"{path} does not work{f' for {who.name}' if who else ''}: {why}")

@@ -32,7 +32,8 @@ def is_named(engine: Engine, upstream_name: str, image_id: str | None) -> bool:
 def _ids_on_record(engine: Engine, state: NodeState) -> set[str | None]:
     """Return the engine's ids of the images that the node has pulled or run through us."""
     references = {image["local_reference"] for image in state["images"].values() if image["engine"]["name"] == engine.name}
-    references.update(image["local_reference"] for image in node_state.held_images(state))
+    for version in node_state.versions_in(state).values():
+        references.update(image["local_reference"] for image in node_state.held_images(version))
     return {engine.image_id(reference) for reference in references if not reference.startswith("/")} - {None}
 
 

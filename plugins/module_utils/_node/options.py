@@ -11,7 +11,7 @@ from .._engines.nerdctl import PODS_NAMESPACE
 from .._problems import Failure
 from .._system import kubelet
 from .._system.host import Host
-from .state import NodeState
+from .state import NodeState, versions_in
 
 
 class EngineParams(TypedDict):
@@ -44,8 +44,9 @@ class LaunchParams(NodeParams):
 def is_for_pods(state: NodeState) -> bool:
     """Tell whether images belong where kubelet finds them. A node that has ours in another namespace already stays with that."""
     used = {image["engine"].get("namespace") for image in state["images"].values()}
-    if state["active"]:
-        used = {state["active"]["engine"].get("namespace")}
+    running = [version["active"]["engine"] for version in versions_in(state).values() if version["active"]]
+    if state["active"] or any("namespace" in engine for engine in running):
+        used = {engine.get("namespace") for engine in running}
     return (not used or PODS_NAMESPACE in used) and kubelet.kubeconfig(Host()) is not None
 
 

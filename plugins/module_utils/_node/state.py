@@ -10,9 +10,10 @@ from typing import Any, TypedDict
 from .._problems import Failure
 from .._system import fileio
 from .._system.reference import parse_reference
-from .._types import DeployedImage, Deployment, Deployments, EngineFacts, Hold, LaunchSpec, Membership, PulledImage
+from .._types import DeployedImage, Deployment, Deployments, EngineFacts, Hold, LaunchSpec, Membership, NodeFacts, NodeVersion, PulledImage
 
 FORMAT = 2
+UNNAMED = ""  # stands for the name of the version that the settings give outside pytorch_versions
 PATH = Path("/var/lib/torchyard/state.json")
 
 
@@ -24,14 +25,11 @@ class GivenName(TypedDict):
     displaced: str | None  # the name under which we keep the image that had it before
 
 
-class NodeVersion(Deployments):
-    hold: Hold | None
-
-
-class NodeState(NodeVersion):
-    """state.json. Its own deployments are those of the version that a site has when it names none."""
+class NodeState(Deployments):
+    """state.json. Its own deployments and hold are those of the unnamed version."""
 
     format: int  # It stays 1 for as long as the node has the first release's pytorch-run, which reads no other.
+    hold: Hold | None
     engine: str | None
     membership: Membership | None
     versions: dict[str, NodeVersion]
@@ -66,18 +64,69 @@ def has_no_base(image: DeployedImage) -> bool:
     return image.get("recipe") == image["digest"]
 
 
+def is_environment(image: DeployedImage) -> bool:
+    """Tell whether an image is a conda environment or a venv. The name of any other starts with a registry's host, or is a path."""
+    return image["name"].startswith(("conda/", "pip/"))
+
+
+def is_pinned(image: DeployedImage) -> bool:
+    """Tell whether an image came from a registry, and so is one that a lock file can pin."""
+    return not (has_no_base(image) or is_environment(image) or image["name"].startswith("/"))
+
+
 def held_images(deployments: Deployments) -> list[DeployedImage]:
     """Return the active and the previous image, which no clean-up may remove."""
     return [each["image"] for each in (deployments["active"], deployments["previous"]) if each]
 
 
+def no_version() -> NodeVersion:
+    return {"active": None, "previous": None, "hold": None}
+
+
+def versions_in(state: NodeState) -> dict[str, NodeVersion]:
+    """Return every version that the node has, the unnamed one too. That is retired while another is the default."""
+    if not state["active"]:
+        return dict(state["versions"])
+    unnamed: NodeVersion = {"active": state["active"], "previous": state["previous"], "hold": state["hold"]}
+    if state["default_version"]:
+        unnamed["retired"] = True
+    return {UNNAMED: unnamed, **state["versions"]}
+
+
+def set_version(state: NodeState, name: str, version: NodeVersion) -> None:
+    if name == UNNAMED:
+        state["active"], state["previous"], state["hold"] = version["active"], version["previous"], version["hold"]
+    elif version["active"]:
+        state["versions"] = {**state["versions"], name: version}
+    else:
+        state["versions"] = {other: each for other, each in state["versions"].items() if other != name}
+
+
+def default_in(state: NodeState) -> NodeVersion:
+    """Return the version that users get when they name none."""
+    return versions_in(state).get(state["default_version"] or UNNAMED) or no_version()
+
+
 def deployments_in(state: NodeState) -> Deployments:
-    return {"active": state["active"], "previous": state["previous"]}
+    default = default_in(state)
+    return {"active": default["active"], "previous": default["previous"]}
+
+
+def all_versions(facts: NodeFacts) -> dict[str, NodeVersion]:
+    """Return every version that a survey has found, the default too."""
+    default: NodeVersion = {**facts["deployments"], "hold": facts["standing"]["hold"]}
+    return {**facts["versions"], facts["default_version"] or UNNAMED: default} if default["active"] else dict(facts["versions"])
+
+
+def due_for_removal(versions: dict[str, NodeVersion], default: str | None, declared: list[str]) -> list[str]:
+    """Return the versions that a prune removes: those whose users have been warned, unless the settings name them again."""
+    return [name for name, each in versions.items() if each.get("retired") and name not in (*declared, default or UNNAMED)]
 
 
 def mark_of(state: NodeState) -> str:
     """Return a fingerprint of what the node runs, and why."""
-    return fileio.fingerprint(json.dumps([state["active"], state["membership"], state["hold"]], sort_keys=True))[:12]
+    running = {name: [each["active"], each["hold"]] for name, each in versions_in(state).items()}
+    return fileio.fingerprint(json.dumps([running, state["default_version"], state["membership"]], sort_keys=True))[:12]
 
 
 def require_whole(deployment: Deployment) -> Deployment:
@@ -114,6 +163,7 @@ def _parts(state: NodeState) -> list[tuple[Any, Any]]:
     parts += [(name, GivenName) for name in state["names"].values()]
     parts += [(state["membership"], Membership)] if state["membership"] else []
     parts += [(state["hold"], Hold)] if state["hold"] else []
+    parts += [(version, NodeVersion) for version in state["versions"].values()]
     for version in (state, *state["versions"].values()):
         for each in filter(None, (version["active"], version["previous"])):
             parts += [(each, Deployment), (each["image"], DeployedImage), (each["engine"], EngineFacts), (each["spec"], LaunchSpec)]

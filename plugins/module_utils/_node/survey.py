@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import platform
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +15,7 @@ from .._problems import Failure
 from .._system import disks, fileio, os_packages, process
 from .._system.host import Host, launcher_python, machine_id, pci_address, platform_name, short_name
 from .._system.ledger import Ledger
-from .._types import Deployments, NodeFacts, Problem, Standing
+from .._types import EngineView, NodeFacts, NodeVersion, Problem, Standing
 from .._vendors.detection import detect
 from .._vendors.known import VENDORS
 from . import rdma
@@ -23,8 +24,8 @@ from .busy import in_use
 from .command import as_it_is_now
 from .launch import usable_cards
 from .naming import is_named
-from .options import NodeParams, chosen_engine
-from .state import NodeState
+from .options import NodeParams, chosen_engine, first_engine, is_for_pods
+from .state import UNNAMED, NodeState, all_versions
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,12 @@ def _standing(state: NodeState) -> Standing:
     return {
         "machine": machine_id(),
         "membership": state["membership"],
-        "hold": state["hold"],
+        "hold": node_state.default_in(state)["hold"],
         "mark": node_state.mark_of(state),
         "damaged": node_state.is_damaged(),
         "working": fileio.is_exclusive_held(),
         "records": Ledger(node_state.records_folder()).readable(),
+        "is_root": os.geteuid() == 0,
     }
 
 
@@ -99,6 +101,9 @@ def _facts_without_engine(host: Host, params: NodeParams, state: NodeState) -> N
         "engine": None,
         "store": None,
         "deployments": node_state.deployments_in(state),
+        "default_version": state["default_version"],
+        "versions": {},
+        "other_engines": {},
         "images": list(state["images"].values()),
         "present": [],
         "named": False,
@@ -112,24 +117,40 @@ def _facts_without_engine(host: Host, params: NodeParams, state: NodeState) -> N
     }
 
 
-def known_deployments(engine: Engine, state: NodeState) -> Deployments:
-    """Return the node's deployments. A diskless Apptainer node loses its state in a reboot, so the hub is asked then."""
-    if engine.name == "apptainer" and not state["active"]:
-        return lookup.recall(Path(engine.facts["store"]), engine.name)
-    return node_state.deployments_in(state)
+def known_versions(state: NodeState, hub: str | None) -> tuple[dict[str, NodeVersion], str | None]:
+    """Return the node's versions, and the name of its default.
+
+    The hub is asked for a diskless node, which loses its state in a reboot, and for a user without root, who has none.
+    """
+    own = node_state.versions_in(state)
+    if hub is None or (own and os.geteuid() == 0):
+        return own, state["default_version"]
+    recalled, default = lookup.recall(Path(hub))
+    return (recalled, default) if recalled else (own, state["default_version"])
 
 
-def _add_images(facts: NodeFacts, engine: Engine) -> None:
-    """Add which of the images that the node knows are really in the engine."""
-    active, previous = facts["deployments"]["active"], facts["deployments"]["previous"]
+def _present(facts: NodeFacts, versions: dict[str, NodeVersion], engine: Engine) -> dict[str, str]:
+    """Return reference -> id, for those of the images that the node knows which are really in the engine."""
     references = {image["local_reference"] for image in facts["images"] if image["engine"]["name"] == engine.name}
-    for deployment in (active, previous):
-        if deployment and deployment["engine"]["name"] == engine.name:
-            references.add(deployment["image"]["local_reference"])
+    for version in versions.values():
+        held = [each for each in (version["active"], version["previous"]) if each and each["engine"]["name"] == engine.name]
+        references.update(each["image"]["local_reference"] for each in held)
     ids = {reference: engine.image_id(reference) for reference in sorted(references)}
-    facts["present"] = [reference for reference, image_id in ids.items() if image_id]
-    if active:
+    return {reference: image_id for reference, image_id in ids.items() if image_id}
+
+
+def _add_versions(facts: NodeFacts, versions: dict[str, NodeVersion], default: str | None) -> None:
+    chosen = versions.get(default or UNNAMED) or node_state.no_version()
+    facts["deployments"], facts["default_version"] = {"active": chosen["active"], "previous": chosen["previous"]}, default
+    facts["versions"] = {name: version for name, version in versions.items() if name != (default or UNNAMED)}
+
+
+def _add_images(facts: NodeFacts, versions: dict[str, NodeVersion], engine: Engine) -> list[str]:
+    """Return which of the images that the node knows are in the engine. If the default is one, add whether it has its names."""
+    ids, active = _present(facts, versions, engine), facts["deployments"]["active"]
+    if active and active["engine"]["name"] == engine.name:
         facts["named"] = is_named(engine, active["image"]["name"], ids.get(active["image"]["local_reference"]))
+    return list(ids)
 
 
 def _add_support(facts: NodeFacts, host: Host, engine: Engine, installs: Installs) -> bool:
@@ -154,17 +175,43 @@ def _add_pigz(facts: NodeFacts, engine: Engine, installs: Installs) -> bool:
     return installed
 
 
-def survey(params: NodeParams, installs: Installs = NO_INSTALLS, engine: Engine | None = None) -> Survey:
-    """Describe the node, with the given engine or else the one that params choose."""
+def _view(facts: NodeFacts, versions: dict[str, NodeVersion], host: Host, engine: Engine) -> EngineView:
+    vendor = VENDORS[facts["accelerator"]["vendor"]]
+    support = vendor.support(host, usable_cards(facts["accelerator"], vendor.name), engine.facts)
+    return {
+        "engine": engine.facts,
+        "store": {**disks.describe(host, engine.facts["store"]), "kubelet": runs_kubelet(host)},
+        "support": {**support, **rdma.support(host), "promised": False},
+        "present": _add_images(facts, versions, engine),
+        "problem": None,
+    }
+
+
+def _add_other_engines(facts: NodeFacts, host: Host, params: NodeParams, state: NodeState, wanted: Sequence[str]) -> None:
+    """Examine the engines that some versions have in place of the node's own, or are to get."""
+    versions = all_versions(facts)
+    in_use = [version["active"]["engine"]["name"] for name, version in versions.items() if version["active"] and name != UNNAMED]
+    own = facts["engine"]["name"] if facts["engine"] else ""
+    for name in sorted({*wanted, *in_use} - {own}):
+        try:
+            facts["other_engines"][name] = _view(facts, versions, host, first_engine([name], params, is_for_pods(state)))
+        except Failure as failure:
+            facts["other_engines"][name] = {"engine": None, "store": None, "support": {}, "present": [], "problem": failure.problem}
+
+
+def survey(params: NodeParams, installs: Installs = NO_INSTALLS, engine: Engine | None = None, other_engines: Sequence[str] = ()) -> Survey:
+    """Describe the node, with the given engine or else the one that params choose, and with other_engines."""
     host, state = Host(timeout=params["detect_timeout"]), node_state.load()
     facts = _facts_without_engine(host, params, state)
     result = Survey(facts, [])
+    _add_versions(facts, *known_versions(state, os.path.expanduser(params["hub"]) if other_engines else None))
     try:
         engine = engine or chosen_engine(params, state)
         facts["engine"] = engine.facts
         facts["store"] = {**disks.describe(host, engine.facts["store"]), "kubelet": runs_kubelet(host)}
-        facts["deployments"] = known_deployments(engine, state)
-        _add_images(facts, engine)
+        if engine.uses_hub:
+            _add_versions(facts, *known_versions(state, engine.facts["store"]))
+        facts["present"] = _add_images(facts, all_versions(facts), engine)
         active = facts["deployments"]["active"]
         # Only a hint for choosing canaries. A stuck driver is not asked again.
         if active and facts["accelerator"]["state"] != "broken":
@@ -175,4 +222,5 @@ def survey(params: NodeParams, installs: Installs = NO_INSTALLS, engine: Engine 
         result.problems.append(failure.problem)
         has_no_engine = params["engine"] == "auto" and failure.problem["code"] == "engine_missing"
         result.failed = not has_no_engine
+    _add_other_engines(facts, host, params, state, other_engines)
     return result

@@ -13,7 +13,7 @@ from .._health.judging import without_repeats
 from .._problems import Failure, errors, problem
 from .._system import probing
 from .._system.host import Host
-from .._types import Deployment, DeviceResult, ProbeResult, Problem, Unit
+from .._types import Deployment, DeviceResult, ProbeResult, Problem, Unit, VersionProbe
 from . import access, allreduce, slurm
 from . import state as node_state
 from .busy import in_use, left_alone_warning
@@ -40,6 +40,8 @@ class VerifyParams(LaunchParams):
     load_neighbours: bool
     compare_with: str | None
     launcher: bool
+    version: str | None
+    versions: dict[str, VersionProbe] | None
     files: dict[str, str] | None
 
 
@@ -198,13 +200,14 @@ def _subject(params: VerifyParams) -> tuple[Deployment, list[Problem]]:
 
 
 def verify_image(params: VerifyParams) -> Verified | NotRun:
-    """Do the work of the module image_verify."""
+    """Test the image that the options name, or else the node's default."""
     try:
         if not 0 <= params["burn_in"] <= probing.LONGEST_BURN_IN:
             raise Failure("bad_setting", f"burn_in is {params['burn_in']}, but must be from 0 to {probing.LONGEST_BURN_IN} seconds")
         deployment, problems = _subject(params)
         is_active = not params["name"] and not params["deployment"]
-        problems += access.obstacles(deployment, params["user"], params["launcher"] or is_active)
+        version = node_state.load()["default_version"] if is_active else params["version"]
+        problems += access.obstacles(deployment, params["user"], params["launcher"] or is_active, version or node_state.UNNAMED)
         result = verify(as_it_is_now(deployment), params)
     except Failure as failure:
         return NotRun(status="fail", problems=[failure.problem])
@@ -213,3 +216,11 @@ def verify_image(params: VerifyParams) -> Verified | NotRun:
     if params["name"] and verified["status"] != "fail":
         verified["deployment"] = deployment
     return verified
+
+
+def verify_versions(params: VerifyParams) -> dict[str, Verified | NotRun]:
+    """Test the further versions, one after the other. The burn-in is of the hardware, so they do not repeat it."""
+    return {
+        name: verify_image({**params, **probe, "name": None, "version": name, "burn_in": 0, "load_neighbours": False})
+        for name, probe in (params["versions"] or {}).items()
+    }

@@ -4,23 +4,49 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from ...module_utils._engines.known import engine_of
 from ...module_utils._hub.records import HubContents, PackageSources
+from ...module_utils._problems import Failure
 from ...module_utils._types import Problem
+from .._hub import names
+from .._planning import scope
 from .._settings import inventory
-from .._settings.groups import HubSettings, PipSettings, SourceSettings
+from .._settings.groups import HubSettings, NodeSettings, SourceSettings
 from .._settings.reading import HUB
 from .._state.node import Node
-from .._state.run import Run
+from .._state.run import HELD, Run
 from .run_wide import refuse_ignored_settings
 from .step import FleetAction
 
 
+def _retires_from_hub(node: Node) -> bool:
+    leaving = [node.holdings.versions[name]["active"] for name in node.holdings.to_retire]
+    return not node.is_left_out and any(active and engine_of(active["engine"]).uses_hub for active in leaving)
+
+
 def choose_builder(action: FleetAction, run: Run) -> None:
     """Record the host that writes the hub, if any node needs one."""
-    refuse_ignored_settings(run, [node for node in run.ready_nodes() if node.uses_hub], HUB)
-    working = [node.name for node in run.ready_nodes() if node.uses_hub]
+    refuse_ignored_settings(run, [node for node in run.ready_versions() if node.uses_hub], HUB)
+    working = [node.name for node in run.ready_versions() if node.uses_hub]
+    working += [node.name for node in run.nodes.values() if run.scope != HELD and _retires_from_hub(node)]
     if working:
         run.builder = inventory.builder(action.groups, action.settings.read(HubSettings).builder, working)
+
+
+def keep_kinds(action: FleetAction, run: Run, nodes: list[Node]) -> list[Problem]:
+    """Stop the versions that are new to their nodes, if the hub has known their name as another kind. Return why."""
+    new = [node for node in nodes if node.version and not node.active]
+    if not new:
+        return []
+    try:
+        kinds = names.kinds_in(hub_contents(action, action.settings.read(HubSettings).hub))
+        found = [scope.kind_conflict(node.version, node.engine["name"], kinds.get(node.version)) for node in new]
+    except Failure as failure:
+        found = [on_builder(run, failure.problem) for _node in new]
+    for node, problem in zip(new, found):
+        if problem:
+            node.stop(problem)
+    return [problem for problem in found if problem]
 
 
 def on_builder(run: Run, problem: Problem) -> Problem:
@@ -29,16 +55,24 @@ def on_builder(run: Run, problem: Problem) -> Problem:
     return {**problem, "code": code, "message": f"On the builder {run.builder}: {problem['message']}"}
 
 
-def package_sources(action: FleetAction) -> PackageSources:
-    """Return where conda and pip look on the builder."""
+def package_sources(action: FleetAction, settings: NodeSettings) -> PackageSources:
+    """Return where conda and pip look on the builder, for a version with these settings."""
     hub, sources = action.settings.read(HubSettings), action.settings.read(SourceSettings)
     return {
-        "channels": hub.conda_channels,
+        "channels": settings.conda_channels,
         "conda_program": hub.conda_program,
-        "pip": action.settings.read(PipSettings).pip_variables,
+        "pip": settings.pip_variables,
         "proxy": sources.proxy or None,
         "no_proxy": ",".join(sources.no_proxy),
     }
+
+
+def by_sources(nodes: list[Node]) -> list[list[Node]]:
+    """Group the versions that one visit to the builder can serve. Most sites have one group."""
+    groups: dict[str, list[Node]] = {}
+    for node in nodes:
+        groups.setdefault(repr((node.settings.conda_channels, node.settings.pip_variables)), []).append(node)
+    return list(groups.values())
 
 
 def owner(run: Run, hub: str) -> str:

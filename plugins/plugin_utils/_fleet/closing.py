@@ -11,7 +11,11 @@ from .step import FleetStep
 
 def _failures(run: Run) -> dict[str, str]:
     """Return host -> a short reason why it fails. A problem of the run fails every host, unless some node fails anyway."""
-    failing = {host: entry["problems"] for host, entry in run.entries.items() if entry["status"] in entries.FAILED}
+    failing = {
+        host: [each for version in (entry, *entry["versions"].values()) for each in version["problems"]]
+        for host, entry in run.entries.items()
+        if entries.has_failed(entry)
+    }
     if not failing and errors(run.problems):
         failing = dict.fromkeys(run.hosts, run.problems)
     return {

@@ -33,7 +33,7 @@ def identify(action: FleetAction, run: Run, stored: Lock | None, cluster: str | 
 
 def leave_out_strangers(run: Run) -> None:
     for host, problem in identity.strangers(run.lock, list(run.nodes.values()), str(run.state.lock_file)).items():
-        run.nodes[host].stop(problem)
+        run.nodes[host].stop_host(problem)
 
 
 def join(action: FleetAction, run: Run, may_start_afresh: bool = False) -> None:
@@ -56,14 +56,14 @@ def join(action: FleetAction, run: Run, may_start_afresh: bool = False) -> None:
 
 def look(action: FleetAction, run: Run) -> None:
     """Like join, for a run that changes nothing, and so only warns."""
-    ready = [node for node in run.nodes.values() if node.ready]
+    ready = run.ready_versions()
     try:
         join(action, run)
     except Failure as failure:
         is_damaged = failure.problem["code"] in ("bad_file", "newer_format")
         run.problems.append(failure.problem if is_damaged else {**failure.problem, "severity": WARNING})
     for node in ready:
-        node.ready, node.problems = True, [{**each, "severity": WARNING} for each in node.problems]
+        node.ready, node.is_left_out, node.problems = True, False, [{**each, "severity": WARNING} for each in node.problems]
 
 
 def is_unsettled(run: Run) -> bool:

@@ -69,7 +69,8 @@ def needs_of_nodes(run: Run) -> dict[str, list[str]]:
     """Return the images that each node of the run holds, and any that it is about to switch to."""
     needs = {}
     for node in run.nodes.values():
-        if node.cluster in (None, run.cluster) or node.to_switch or node.switched:
-            coming = [stored_as(node.image.name, node.image.digest)] if node.ready and node.to_switch else []
+        if node.cluster in (None, run.cluster) or any(each.to_switch or each.switched for each in node.with_others):
+            images = [each.image for each in node.with_others if each.ready and each.to_switch and not each.is_environment]
+            coming = [stored_as(image.name, image.digest) for image in images if not image.name.startswith("/")]
             needs[node.name] = sorted({*removal.held_by(node), *coming})
     return needs

@@ -7,14 +7,16 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import TypedDict
 
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._registry.refusals import CACHE_REMEDY
 from ...module_utils._system.reference import Reference, parse_address, parse_reference, stored_as
 from ...module_utils._types import Donor, Endpoint, LockEntry, MirrorImage, Problem, Upstream
+from ...module_utils._vendors.known import VENDORS
 from .._ansible.addresses import address_of
 from .._planning.resolver import CUT_OFF, Resolver
 from .._settings import inventory
-from .._settings.groups import OmniaRegistry, RegistrySettings, SourceSettings
+from .._settings.groups import DEFAULT, OmniaRegistry, RegistrySettings, SourceSettings
 from .._settings.reading import as_data
 from .._state import lock_file
 from .._state.node import PlannedImage
@@ -111,7 +113,7 @@ class Fetcher:
     def _describe(self, name: str, version: str, platforms: list[str]) -> LockEntry:
         reference, is_tag = parse_reference(name), ":" not in version
         exact_name = f"{reference.host}/{reference.repository}{':' if is_tag else '@'}{version}"
-        is_update = is_tag and name in self.run.lock["images"]
+        is_update = is_tag and any(name in entries for entries in lock_file.by_version(self.run.lock).values())
         sources = _resolving_arguments(self.action.settings.read(SourceSettings), name, is_update)
         try:
             found: LockEntry = self.action.require("image_info", {"name": exact_name, "platforms": platforms, **sources}, long=True)
@@ -142,17 +144,19 @@ class Fetcher:
                 raise Failure.of(on_mirror_host(self.run, failure.problem)) from failure
             raise
 
-    def resolver(self, deployed: Collection[str] = ()) -> Resolver:
-        """Return a resolver that starts from the lock file and from what bundles have offered."""
-        state = self.run.state
-        return Resolver(
-            self,
-            locked=self.run.lock["images"],
-            imported=lock_file.load(state.imported_file) or {},
-            update=self.action.settings.read(SourceSettings).update,
-            deployed=deployed,
-            lock_name=str(state.lock_file),
-        )
+    def resolver(self, deployed: Collection[str] = (), version: str = UNNAMED, is_default: bool = True) -> Resolver:
+        """Return a resolver that starts from a version's pins and from what bundles have offered.
+
+        A new version starts from the unnamed one's pins, so that giving an image a name does not change it.
+        """
+        state, asked = self.run.state, self.action.settings.read(SourceSettings).update
+        locked, offers = lock_file.pins_of(self.run.lock, version), lock_file.load(state.imported_file) or {}
+        update = [*asked, *VENDORS] if version in asked or (is_default and DEFAULT in asked) else asked
+        if version and not locked and not update:
+            offers.update(
+                {name: {"digest": entry["digest"], "platforms": entry["platforms"]} for name, entry in self.run.lock["images"].items()}
+            )
+        return Resolver(self, locked=locked, imported=offers, update=update, deployed=deployed, lock_name=str(state.lock_file))
 
 
 def _own_registry(action: FleetAction, run: Run) -> RegistrySettings:
@@ -226,13 +230,16 @@ class MirrorOutcome(Outcome, total=False):
 
 def _withdraw(run: Run, lacking: dict[tuple[str, str], Problem]) -> None:
     """Give up the images, by name and digest, that the registry cannot serve. Nodes that already hold theirs go on."""
-    for node in run.ready_nodes():
+    for node in run.ready_versions():
         problem = lacking.get((node.image.name, node.image.digest))
         if problem and not node.has_image(node.image.local_reference):
             node.stop(problem)
     run.images = [image for image in run.images if (image.name, image.digest) not in lacking]
-    for (name, _digest), problem in lacking.items():
-        run.pins.entries.pop(name, None)
+    for (name, digest), problem in lacking.items():
+        for pins in run.pins.values():
+            digests = [image["digest"] for image in pins.entries[name]["platforms"].values()] if name in pins.entries else []
+            if digest in digests:
+                del pins.entries[name]
         if problem not in run.problems:
             run.problems.append(problem)
 

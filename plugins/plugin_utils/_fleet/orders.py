@@ -14,18 +14,33 @@ from ...module_utils._node.state import build_of
 from ...module_utils._system.fileio import fingerprint
 from ...module_utils._system.probing import GRACE
 from ...module_utils._system.reference import parse_address
-from ...module_utils._types import Blob, Check, Deployment, DrainCount, Endpoint, Enrolment, Membership, RankPlace
+from ...module_utils._types import (
+    Blob,
+    Check,
+    Deployment,
+    DrainCount,
+    Endpoint,
+    Enrolment,
+    Membership,
+    RankPlace,
+    Switch,
+    VersionChanges,
+    VersionProbe,
+)
 from .. import _payload
 from .._ansible.long_work import ProgressBoard
+from .._planning import rollout
 from .._planning.rates import ALLREDUCE
 from .._state import lock_file
 from .._state.history import file_name
 from .._state.node import Node, Rank
 from .._state.records import ReportEntry
-from .._state.run import Run
+from .._state.run import ENVIRONMENTS, HELD, Run
 
 
 class PullOrder(TypedDict):
+    version: str
+    engine: str
     name: str
     digest: str
     registry: Endpoint | None  # None for the site's own, whose credentials each node has in its settings
@@ -35,12 +50,11 @@ class PullOrder(TypedDict):
 
 
 class ProbeOrder(TypedDict):
-    deployment: Deployment
-    devices: list[str]  # empty for all
+    first: VersionProbe | None  # the version that speaks for the node
+    version: str  # its name
     burn_in: int
     load_neighbours: bool
-    compare_with: str | None  # the image that it replaces
-    launcher: bool  # whether it is active, so that pytorch-run is tested too
+    others: dict[str, VersionProbe]
 
 
 class RankOrder(TypedDict):
@@ -65,10 +79,10 @@ class Orders(TypedDict):
     """None or False means that the task has nothing to do on this node."""
 
     pull: PullOrder | None
+    other_pulls: list[PullOrder]
     probe: ProbeOrder | None
     rank: RankOrder | None
-    switch_to: Deployment | None
-    goes_back: bool
+    switch: VersionChanges | None
     enrolment: Enrolment | None  # for the switch, and for the profile
     profile: str | None
     act: ActOrder | None
@@ -92,20 +106,24 @@ def _has_pulled(node: Node, registry: Endpoint) -> bool:
     return node.has_image(reference) and is_recorded and has_files(node, trust_files)
 
 
-def _progress_dir(run: Run) -> Path:
-    return run.folder / "progress"
+def _progress_dir(run: Run, is_of_others: bool = False) -> Path:
+    return run.folder / ("progress-of-others" if is_of_others else "progress")
 
 
 def order_pulls(run: Run, nodes: list[Node]) -> None:
     """Have these nodes pull their images, unless they hold them already. In check mode there may be nothing to pull from."""
     for node in nodes:
-        is_to_be_had = bool(node.image.digest) and run.registry_answers and not node.image.on_node
+        image = node.image
+        is_made_elsewhere = image.on_node or image.environment or image.name.startswith("/")
+        is_to_be_had = bool(image.digest) and run.registry_answers and not is_made_elsewhere
         node.to_pull = is_to_be_had and not _has_pulled(node, run.registry)
 
 
 def expect_pulls(run: Run) -> None:
     """Let the lines of progress count the nodes that are about to pull."""
     ProgressBoard(_progress_dir(run)).expect([node.name for node in run.ready_nodes() if node.to_pull])
+    with_others = [node.name for node in run.nodes.values() if any(each.ready and each.to_pull for each in node.others)]
+    ProgressBoard(_progress_dir(run, is_of_others=True)).expect(with_others)
 
 
 def order_probes(run: Run, nodes: list[Node]) -> None:
@@ -116,44 +134,61 @@ def order_probes(run: Run, nodes: list[Node]) -> None:
 _launcher_files = functools.cache(_payload.launcher_files)
 
 
+def _membership(run: Run, node: Node) -> Membership:
+    """Return what the host is to record. Environments are in no lock file, so they leave its revision alone."""
+    first = run.nodes[node.name]
+    is_switching = any(each.to_switch for each in first.with_others) and run.scope != ENVIRONMENTS
+    revision = lock_file.revision_of(run.lock) if is_switching else node.revision
+    membership: Membership = {"cluster": run.cluster, "revision": revision, "host": node.name, "cards": node.cards}
+    settings = to_store(first.settings)
+    if settings:
+        membership["settings"] = settings
+    return membership
+
+
 def lacks_enrolment(run: Run, node: Node) -> bool:
     """Say whether the node's own record of its cluster must be written, even if its deployment stays.
 
     A newer revision alone is no reason: a change for some nodes would then cost all the others an execution.
     """
     standing = node.facts["standing"]
-    lacks_revision = not node.revision and bool(run.lock["revisions"])
+    lacks_revision = not node.revision and bool(run.lock["revisions"]) and run.scope != ENVIRONMENTS
     membership = standing["membership"]
     recorded = membership and (standing["hold"], membership["cards"], membership.get("settings", {}))
-    return (
-        node.cluster != run.cluster or lacks_revision or standing["damaged"] or recorded != (node.hold, node.cards, to_store(node.settings))
-    )
+    wanted = node.hold, node.cards, to_store(run.nodes[node.name].settings)
+    return node.cluster != run.cluster or lacks_revision or standing["damaged"] or recorded != wanted
 
 
-def _enrolment(run: Run, node: Node) -> Enrolment:
-    revision = lock_file.revision_of(run.lock) if node.to_switch else None
-    membership: Membership = {"cluster": run.cluster, "revision": revision, "host": node.name, "cards": node.cards}
-    settings = to_store(node.settings)
-    if settings:
-        membership["settings"] = settings
-    return {"membership": membership, "hold": node.hold, "expected_mark": node.facts["standing"]["mark"]}
+def changes_role(node: Node) -> bool:
+    """Say whether a version is to become the default, or to come out of retirement."""
+    is_retired = node.version in node.holdings.versions and node.holdings.versions[node.version].get("retired", False)
+    return is_retired or (node.is_default and node.holdings.default != node.version)
 
 
 def order_switches(run: Run, nodes: list[Node]) -> None:
-    """Have these nodes switch to their plans, unless the survey showed that this would do nothing."""
+    """Have these versions switch to their plans, unless the survey showed that this would do nothing."""
     for node in nodes:
         is_current = node.active == node.deployment and node.facts["named"] and has_files(node, _launcher_files(node.facts["python"]))
-        node.to_switch = not is_current or lacks_enrolment(run, node) or engine_of(node.engine).serves_pods
+        is_for_pods = node.is_default and engine_of(node.engine).serves_pods
+        node.to_switch = not is_current or changes_role(node) or lacks_enrolment(run, node) or is_for_pods
+        node.takes_default = rollout.may_become_default(node)
+
+
+def order_retirements(run: Run) -> None:
+    for node in run.nodes.values():
+        node.to_retire = bool(node.holdings.to_retire) and not node.is_left_out and node.facts["standing"]["is_root"]
 
 
 def _pull_order(run: Run, node: Node) -> PullOrder:
     return {
+        "version": node.version,
+        "engine": node.engine["name"],
         "name": node.image.name,
         "digest": node.image.digest,
         "registry": None if run.has_site_registry else run.registry,
         "reference": node.image.local_reference,
         "layers": node.image.layers,
-        "progress_dir": str(_progress_dir(run)),
+        "progress_dir": str(_progress_dir(run, is_of_others=node is not run.nodes[node.name])),
     }
 
 
@@ -167,20 +202,35 @@ def _devices_to_probe(node: Node) -> list[str]:
     return well if len(well) < len(units) else []
 
 
-def _probe_order(node: Node) -> ProbeOrder:
+def _version_probe(node: Node) -> VersionProbe:
     old = node.active["image"] if node.active and not node.to_probe_again else None
     is_replaced = old and build_of(old) != node.image.build and node.has_image(old["local_reference"])
     # A node that is rolling back has switched by the time of its probe, so there is nothing to compare with.
     compare_with = old["local_reference"] if old and is_replaced and not node.to_switch else None
     launcher = node.to_test_launcher and not node.to_probe_again
-    return {
-        "deployment": node.deployment,
-        "devices": _devices_to_probe(node),
-        "burn_in": 0 if node.to_probe_again else node.settings.burn_in,
-        "load_neighbours": bool(node.to_probe_again),
-        "compare_with": compare_with,
-        "launcher": launcher,
+    return {"deployment": node.deployment, "devices": _devices_to_probe(node), "compare_with": compare_with, "launcher": launcher}
+
+
+def _probe_order(node: Node) -> ProbeOrder | None:
+    """Return one order for all of the host's versions, so that they cost one execution."""
+    first = _version_probe(node) if node.ready and (node.to_probe or node.to_probe_again) else None
+    others = {each.version: _version_probe(each) for each in node.others if each.ready and each.to_probe}
+    if not first and not others:
+        return None
+    burn_in = 0 if node.to_probe_again else node.settings.burn_in
+    return {"first": first, "version": node.version, "burn_in": burn_in, "load_neighbours": bool(node.to_probe_again), "others": others}
+
+
+def _switch_order(run: Run, node: Node) -> VersionChanges | None:
+    switching = [each for each in node.with_others if each.ready and each.to_switch]
+    if not switching and not node.to_retire:
+        return None
+    switches: dict[str, Switch] = {
+        each.version: {"deployment": each.deployment, "rollback": each.goes_back, "hold": each.hold, "has_own_engine": each.has_own_engine}
+        for each in switching
     }
+    default = node.version if node.version in switches and node.takes_default else None
+    return {"switches": switches, "default": default, "declared": None if run.scope == HELD else node.holdings.declared}
 
 
 def _rank_order(node: Node, rank: Rank) -> RankOrder:
@@ -204,10 +254,10 @@ def _act_order(node: Node, check: Check) -> ActOrder:
 def orders_for(run: Run, host: str) -> Orders:
     orders: Orders = {
         "pull": None,
+        "other_pulls": [],
         "probe": None,
         "rank": None,
-        "switch_to": None,
-        "goes_back": False,
+        "switch": None,
         "enrolment": None,
         "profile": None,
         "act": None,
@@ -222,19 +272,16 @@ def orders_for(run: Run, host: str) -> Orders:
     orders["clean"] = node.to_clean
     if node.to_act_on:
         orders["act"] = _act_order(node, node.to_act_on)
-    if not node.ready:
+    if node.is_left_out:
         return orders
-    if node.to_pull:
+    if node.ready and node.to_pull:
         orders["pull"] = _pull_order(run, node)
-    if node.to_probe or node.to_probe_again:
-        orders["probe"] = _probe_order(node)
-    if node.rank:
+    orders["other_pulls"] = [_pull_order(run, each) for each in node.others if each.ready and each.to_pull]
+    orders["probe"], orders["switch"], orders["profile"] = _probe_order(node), _switch_order(run, node), node.profile
+    if node.ready and node.rank:
         orders["rank"] = _rank_order(node, node.rank)
-    if node.to_switch:
-        orders["switch_to"], orders["goes_back"] = node.deployment, node.goes_back
-    if node.to_switch or node.profile:
-        orders["enrolment"] = _enrolment(run, node)
-    orders["profile"] = node.profile
+    if orders["switch"] or node.profile:
+        orders["enrolment"] = {"membership": _membership(run, node), "expected_mark": node.facts["standing"]["mark"]}
     return orders
 
 

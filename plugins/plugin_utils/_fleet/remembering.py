@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure, problem
 from .._planning import removal, trends, verdicts
 from .._report import entries
-from .._state.records import ReportEntry
-from .._state.run import Run
+from .._state.node import Node
+from .._state.records import NodeHistory, ReportEntry
+from .._state.run import ENVIRONMENTS, Run
+
+
+def _remember_holds(node: Node, history: NodeHistory) -> None:
+    holds = {**history.pop("versions", {}), UNNAMED: history["hold"]}
+    holds.update({each.version: each.hold for each in node.with_others if each.switched})
+    history["hold"] = holds[UNNAMED]
+    if node.holdings.declared:
+        history["versions"] = {name: holds.get(name) for name in node.holdings.declared}
 
 
 def remember(run: Run, host: str, entry: ReportEntry | None) -> bool:
@@ -23,12 +33,14 @@ def remember(run: Run, host: str, entry: ReportEntry | None) -> bool:
         trends.carry_on(entry["devices"], earlier, entry["checked_at"])
         if earlier and not entry["devices"]:
             history["devices"] = earlier
+        if node and last and run.scope == ENVIRONMENTS:  # The images keep their last results.
+            kept = {name: each for name, each in last["versions"].items() if name in node.holdings.declared}
+            entry["versions"] = {**kept, **entry["versions"]}
         history["report"], history["rates"] = entry, verdicts.remembered(entry, history["rates"])
     if node:
         history["holds"], history["cards"], history["machine"] = removal.held_by(node), node.cards, node.facts["standing"]["machine"]
-    if node and node.switched:
-        history["hold"] = node.hold
+        _remember_holds(node, history)
     if node and node.active:
         history["vendor"] = node.active["vendor"]
     run.state.remember(host, history)
-    return entry is not None and entry["status"] in entries.FAILED and not (last and last["status"] in entries.FAILED)
+    return entry is not None and entries.has_failed(entry) and not (last and entries.has_failed(last))

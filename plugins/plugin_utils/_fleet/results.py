@@ -5,9 +5,10 @@ from __future__ import annotations
 import re
 from typing import TypedDict
 
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import ERROR, problem
 from ...module_utils._system.diagnosis import last_words
-from ...module_utils._types import Cleanup, Deployments, ProbeResult, Problem
+from ...module_utils._types import Cleanup, NodeVersion, ProbeResult, Problem
 from .._state.node import Node
 
 # How Python 3.6, Python 3.8 and Ansible itself refuse our modules.
@@ -35,8 +36,18 @@ class ProbeOutcome(Outcome, ProbeResult):
     """The keys of ProbeResult are there if the probe ran."""
 
 
+class ProbesOutcome(ProbeOutcome, total=False):
+    versions: dict[str, ProbeOutcome]
+
+
+class PullsOutcome(WithWarnings, total=False):
+    results: list[WithWarnings]  # one for each order, unless the loop broke off
+
+
 class SwitchOutcome(WithWarnings):
-    deployments: Deployments
+    versions: dict[str, NodeVersion]
+    default_version: str | None
+    not_switched: dict[str, Problem]
 
 
 class ActOutcome(WithWarnings):
@@ -91,6 +102,12 @@ def take_pull(node: Node, outcome: WithWarnings, closed_port: Problem | None = N
         node.add_problems(*outcome["problems"])
 
 
+def take_other_pulls(node: Node, outcome: PullsOutcome, closed_port: Problem | None) -> None:
+    results = iter(outcome.get("results", []))
+    for each in [each for each in node.others if each.ready and each.to_pull]:
+        take_pull(each, next(results, outcome), closed_port)
+
+
 def probe_result(node: Node, outcome: ProbeOutcome) -> ProbeResult | None:
     """Return what the probe found. A device that fails does not stop its node; a probe that cannot run does."""
     if not outcome.get("devices"):
@@ -107,20 +124,36 @@ def probe_result(node: Node, outcome: ProbeOutcome) -> ProbeResult | None:
     }
 
 
-def take_probe(node: Node, outcome: ProbeOutcome) -> None:
-    node.to_probe = False
-    node.result = probe_result(node, outcome)
+def take_probes(node: Node, outcome: ProbesOutcome) -> None:
+    for each in [each for each in node.with_others if each.ready and each.to_probe]:
+        each.to_probe = False
+        own = None if each is node else outcome.get("versions", {}).get(each.version)
+        if own and not own.get("devices"):
+            each.stop(*own["problems"])
+        else:
+            each.result = probe_result(each, own or outcome)
 
 
 def take_switch(node: Node, outcome: SwitchOutcome, check_mode: bool) -> None:
-    node.to_switch = False
-    if stops(node, outcome):
+    switching = [each for each in node.with_others if each.ready and each.to_switch]
+    retired, node.to_retire = node.holdings.to_retire if node.to_retire else [], False
+    for each in switching or [node]:
+        each.to_switch = False
+        stops(each, outcome)
+    if failure_of(outcome):
         return
-    node.switched = True
-    node.add_problems(*outcome["problems"])
+    node.retired = retired
+    (switching or [node])[0].add_problems(*outcome["problems"])
     if not check_mode:
-        node.facts["deployments"] = outcome["deployments"]
-        node.active = outcome["deployments"]["active"]
+        node.holdings.versions, node.holdings.default = outcome["versions"], outcome["default_version"] or UNNAMED
+    for each in switching:
+        if each.version in outcome["not_switched"]:
+            each.stop(outcome["not_switched"][each.version])
+            continue
+        each.switched = True
+        if not check_mode:
+            version = outcome["versions"][each.version]
+            each.facts["deployments"], each.active = {"active": version["active"], "previous": version["previous"]}, version["active"]
 
 
 def take_profile(node: Node, outcome: Outcome) -> None:

@@ -22,4 +22,4 @@ def refuse_ignored_settings(run: Run, nodes: list[Node], names: Sequence[str]) -
         for name in names:
             if _is_ignored(name, node, run):
                 message = f"pytorch_{name} applies to the whole run, but has another value here than on {run.hosts[0]}"
-                node.stop(Failure("bad_setting", message, "Set it for all hosts, as in group_vars/all.yml.").problem)
+                run.nodes[node.name].stop_host(Failure("bad_setting", message, "Set it for all hosts, as in group_vars/all.yml.").problem)

@@ -151,12 +151,18 @@ class FleetStep(FleetAction):
         """Only nodes with an open order are read, so a result from an earlier use of the role is never taken."""
         for node, result in self.results_of([node for node in run.ready_nodes() if node.to_pull], "pulls"):
             results.take_pull(node, result, run.closed_port)
-        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_switch], "switches"):
+        hosts = [node for node in run.nodes.values() if not node.is_left_out]
+        pulling = [node for node in hosts if any(each.ready and each.to_pull for each in node.others)]
+        for node, result in self.results_of(pulling, "other_pulls"):
+            results.take_other_pulls(node, result, run.closed_port)
+        switching = [node for node in hosts if node.to_retire or any(each.ready and each.to_switch for each in node.with_others)]
+        for node, result in self.results_of(switching, "switches"):
             results.take_switch(node, result, run.check_mode)
-        for node, result in self.results_of([node for node in run.ready_nodes() if node.profile], "profiles"):
+        for node, result in self.results_of([node for node in hosts if node.profile], "profiles"):
             results.take_profile(node, result)
-        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_probe], "probes"):
-            results.take_probe(node, result)
+        probing = [node for node in hosts if any(each.ready and each.to_probe for each in node.with_others)]
+        for node, result in self.results_of(probing, "probes"):
+            results.take_probes(node, result)
         for option in ("actions", "drains"):  # A node that has been stopped acts too.
             for node, result in self.results_of([node for node in run.nodes.values() if node.to_act_on], option):
                 results.take_action(node, result)

@@ -1,16 +1,13 @@
-"""A release says which build each host gets, and is one version of the module. All pure."""
+"""A release says which build each host gets, and is one state of a version. All pure."""
 
 from __future__ import annotations
 
+from ...module_utils._hub import layout
+from ...module_utils._hub.lookup import line_of, newest
 from ...module_utils._hub.records import HostBuild, HubContents, Release, ReleaseSite
 from ...module_utils._node.state import build_of
 from ...module_utils._system.numbers import dotted, version_of
 from ...module_utils._types import DeployedImage, Deployment
-
-
-def newest(releases: list[Release]) -> dict[str, Release]:
-    """Return the latest release of each kind: apptainer, conda or pip."""
-    return {release["kind"]: release for release in sorted(releases, key=lambda release: release["serial"])}
 
 
 def _site(deployment: Deployment) -> ReleaseSite:
@@ -30,11 +27,11 @@ def _name(kind: str, serial: int, new_builds: list[DeployedImage]) -> str:
     return f"{torch}-{kind}-{serial}" if torch else f"{kind}-{serial}"
 
 
-def updated(latest: Release | None, offers: dict[str, Deployment]) -> Release:
+def updated(latest: Release | None, offers: dict[str, Deployment], version: str | None = None, last_serial: int = 0) -> Release:
     """Return the release in which these hosts run these deployments, which are all of one kind.
 
     A host that moves starts a new release, so that the old one stays as it was. It joins the latest instead if that has
-    introduced its build, as when an upgrade reaches the nodes in batches.
+    introduced its build, as when an upgrade reaches the nodes in batches. last_serial is the highest of that kind, in any line.
     """
     first = next(iter(offers.values()))
     kind = first["engine"]["name"]
@@ -57,7 +54,7 @@ def updated(latest: Release | None, offers: dict[str, Deployment]) -> Release:
         name, serial = latest["name"], latest["serial"]
         introduced.update(latest["introduced"])
     else:
-        serial = latest["serial"] + 1 if latest else 1
+        serial = max(last_serial, latest["serial"] if latest else 0) + 1
         name = _name(kind, serial, [builds[key] for key in introduced])
 
     used = {given["build"] for given in hosts.values()}
@@ -66,20 +63,48 @@ def updated(latest: Release | None, offers: dict[str, Deployment]) -> Release:
         "serial": serial,
         "introduced": sorted(introduced),
         "kind": kind,
-        "version": None,
+        "version": version,
         "hosts": hosts,
         "builds": {key: builds[key] for key in sorted(builds) if key in used},
         "site": _site(first),
     }
 
 
-def offered(hub: HubContents) -> list[Release]:
-    """Return the releases that researchers can load.
+def with_offers(hub: HubContents, offers: dict[str, dict[str, Deployment]]) -> HubContents:
+    """Return the hub as it is once hosts have these deployments. offers is version -> short host name -> deployment."""
+    by_name, paths = {release["name"]: release for release in hub["releases"]}, list(hub["paths"])
+    for version, of_hosts in offers.items():
+        for kind in dict.fromkeys(each["engine"]["name"] for each in of_hosts.values()):
+            known, line = list(by_name.values()), version or kind
+            serials = [hub["names"]["serials"].get(kind, 0), *(release["serial"] for release in known if release["kind"] == kind)]
+            of_kind = {host: each for host, each in of_hosts.items() if each["engine"]["name"] == kind}
+            for release in known:
+                if line_of(release) == line and release.get("retired"):
+                    by_name[release["name"]] = {**release, "retired": False}
+            release = updated(newest(known).get(line), of_kind, version or None, max(serials))
+            by_name[release["name"]] = release
+            paths.append(layout.module_file(release["name"]))
+    return {**hub, "releases": list(by_name.values()), "paths": paths}
 
-    An admin retires a release by deleting its module file. The latest of a kind cannot be retired.
-    """
+
+def versions_of(hub: HubContents, hosts: set[str]) -> set[str]:
+    """Return the named versions that the hub offers to any of these hosts, and has not retired."""
     latest = newest(hub["releases"]).values()
-    return [release for release in hub["releases"] if release in latest or f"modulefiles/pytorch/{release['name']}" in hub["paths"]]
+    return {each["version"] for each in latest if each["version"] and not each.get("retired") and hosts & each["hosts"].keys()}
+
+
+def with_retired(hub: HubContents, versions: set[str]) -> HubContents:
+    return {**hub, "releases": [{**each, "retired": True} if line_of(each) in versions else each for each in hub["releases"]]}
+
+
+def offered(hub: HubContents) -> list[Release]:
+    """Return the releases that researchers can load by their own name. An admin retires one by deleting its module file."""
+    return [release for release in hub["releases"] if layout.module_file(release["name"]) in hub["paths"]]
+
+
+def pruned(hub: HubContents, declared: set[str]) -> HubContents:
+    """Return the hub without its retired releases. Those of a version that the settings name again stay."""
+    return {**hub, "releases": [release for release in offered(hub) if not release.get("retired") or line_of(release) in declared]}
 
 
 def builds_in(hub: HubContents) -> list[str]:
@@ -87,9 +112,15 @@ def builds_in(hub: HubContents) -> list[str]:
     return [path for path in hub["owners"] if path.startswith(("images/", "envs/"))]
 
 
-def unused(hub: HubContents, held: set[str]) -> list[str]:
-    """Return the paths that a prune removes. held are the full paths of images that nodes keep for a rollback."""
-    kept = offered(hub)
+def unused(hub: HubContents, held: set[str], declared: set[str]) -> list[str]:
+    """Return the paths that a prune removes, module files first. held are the full paths of the images that nodes keep."""
+    kept = pruned(hub, declared)["releases"]
+    gone = [release for release in hub["releases"] if release not in kept]
+    lines = sorted(set(map(line_of, gone)) - set(map(line_of, kept)))
     used = held | {build["local_reference"] for release in kept for build in release["builds"].values()}
-    retired = [f"releases/{release['name']}" for release in hub["releases"] if release not in kept]
-    return retired + sorted(path for path in builds_in(hub) if f"{hub['root']}/{path}" not in used)
+    return [
+        *(layout.module_file(name) for name in (*lines, *(release["name"] for release in gone))),
+        *(f"releases/{release['name']}" for release in gone),
+        *(f"nodes/{line}" for line in lines),
+        *sorted(path for path in builds_in(hub) if f"{hub['root']}/{path}" not in used),
+    ]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 
-from ...module_utils._node.state import has_no_base, held_images
+from ...module_utils._node.state import held_images, is_pinned
 from ...module_utils._types import ClusterRecord, DeployedImage, Lock, LockEntry, PlatformImage
 from .._state import lock_file
+from .._state.lock_file import Entries
 from .._state.node import Node
 from . import holds, identity
 from .plans import pinned_image
@@ -19,7 +20,7 @@ Describe = Callable[[str, str, str], PlatformImage]
 def _image(node: Node) -> DeployedImage | None:
     """Return the node's active image, if it is one that a lock file can pin."""
     image = node.active["image"] if node.active else None
-    return image if image and not has_no_base(image) and not image["name"].startswith("/") else None
+    return image if image and is_pinned(image) else None
 
 
 def cluster_by_hosts(records: list[ClusterRecord], nodes: Collection[Node]) -> str | None:
@@ -74,18 +75,16 @@ def _from_nodes(name: str, nodes: list[Node], old: LockEntry | None, describe: D
     return {**entry, "previous": _entry(name, before, known, describe)} if before else entry
 
 
-def rebuilt(base: Lock, nodes: list[Node], describe: Describe) -> Lock:
-    """Return base, brought up to what the nodes run. Hold each node that a later run would otherwise move by surprise.
-
-    base is the newest lock file that is left, with the cluster's identity. It still explains the nodes whose revision it knows.
-    """
+def _pins(base: Lock, version: str, nodes: list[Node], describe: Describe) -> Entries:
+    """Return one version's entries, brought up to what its nodes run. Hold each that a later run would else move by surprise."""
     by_name = defaultdict(list)
     for node in nodes:
         image = _image(node)
         if image:
             by_name[image["name"]].append(node)
 
-    images, highest = dict(base["images"]), lock_file.number_of(lock_file.revision_of(base))
+    before = lock_file.pins_of(base, version)
+    images, highest = dict(before), lock_file.number_of(lock_file.revision_of(base))
     for name, members in by_name.items():
         own = [node for node in members if node.cluster in (None, base["cluster"])]
         unexplained = [node for node in members if node.cluster != base["cluster"] or node.revision not in base["revisions"]]
@@ -93,8 +92,19 @@ def rebuilt(base: Lock, nodes: list[Node], describe: Describe) -> Lock:
         ahead = [node for node in own if lock_file.number_of(node.revision) > highest] if any(node.revision for node in own) else own
         if ahead or name not in images:
             images[name] = _from_nodes(name, ahead or own or members, images.get(name), describe)
-        for node in members if images[name] != base["images"].get(name) else unexplained:
+        for node in members if images[name] != before.get(name) else unexplained:
             image, pinned = _image(node), pinned_image(images, name, node.facts["platform"])
             if image and pinned and pinned["digest"] != image["digest"]:
                 node.hold = holds.away_from(image, images, node.facts["platform"])
-    return identity.descending_from({**base, "images": images}, (node.revision for node in nodes if node.cluster == base["cluster"]))
+    return images
+
+
+def rebuilt(base: Lock, nodes: list[Node], describe: Describe) -> Lock:
+    """Return base, brought up to what the nodes run.
+
+    base is the newest lock file that is left, with the cluster's identity. It still explains the nodes whose revision it knows.
+    """
+    lock, versions = base, [each for node in nodes for each in node.with_others]
+    for version in dict.fromkeys(each.version for each in versions):
+        lock = lock_file.with_pins(lock, version, _pins(base, version, [each for each in versions if each.version == version], describe))
+    return identity.descending_from(lock, (node.revision for node in nodes if node.cluster == base["cluster"]))

@@ -9,7 +9,7 @@ from __future__ import annotations
 import json
 from typing import TypedDict
 
-from ...module_utils._hub.records import EnvironmentRecipe
+from ...module_utils._hub.environment_records import EnvironmentRecipe
 from ...module_utils._node.launch import overridden, usable_cards
 from ...module_utils._problems import Failure, errors
 from ...module_utils._system.fileio import fingerprint

@@ -38,7 +38,8 @@ def respected(node: Node, plan: Plan, update: Collection[str]) -> Plan:
     if not hold or not planned or not node.active:
         return plan
     is_asked = HELD in update or plan.vendor in update or plan.vendor != node.active["vendor"]
-    if is_asked or planned.name != hold["name"] or hold["digest"] not in (None, planned.digest):
+    has_other_name = planned.name != hold["name"] and not planned.environment  # That gets its name only once it is built.
+    if is_asked or has_other_name or hold["digest"] not in (None, planned.digest):
         node.hold = None
         return plan
     image = node.active["image"]

@@ -6,12 +6,14 @@ import contextlib
 from collections.abc import Callable
 
 from ...module_utils._node import launch
-from ...module_utils._node.state import has_no_base
+from ...module_utils._node.state import is_pinned
 from ...module_utils._problems import ERROR, Failure, errors, problem
+from ...module_utils._system.fileio import fingerprint
 from ...module_utils._types import DeployedImage, Deployment, LaunchSpec, NodeFacts, PlatformImage, Problem
 from .._settings import site_image
 from .._state.lock_file import Entries
 from .._state.node import Node, Plan, PlannedImage
+from . import environments
 from .catalog import candidates
 from .choice import Choice, Lookup, Target, choose_image
 
@@ -82,10 +84,32 @@ def plan_with(node: Node, choose: Callable[[str], Choice]) -> Plan:
     return Plan(vendor, choice.image, spec, choice.rejected, problems, ready=bool(choice.image) and not errors(obstacles))
 
 
+def _existing_sif(node: Node, path: str) -> PlannedImage:
+    """Plan a file that exists already. Until the builder has read it, it is taken for what the node knows at that path."""
+    known = node.active["image"] if node.active and node.active["image"]["name"] == path else None
+    digest = known["digest"] if known else f"sha256:{fingerprint(path)}"
+    return PlannedImage(path, digest, node.facts["platform"], local_reference=path, recipe=digest)
+
+
+def plan_environment(node: Node) -> Plan:
+    """Plan a conda environment or a venv with the build of PyTorch that fits the node."""
+
+    def choose(vendor: str) -> Choice:
+        try:
+            recipe = environments.recipe(node.facts, vendor, node.settings, node.settings.conda_channels)
+        except Failure as failure:
+            return Choice(problems=[failure.problem])
+        return Choice(PlannedImage(recipe["name"], recipe["digest"], recipe["platform"], environment=recipe))
+
+    return plan_with(node, choose)
+
+
 def plan_image(node: Node, lookup: Lookup) -> Plan:
     """Plan a deployment of the container image, or the site's own image, that fits the node."""
 
     def choose(vendor: str) -> Choice:
+        if vendor in node.sif_files:
+            return Choice(_existing_sif(node, node.sif_files[vendor]))
         own = site_image.own_name(node.settings.site_image)
         if own is None:
             return choose_image(target_of(node, vendor), lookup)
@@ -100,7 +124,7 @@ def pinned_image(locked: Entries, name: str, platform: str) -> PlatformImage | N
 
 
 def _lock_drift(image: DeployedImage, pinned: PlatformImage | None) -> list[Problem]:
-    if has_no_base(image) or (pinned and pinned["digest"] == image["digest"]):
+    if not is_pinned(image) or (pinned and pinned["digest"] == image["digest"]):
         return []
     in_lock_file = pinned["digest"][:19] if pinned else "no such image"
     return [problem("drift", f"It runs {image['name']} at {image['digest'][:19]}; the lock file has {in_lock_file}")]
@@ -111,7 +135,7 @@ def _settings_drift(node: Node, deployment: Deployment, spec: LaunchSpec) -> lis
     problems, image, settings = [], deployment["image"], node.settings
     with contextlib.suppress(Failure):  # Gaudi's name, on a node without that driver
         names = candidates(deployment["vendor"], node.facts["accelerator"]["driver_version"], settings.images, settings.catalog)
-        if image["name"] not in names and not has_no_base(image):
+        if image["name"] not in names and is_pinned(image):
             problems.append(problem("drift", f"It runs {image['name']}, which is what was tested, but the settings name {names[0]}"))
     if not launch.same_launch(spec, deployment["spec"]) or settings.binds != deployment["binds"]:
         problems.append(problem("drift", "Its devices, flags or folders are no longer those that pytorch-run uses"))
@@ -127,7 +151,13 @@ def plan_existing(node: Node, deployment: Deployment | None, locked: Entries, na
     if vendor is None or node.facts["engine"] is None:
         return Plan(vendor, problems=problems)
     if deployment is None:
-        return Plan(vendor, problems=[*problems, problem("not_deployed", "This node has no active image")])
+        return Plan(
+            vendor,
+            problems=[
+                *problems,
+                problem("not_deployed", f"This node lacks the version {node.version}" if node.version else "This node has no active image"),
+            ],
+        )
     image = deployment["image"]
     if not node.has_image(image["local_reference"]):
         gone = problem("not_deployed", f"The active image {image['name']} is gone from {node.engine['name']}")

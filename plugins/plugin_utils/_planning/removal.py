@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 from collections.abc import Collection, Sequence
 
-from ...module_utils._node.state import held_images
+from ...module_utils._node.state import due_for_removal, is_environment
 from ...module_utils._problems import Failure, errors
 from ...module_utils._system.reference import stored_as
 from ...module_utils._vendors.known import VENDORS
@@ -16,14 +17,29 @@ from .catalog import candidates
 
 
 def held_by(node: Node) -> list[str]:
-    """Return the node's active and previous image, as the registry knows them."""
-    images = held_images(node.facts["deployments"])
-    return [stored_as(image["name"], image["digest"]) for image in images if not image["name"].startswith("/")]
+    """Return the active and previous image of each of the node's versions, as the registry knows them."""
+    images = [image for image in node.held_images if not image["name"].startswith("/") and not is_environment(image)]
+    return list(dict.fromkeys(stored_as(image["name"], image["digest"]) for image in images))
+
+
+def forget_retired(node: Node) -> None:
+    """Take out the versions that the node's prune has just removed."""
+    holdings = node.holdings
+    for name in due_for_removal(holdings.versions, holdings.default, holdings.declared):
+        del holdings.versions[name]
+
+
+def still_declared(run: Run) -> set[str]:
+    """Return the versions that some node of the cluster is to have. Those outside the run are asked through their history."""
+    absent = [host for host in run.members if host not in run.nodes]
+    return run.declared.union(*(run.state.history(host).get("versions", {}) for host in absent))
 
 
 def known_images(run: Run) -> list[str]:
     """Return all that the state folder and the surveyed nodes name, as path@digest."""
-    known = lock_file.stored_names(run.lock["images"]) | lock_file.stored_names(lock_file.load(run.state.imported_file) or {})
+    known = lock_file.stored_names(lock_file.load(run.state.imported_file) or {})
+    for entries in lock_file.by_version(run.lock).values():
+        known |= lock_file.stored_names(entries)
     for node in run.nodes.values():
         if node.cluster in (None, run.cluster):
             known.update(held_by(node), (stored_as(image["name"], image["digest"]) for image in node.facts["images"]))
@@ -38,15 +54,15 @@ def _retired_names(nodes: Collection[Node]) -> set[str]:
     pulled: set[str] = set()
     in_use: set[str] = set()
     for node in nodes:
-        held = {image["digest"] for image in held_images(node.facts["deployments"])}
+        held = {image["digest"] for image in node.held_images}
         for image in node.facts["images"]:
             pulled.add(image["name"])
             if image["digest"] in held:
                 in_use.add(image["name"])
         driver_version = node.facts["accelerator"]["driver_version"]
-        for vendor in VENDORS:
+        for version, vendor in itertools.product(node.with_others, VENDORS):
             with contextlib.suppress(Failure):  # Gaudi's name, on a node without that driver
-                in_use.update(candidates(vendor, driver_version, node.settings.images, node.settings.catalog))
+                in_use.update(candidates(vendor, driver_version, version.settings.images, version.settings.catalog))
     return pulled - in_use
 
 
@@ -60,10 +76,9 @@ def images_to_keep(run: Run, all_nodes: Sequence[str]) -> list[str]:
     keep: set[str] = set()
     for host in dict.fromkeys([*all_nodes, *run.nodes]):
         keep.update(held_by(run.nodes[host]) if host in run.nodes else run.state.history(host)["holds"] or [])
-    for version in run.lock["versions"].values():
-        keep |= lock_file.stored_names(version["images"])
     retired = _retired_names(run.nodes.values())
-    for entries in (run.lock["images"], lock_file.load(run.state.imported_file) or {}):
+    declared = [lock_file.pins_of(run.lock, version) for version in still_declared(run)]
+    for entries in (run.lock["images"], *declared, lock_file.load(run.state.imported_file) or {}):
         for name, entry in entries.items():
             stored = lock_file.stored_names({name: entry})
             if name not in retired or stored & keep:

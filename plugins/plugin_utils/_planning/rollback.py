@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from ...module_utils._node.state import has_no_base
+from ...module_utils._node.state import has_no_base, is_environment
 from ...module_utils._problems import errors, problem
 from ...module_utils._types import DeployedImage, Deployment, Deployments, LockEntry, Problem
 from .._state.lock_file import Entries
@@ -23,6 +23,9 @@ def earlier_image(deployments: Deployments, entry: LockEntry | None, platform: s
     image = active["image"]
     pinned_now, pinned_before = _digest_in(entry, platform), _digest_in(entry.get("previous") if entry else None, platform)
 
+    if previous and is_environment(image):
+        message = "The settings still describe the environment that was given up, so the next run would switch to it again"
+        return previous["image"], [problem("drift", message, "Put back its earlier settings in pytorch_versions.")]
     has_same_name = previous is not None and previous["image"]["name"] == image["name"]
     if previous and has_same_name and (previous["image"]["digest"] == image["digest"] or has_no_base(image)):
         message = "pytorch_site_image still describes the image that was given up, so the next run would switch to it again"
@@ -98,8 +101,14 @@ def _hold(node: Node, target: DeployedImage | None, locked: Entries) -> None:
         node.hold = hold
 
 
+def keep(node: Node, locked: Entries) -> None:
+    """Plan a version that the rollback is not for. It is tested as it is."""
+    node.follow(plan_existing(node, node.active, locked, node.facts["named"]))
+    node.add_problems(*holds.warning(node))
+
+
 def plan_rollback(nodes: list[Node], locked: Entries, is_partial: bool = False) -> tuple[list[Node], Entries]:
-    """Give each node its plan. Return the nodes that go back, and the lock entries that do.
+    """Give each node its plan, for one version. Return the nodes that go back, and the lock entries that do.
 
     The lock file is the whole cluster's. So if the run covers only a part of that, it stays, and the nodes are held.
     """

@@ -20,7 +20,7 @@ def kind(node: Node) -> str:
     """Name the node's kind. Nodes of one kind get the same image on the same hardware and driver, so one can speak for all."""
     accelerator = node.facts["accelerator"]
     models = sorted({card["model"] for card in usable_cards(accelerator, node.plan.vendor or "")}) or [node.facts["cpu"]]
-    return repr((node.image.build, models, accelerator["driver_version"], node.engine["name"]))
+    return repr((node.version, node.image.build, models, accelerator["driver_version"], node.engine["name"]))
 
 
 def changes_image(node: Node) -> bool:
@@ -83,8 +83,19 @@ def may_switch(node: Node) -> bool:
     return build_of(node.active["image"]) == node.image.build and same_launch(node.active["spec"], node.deployment["spec"])
 
 
-def pins_to_keep(pins: Pins, approved: list[Node], canary_objected: bool) -> Entries:
+def may_become_default(node: Node) -> bool:
+    """Say whether users may be moved to a version that the node has accepted. A new one must have computed there first."""
+    if not node.is_default:
+        return False
+    has_other_default = node.holdings.default != node.version and node.holdings.default in node.holdings.versions
+    is_untested = node.result is not None and not any(
+        device["status"] in COMPUTED or device.get("slow") for device in node.result["devices"]
+    )
+    return not (has_other_default and is_untested)
+
+
+def pins_to_keep(pins: Pins, approved: list[Node]) -> Entries:
     """Drop the pins that no node stands behind. approved are the nodes that will switch or stay."""
     used = {node.image.name for node in approved}
     used.update(rejection["name"] for node in approved for rejection in node.plan.rejected)
-    return {name: entry for name, entry in pins.entries.items() if name in used or not (name in pins.moved or canary_objected)}
+    return {name: entry for name, entry in pins.entries.items() if name in used or not (name in pins.moved or pins.canary_objected)}

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import WARNING, Failure, errors, problem
 from ...module_utils._types import Problem
 from .._settings.groups import MirrorSettings
+from .._settings.versions import ENVIRONMENT_TOOLS, VersionSettings
 from .._state.node import PlannedImage
 from .catalog import candidate_images
 from .choice import Lookup, describe, look_up_any
@@ -14,6 +17,19 @@ from .choice import Lookup, describe, look_up_any
 
 def distinct(images: Iterable[PlannedImage]) -> list[PlannedImage]:
     return list({(image.name, image.digest): image for image in images}.values())
+
+
+def by_version(settings: MirrorSettings, declared: dict[str, VersionSettings], default: str) -> dict[str, MirrorSettings]:
+    """Return what to mirror for each version that needs an image from a registry."""
+    found = {} if default else {UNNAMED: settings}
+    for name, version in declared.items():
+        offered = settings.mirror_vendors if version.vendors is None or name == default else version.vendors
+        vendors = [vendor for vendor in settings.mirror_vendors if vendor in offered and vendor not in version.sif_files]
+        gaudi = settings.mirror_gaudi_versions if version.vendors is None or name == default or "gaudi" in version.vendors else []
+        if version.engine not in ENVIRONMENT_TOOLS and (vendors or gaudi):
+            node = version.node
+            found[name] = replace(settings, catalog=node.catalog, images=node.images, mirror_vendors=vendors, mirror_gaudi_versions=gaudi)
+    return found
 
 
 def _wanted_drivers(settings: MirrorSettings) -> list[tuple[str, str | None]]:

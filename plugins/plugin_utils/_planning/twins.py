@@ -11,8 +11,11 @@ from .._state.run import Run
 
 def _wish(node: Node) -> str:
     """Return all that two names must agree on."""
-    image, spec = node.plan.image, node.plan.spec
-    return repr((image and image.build, spec, node.settings.binds, node.settings.site_image, node.facts["engine"]))
+    wishes = []
+    for each in node.with_others:
+        image, settings = each.plan.image, each.settings
+        wishes.append((each.version, image and image.build, each.plan.spec, settings.binds, settings.site_image, each.facts["engine"]))
+    return repr(wishes)
 
 
 def _absent_twin(run: Run, node: Node) -> str | None:
@@ -28,7 +31,7 @@ def _tell(node: Node, others: list[str], agree: bool) -> None:
     if agree:
         node.add_problems(problem("same_machine", message))
     else:
-        node.stop(problem("same_machine", f"{message}, for which the settings differ. Nothing was changed on it", severity=ERROR))
+        node.stop_host(problem("same_machine", f"{message}, for which the settings differ. Nothing was changed on it", severity=ERROR))
 
 
 def notice(run: Run) -> None:

@@ -89,8 +89,8 @@ def unsurveyed_entry(problem: Problem, now: str) -> ReportEntry:
     }  # fmt: skip
 
 
-def entry(node: Node, now: str, is_plan: bool = False) -> ReportEntry:
-    """Describe a node. In a plan, as of check mode, its image is the one that it would get."""
+def _version_entry(node: Node, now: str, is_plan: bool) -> ReportEntry:
+    """Describe one version on a node. In a plan, as of check mode, its image is the one that it would get."""
     accelerator, engine, result = node.facts["accelerator"], node.facts["engine"], node.result
     problems = _problems(node)
     devices = _devices(node, problems)
@@ -126,7 +126,33 @@ def entry(node: Node, now: str, is_plan: bool = False) -> ReportEntry:
     }
     if node.drain_reason:
         found["drain_reason"] = node.drain_reason
+    if node.version:
+        found["version"] = node.version
     return found
+
+
+def entry(node: Node, now: str, is_plan: bool = False) -> ReportEntry:
+    """Describe a node by its first version, with an entry for each one that has a name."""
+    named = {each.version: _version_entry(each, now, is_plan) for each in node.with_others if each.version}
+    return {**_version_entry(node, now, is_plan), "versions": named}
+
+
+def other_versions(node: ReportEntry) -> dict[str, ReportEntry]:
+    """Return the entries of the versions that the node's own keys do not describe."""
+    return {name: each for name, each in node["versions"].items() if name != node.get("version")}
+
+
+def worst_status(node: ReportEntry) -> str:
+    return min((each["status"] for each in (node, *other_versions(node).values())), key=STATUSES.index)
+
+
+def has_failed(node: ReportEntry) -> bool:
+    """Say whether any of the node's versions has."""
+    return worst_status(node) in FAILED
+
+
+def label(host: str, version: str | None) -> str:
+    return f"{host} ({version})" if version else host
 
 
 def _now() -> str:
@@ -171,7 +197,14 @@ def causes(nodes: dict[str, ReportEntry], shared: list[Problem]) -> list[Cause]:
         hosts_with(each)
     for host, node in nodes.items():
         for each in node["problems"]:
-            hosts_with(each).append(host)
+            hosts_with(each).append(label(host, node.get("version") if other_versions(node) else None))
+        for version, other in other_versions(node).items():
+            for each in other["problems"]:
+                if each in node["problems"]:  # It is the host's, and not one version's.
+                    named = hosts_with(each)
+                    named[-1] = host
+                else:
+                    hosts_with(each).append(label(host, version))
     return [found[key] for key in sorted(found)]
 
 

@@ -22,7 +22,7 @@ def write(folder: Path, nodes: dict[str, ReportEntry], shared: list[Problem]) ->
     fileio.write_users_file(folder / "report.html", html.render(nodes, shared, datetime.now(timezone.utc)))
     fileio.write_users_file(folder / "junit.xml", junit.render(nodes, shared))
 
-    failed = [host for host, node in nodes.items() if node["status"] in entries.FAILED]
+    failed = [host for host, node in nodes.items() if entries.has_failed(node)]
     if failed:
         fileio.write_users_file(folder / FAILED_HOSTS, "".join(f"{host}\n" for host in failed))
     else:  # To Ansible, an empty --limit file means every host.

@@ -128,7 +128,7 @@ def _cards_with_evidence(nodes: dict[str, ReportEntry]) -> list[tuple[str, Devic
 
 def _images_in_use(nodes: dict[str, ReportEntry]) -> list[ImageUse]:
     uses: dict[tuple[str, str], ImageUse] = {}
-    for node in nodes.values():
+    for _label, node in _rows(nodes):
         image = node["image"]
         if image and image["digest"]:
             use = uses.setdefault((image["name"], image["digest"]), ImageUse(image))
@@ -137,9 +137,18 @@ def _images_in_use(nodes: dict[str, ReportEntry]) -> list[ImageUse]:
     return list(uses.values())
 
 
+def _rows(nodes: dict[str, ReportEntry]) -> list[tuple[str, ReportEntry]]:
+    """Return the rows of the table of nodes: one for each version."""
+    return [
+        (entries.label(host, each.get("version")), each)
+        for host, node in nodes.items()
+        for each in (node, *entries.other_versions(node).values())
+    ]
+
+
 def headline(nodes: dict[str, ReportEntry], shared: list[Problem]) -> tuple[str, str]:
     """Return the worst status of the run, and a title that says how many nodes have it."""
-    statuses = [node["status"] for node in nodes.values()]
+    statuses = list(map(entries.worst_status, nodes.values()))
     worst = min(statuses, key=entries.STATUSES.index, default="untested")
     total = "1 node" if len(nodes) == 1 else f"{len(nodes)} nodes"
     if worst in entries.FAILED:
@@ -168,14 +177,14 @@ def render(nodes: dict[str, ReportEntry], shared: list[Problem], now: datetime) 
     return environment.get_template("report.html.j2").render(
         status=status,
         title=title,
-        tally=entries.tally(node["status"] for node in nodes.values()),
+        tally=entries.tally(map(entries.worst_status, nodes.values())),
         device_tally=entries.tally(device["status"] for node in nodes.values() for device in node["devices"]),
         now=now.strftime("%Y-%m-%d %H:%M UTC"),
         causes=entries.causes(nodes, shared),
         sick=_cards_with_evidence(nodes),
         plots=_plots(nodes, images),
         images=images,
-        nodes=sorted(nodes.items(), key=lambda pair: entries.STATUSES.index(pair[1]["status"])),
+        nodes=sorted(_rows(nodes), key=lambda pair: entries.STATUSES.index(pair[1]["status"])),
         statuses=entries.STATUSES,
         most_named=text.MOST_NAMES,
     )

@@ -1,4 +1,4 @@
-"""junit.xml: a suite for each node, with a case for the node and one for each device."""
+"""junit.xml: a suite for each node, with a case for the node, for each device and for each further version."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from ...module_utils._system.diagnosis import printable
 from ...module_utils._system.probing import label
 from ...module_utils._types import DeviceResult, Problem
 from .._state.records import ReportEntry
+from . import entries
 
 # Status -> the element that marks a case which did not pass.
 OUTCOMES = {"fail": "failure", "unreachable": "error", "untested": "skipped"}
@@ -54,6 +55,8 @@ def render(nodes: dict[str, ReportEntry], shared: list[Problem]) -> str:
         _add_case(suite, "node", node["status"], node["problems"])
         for device in node["devices"]:
             _add_device(suite, device, node["problems"])
+        for name, version in entries.other_versions(node).items():
+            _add_case(suite, f"version {name}", version["status"], version["problems"])
 
     for element in (root, *root):
         for attribute, tag in COUNTS.items():

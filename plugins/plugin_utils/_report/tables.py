@@ -62,30 +62,57 @@ def _details(run: Run) -> list[str]:
     return text.network_lines(run.entries) + text.rejection_lines(run.entries) + text.problem_lines(run.entries, run.problems)
 
 
+def _versions(run: Run) -> list[tuple[str, Node | None, ReportEntry]]:
+    """Return the host, the record and the entry for each row of a table that has one for every version."""
+    rows: list[tuple[str, Node | None, ReportEntry]] = []
+    for host, entry in run.entries.items():
+        node = run.nodes.get(host)
+        rows.append((host, node, entry))
+        rows += [(host, other, entry["versions"][other.version]) for other in (node.others if node else [])]
+    return rows
+
+
+def _version_text(node: Node | None) -> str | None:
+    if node is None:
+        return None
+    if node.version:
+        return f"{node.version} (default)" if node.is_default else node.version
+    return "(default)" if node.is_default else None
+
+
+def _by_version(header: list[str], rows: list[list[str | None]], nodes: list[Node | None]) -> list[str]:
+    """Return a table that has the column VERSION too, if any version has a name."""
+    if not any(node and node.version for node in nodes):
+        return text.table(header, rows)
+    return text.table([header[0], "VERSION", *header[1:]], [[row[0], _version_text(node), *row[1:]] for node, row in zip(nodes, rows)])
+
+
 def results(run: Run) -> list[str]:
     """The table of a deployment or a test. It has the column CHANGE only if there is one to tell of."""
-    changes = {host: change(node) for host, node in run.nodes.items()}
+    versions = _versions(run)
+    changes = [change(node) if node else None for _host, node, _entry in versions]
     header = ["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "TORCH", "FP32 TFLOP/S", "VERDICT"]
     rows: list[list[str | None]] = []
-    for host, entry in run.entries.items():
+    for host, _node, entry in versions:
         image = entry["image"]
         digest = (image["recipe"] or image["digest"] or "")[7:19] if image else None
         figures = entry["torch_version"], text.rates(entry)
         rows.append([host, entry["accelerator"], text.image_text(image), digest or None, *figures, _verdict(entry)])
-    if any(changes.values()):
+    if any(changes):
         header.append("CHANGE")
-        rows = [[*row, changes.get(host)] for host, row in zip(run.entries, rows)]
-    return text.table(header, rows) + _details(run)
+        rows = [[*row, changed] for changed, row in zip(changes, rows)]
+    return _by_version(header, rows, [node for _host, node, _entry in versions]) + _details(run)
 
 
 def plan(run: Run) -> list[str]:
     """The table of check mode."""
+    versions = _versions(run)
     rows: list[list[str | None]] = []
-    for host, entry in run.entries.items():
+    for host, node, entry in versions:
         image = entry["image"]
         name, digest = (image["name"], image["digest"] or "(not resolved yet)") if image else (None, None)
-        rows.append([host, entry["accelerator"], name, digest, intention(run.nodes.get(host), entry)])
-    return text.table(["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "PLAN"], rows) + _details(run)
+        rows.append([host, entry["accelerator"], name, digest, intention(node, entry)])
+    return _by_version(["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "PLAN"], rows, [node for _host, node, _entry in versions]) + _details(run)
 
 
 def _survey_row(node: Node, entry: ReportEntry) -> list[str | None]:
@@ -125,15 +152,17 @@ def mirrored(run: Run) -> list[str]:
 
 def adopted(run: Run) -> list[str]:
     """The table of what each node was found to run."""
+    versions = _versions(run)
     rows: list[list[str | None]] = []
-    for host, entry in run.entries.items():
-        node = run.nodes.get(host)
+    for host, node, entry in versions:
         active, previous = (node.active, node.facts["deployments"]["previous"]) if node else (None, None)
         state = "adopted" if active else "not deployed"
         if entry["problems"]:
             state = _verdict(entry).replace("untested", state, 1)
         rows.append([host, _describe(active) if active else None, _describe(previous) if previous else None, state])
-    return text.table(["NODE", "ACTIVE IMAGE", "PREVIOUS IMAGE", "STATE"], rows) + _details(run)
+    return _by_version(["NODE", "ACTIVE IMAGE", "PREVIOUS IMAGE", "STATE"], rows, [node for _host, node, _entry in versions]) + _details(
+        run
+    )
 
 
 def _to_be_removed(run: Run) -> list[str]:

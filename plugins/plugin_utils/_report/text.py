@@ -58,9 +58,10 @@ def rejection_lines(nodes: dict[str, ReportEntry]) -> list[str]:
     """Say why nodes did not get the images that they would have preferred. One with no image has a problem instead."""
     hosts_by_reason: dict[str, list[str]] = {}
     for host, node in nodes.items():
-        if node["image"]:
-            for rejection in node["rejected_images"]:
-                hosts_by_reason.setdefault(f"{rejection['name']}: {rejection['message']}", []).append(host)
+        for version in (node, *entries.other_versions(node).values()):
+            for rejection in version["rejected_images"] if version["image"] else []:
+                reason = f"{rejection['name']}: {rejection['message']}"
+                hosts_by_reason.setdefault(reason, []).append(entries.label(host, version.get("version")))
     if not hosts_by_reason:
         return []
     lines = ["", "Images passed over"]
@@ -94,6 +95,8 @@ def image_text(image: ReportImage | DeployedImage | None) -> str | None:
     """Return an image's short name, without docker.io and without a digest."""
     if not image:
         return None
+    if image["name"].startswith("/"):
+        return image["name"]
     name = image["name"].removeprefix("docker.io/").partition("@")[0]
     return f"{name} (site image)" if image.get("recipe") else name
 

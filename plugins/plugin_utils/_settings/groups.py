@@ -12,6 +12,8 @@ from ...module_utils._types import Bind, Endpoint, Upstream
 
 # In pytorch_update: brings the nodes that are held back to the lock file's images, and resolves no tag.
 HELD = "held"
+# In a list of versions: the default, whatever its name.
+DEFAULT = "default"
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class JobRequest:
     memory: str
     memory_resource: str
     time: str
+    parallel_environment: str
+    slots: int  # for Grid Engine: cpus, if the site has set that
+    slurm_lines: list[str]
+    gridengine_lines: list[str]
 
 
 @dataclass(frozen=True)
@@ -125,6 +131,7 @@ class NodeSettings(PipSettings):
     env_python: str
     env_packages: list[str]
     env_build: str
+    conda_channels: list[str]
 
 
 @dataclass(frozen=True)
@@ -143,7 +150,7 @@ class SourceSettings:
     upstreams: list[Upstream | OmniaRegistry]  # Omnia's user registries come first, and then its own
     proxy: str
     no_proxy: list[str]
-    update: list[str]  # the vendors whose tags are resolved again, and HELD
+    update: list[str]  # the vendors and versions whose tags are resolved again, and HELD
     retries: int
 
 
@@ -193,7 +200,8 @@ class HubSettings:
     apptainer_program: str
     apptainer_build_args: list[str]
     conda_program: str
-    conda_channels: list[str]
     module_default: str
+    site_modules: list[str]
+    site_notes: str
     schedulers: list[str]
     job: JobRequest

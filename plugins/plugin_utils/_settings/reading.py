@@ -8,12 +8,16 @@ import re
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from ...module_utils._problems import Failure
 from ...module_utils._system.fileio import fingerprint
-from .checks import bad
-from .groups import OmniaInput
+from ...module_utils._vendors.known import VENDORS
+from . import versions
+from .checks import bad, known_keys
+from .groups import DEFAULT, HELD, NodeSettings, OmniaInput
 from .refinements import REFINEMENTS
 from .registry_checks import omnia_proxy
 from .specs import SPECS, typed
+from .versions import VersionSettings
 
 Group = TypeVar("Group")
 
@@ -22,7 +26,7 @@ FOLDERS = ("state_dir", "report_dir")
 SOURCES = ("registry", "upstreams", "proxy", "no_proxy", "update")
 HUB = (
     "hub", "builder", "build_tmp", "apptainer_build_args", "conda_program", "conda_channels", "module_default", "schedulers", "job",
-    "pip_index", "wheel_dir",
+    "pip_index", "wheel_dir", "site_modules", "site_notes", "default_version",
 )  # fmt: skip
 # They are the inputs of one use of a step role, and may hold templates that only that use can evaluate.
 STEP_INPUTS = ("mirror_images", "pull_image", "pull_digest", "pull_registry", "verify_image")
@@ -45,7 +49,22 @@ class Settings:
                 self._customised.add(name)
             self._values[name] = REFINEMENTS[name](name, value) if name in REFINEMENTS else value
             self._add_omnia_input(name)
+            self._check_names_of_versions(name)
         return self._values[name]
+
+    def _check_names_of_versions(self, name: str) -> None:
+        if name not in ("update", "default_version", "rollback_versions") or not self._values[name]:
+            return
+        value = self._values.pop(name)  # so that a bad one stays unread
+        if name == "update":
+            known_keys(
+                name, value, [*VENDORS, HELD, DEFAULT, *self.value("versions")], "vendor or version" if self.value("versions") else "vendor"
+            )
+        elif name == "default_version":
+            versions.require_known(name, [value], self.value("versions"))
+        else:
+            versions.require_known(name, [each for each in value if each != DEFAULT], self.value("versions"))
+        self._values[name] = value
 
     def _add_omnia_input(self, name: str) -> None:
         if name not in ("images", "upstreams", "mirror_vendors", "proxy", "no_proxy"):
@@ -67,6 +86,42 @@ class Settings:
     def read(self, group: type[Group]) -> Group:
         """Fill one of the dataclasses in groups.py."""
         return group(**{name: self.value(name) for name in inspect.signature(group).parameters})
+
+    def _version(self, differences: versions.Differences) -> VersionSettings:
+        """Read one version. If it names its own image, the site's additions to another image do not apply."""
+        own, vendors = dict(differences), None
+        sif_files: dict[str, str] = {}
+        if "images" in own or "catalog" in own:
+            own.setdefault("site_image", {})
+        if "catalog" in own:
+            own.setdefault("images", {})
+        if own.get("images"):
+            own["images"], sif_files = versions.split_images("images", own["images"])
+            known_keys("images", sif_files, VENDORS, "vendor")
+        reader = Settings(lambda variable: own.get(variable.removeprefix("pytorch_"), self._get_variable(variable)))
+        node, engine = reader.read(NodeSettings), reader.value("engine") if "engine" in own else "auto"
+        if own.get("images") or sif_files:
+            vendors = [*typed("images", SPECS["images"], own["images"]), *sif_files]
+            node = dataclasses.replace(node, images={**self.value("images"), **node.images})
+        if sif_files and (engine not in ("auto", "apptainer") or node.site_image):
+            raise bad("images", "names a SIF file, which is used as it is, with Apptainer. Leave out engine and site_image")
+        if versions.is_environment(own):
+            engine = node.env_tool
+        elif sif_files:
+            engine = "apptainer"
+        return VersionSettings(node, None if engine == "auto" else engine, vendors, sif_files)
+
+    def versions(self) -> dict[str, VersionSettings]:
+        """Return the settings of each named version."""
+        found = {}
+        for name, differences in self.value("versions").items():
+            try:
+                found[name] = self._version(differences)
+            except Failure as failure:
+                message = re.sub("^pytorch_", f"pytorch_versions.{name}.", str(failure))
+                raise Failure.of({**failure.problem, "message": message}) from failure
+            versions.require_fitting_name(f"versions.{name}", name, found[name].engine)
+        return found
 
     def check_all(self) -> None:
         """Raise bad_setting for the first value that cannot be used."""

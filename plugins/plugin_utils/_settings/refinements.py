@@ -14,9 +14,8 @@ from ...module_utils._system.probing import LONGEST_BURN_IN
 from ...module_utils._system.reference import HOST, parse_reference
 from ...module_utils._types import Bind
 from ...module_utils._vendors.known import VENDORS
-from . import hub_checks, registry_checks
+from . import hub_checks, registry_checks, versions
 from .checks import bad, between, known_keys, like
-from .groups import HELD
 from .lists import list_from_text
 from .specs import typed
 
@@ -43,13 +42,12 @@ def _images(name: str, given: dict[str, str | list[str]]) -> dict[str, list[str]
 
 
 def _update(name: str, given: bool | str | list[str]) -> list[str]:
-    """Return the vendors whose tags are resolved again, and HELD if it is given."""
+    """Return the vendors and versions whose tags are resolved again, and HELD if it is given. Settings checks the words."""
     if isinstance(given, str) and given.lower() not in BOOLEAN_WORDS:
         given = list_from_text(name, given)
     if not isinstance(given, list):
         return list(VENDORS) if typed(name, {"type": "bool"}, given) else []
-    known_keys(name, map(str, given), [*VENDORS, HELD], "vendor")
-    return given
+    return [str(word) for word in given]
 
 
 def _pci_addresses(name: str, given: list[str]) -> list[str]:
@@ -84,6 +82,7 @@ REFINEMENTS: dict[str, Callable[[str, Any], Any]] = {
     "omnia_input": registry_checks.omnia_input,
     "proxy": registry_checks.proxy,
     "images": _images,
+    "versions": versions.checked,
     "update": _update,
     "ignore_devices": _pci_addresses,
     "ignore_checks": _problem_codes,

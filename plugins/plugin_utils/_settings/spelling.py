@@ -10,12 +10,13 @@ from .specs import SPECS
 PREFIX = "pytorch_"
 # What our roles set or register.
 RESULTS = ("result", "registry_result", "mirror_result", "pull_result", "verify_result")
+SITES_OWN = ("version",)  # Other PyTorch roles have it, and it is one letter from ours.
 LIKENESS = 0.85  # by difflib's measure: one slip in a name of six letters or more
 
 
 def _meant(variable: str) -> str | None:
     prefix, _underscore, name = variable.lower().partition("_")
-    if difflib.SequenceMatcher(None, f"{prefix}_", PREFIX).ratio() < LIKENESS or name in RESULTS:
+    if difflib.SequenceMatcher(None, f"{prefix}_", PREFIX).ratio() < LIKENESS or name in (*RESULTS, *SITES_OWN):
         return None
     return next((PREFIX + match for match in difflib.get_close_matches(name, SPECS, 1, LIKENESS)), None)
 

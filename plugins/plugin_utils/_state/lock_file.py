@@ -80,6 +80,23 @@ def empty() -> Lock:
     return {"format": FORMAT, "cluster": None, "revisions": [], "inventories": [], "images": {}, "versions": {}}
 
 
+def pins_of(lock: Lock, version: str) -> Entries:
+    """Return the entries of a version. The unnamed one has the lock file's own."""
+    return lock["versions"].get(version, {"images": {}})["images"] if version else lock["images"]
+
+
+def by_version(lock: Lock) -> dict[str, Entries]:
+    return {version: pins_of(lock, version) for version in ("", *lock["versions"])}
+
+
+def with_pins(lock: Lock, version: str, entries: Entries) -> Lock:
+    """Return the lock with these entries added to a version's."""
+    images = {**pins_of(lock, version), **entries}
+    if not version:
+        return {**lock, "images": images}
+    return {**lock, "versions": {**lock["versions"], version: {"images": images}}} if images else lock
+
+
 def _is_list_of(pattern: str, items: list[str]) -> bool:
     return isinstance(items, list) and all(isinstance(item, str) and re.fullmatch(pattern, item) for item in items)
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from ...module_utils._engines.known import engine_of
-from ...module_utils._hub.records import EnvironmentRecipe
+from ...module_utils._hub.environment_records import EnvironmentRecipe
+from ...module_utils._node.state import UNNAMED, held_images
 from ...module_utils._types import (
     Blob,
     Check,
@@ -17,11 +18,13 @@ from ...module_utils._types import (
     LaunchSpec,
     MirrorImage,
     NodeFacts,
+    NodeVersion,
     ProbeResult,
     Problem,
     RankPlace,
 )
 from .._settings.groups import NodeSettings
+from .._settings.versions import ENVIRONMENT_TOOLS
 from .records import NetworkAllreduce, Rejection
 
 
@@ -41,7 +44,7 @@ class PlannedImage:
     recipe: str | None = None  # of a site image
     torch: str | None = None  # known of what was built in the hub
     environment: EnvironmentRecipe | None = None  # set if it is a conda environment or a venv
-    programs: list[str] = field(default_factory=list)  # of that environment
+    programs: list[str] = field(default_factory=list)  # of what was built in the hub
     on_node: DeployedImage | None = None  # set if the plan is to use an image that the node has recorded
 
     @classmethod
@@ -57,6 +60,10 @@ class PlannedImage:
     def has_no_base(self) -> bool:
         """Whether it is built from a definition alone, and so is in no registry or lock file."""
         return self.recipe == self.digest
+
+    @property
+    def needs_registry(self) -> bool:
+        return not (self.has_no_base or self.environment or self.on_node)
 
     def for_mirror(self) -> MirrorImage:
         if self.config is None:
@@ -80,6 +87,8 @@ class PlannedImage:
             image.update({"programs": self.programs, "vendor": self.environment["vendor"]})
         elif in_hub:
             image["recipe"] = self.recipe
+        if self.programs:
+            image["programs"] = self.programs
         return image
 
 
@@ -125,14 +134,37 @@ class Rank:
 
 
 @dataclass
+class Holdings:
+    """What a node has of all versions, and what its settings ask of them."""
+
+    versions: dict[str, NodeVersion] = field(default_factory=dict)
+    default: str = UNNAMED
+    declared: list[str] = field(default_factory=list)  # the names in its pytorch_versions
+
+    @property
+    def to_retire(self) -> list[str]:
+        return [name for name, version in self.versions.items() if name and name not in self.declared and not version.get("retired")]
+
+
+@dataclass
 class Node:
-    """A node that could be surveyed."""
+    """One version of PyTorch on a node that could be surveyed. Its settings and facts are as that version has them.
+
+    The run lists one for each host, normally the default version. That one speaks for the hardware, and has the rest in others.
+    """
 
     name: str
     settings: NodeSettings
     facts: NodeFacts
     run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of its run-wide settings
     pipelining: bool = True
+
+    version: str = UNNAMED
+    is_default: bool = True  # or is to be
+    has_own_engine: bool = False
+    sif_files: dict[str, str] = field(default_factory=dict)  # vendor -> a file that exists already
+    others: list[Node] = field(default_factory=list)
+    holdings: Holdings = field(default_factory=Holdings)  # the same object for all versions of a host
 
     # From earlier runs
     started_with: Deployment | None = None
@@ -143,6 +175,7 @@ class Node:
 
     # What this run has found and done
     ready: bool = True  # False once it takes no further part
+    is_left_out: bool = False  # True once none of the host's versions does, and nothing more is to change on it
     problems: list[Problem] = field(default_factory=list)
     plan: Plan = field(default_factory=Plan)
     canary: bool = False
@@ -154,6 +187,7 @@ class Node:
     drain_reason: str | None = None  # ours, if its scheduler has the node drained for it
     drained_in: list[str] = field(default_factory=list)  # the schedulers to which those two apply
     active: Deployment | None = None
+    retired: list[str] = field(default_factory=list)  # the host's versions that this run has retired
     switched: bool = False  # or would have, in check mode
 
     # What its next tasks are to do. Each is cleared once the task's result has been taken.
@@ -163,6 +197,8 @@ class Node:
     to_probe_again: list[str] = field(default_factory=list)  # the subjects of its suspicions
     rank: Rank | None = None
     to_switch: bool = False
+    takes_default: bool = False  # The switch makes it the default.
+    to_retire: bool = False  # The host has versions that its settings no longer name.
     goes_back: bool = False  # The switch is a rollback, and leaves no previous image.
     profile: str | None = None  # the login script to write
     to_act_on: Check | None = None
@@ -173,9 +209,25 @@ class Node:
         self.problems += [each for each in problems if each not in self.problems]
 
     def stop(self, *problems: Problem) -> None:
-        """Take the node out of the run. It stays in the report."""
+        """Take this version out of the run. It stays in the report."""
         self.ready = False
         self.add_problems(*problems)
+
+    def stop_host(self, *problems: Problem) -> None:
+        """Take all of the host's versions out of the run."""
+        self.is_left_out = True
+        for each in self.with_others:
+            each.stop(*problems)
+
+    @property
+    def with_others(self) -> list[Node]:
+        return [self, *self.others]
+
+    @property
+    def held_images(self) -> list[DeployedImage]:
+        """The active and previous images of all of the host's versions, those outside this run too."""
+        versions = {**self.holdings.versions, **{each.version: each.facts["deployments"] for each in self.with_others}}
+        return [image for version in versions.values() for image in held_images(version)]
 
     def follow(self, plan: Plan) -> None:
         self.plan = plan
@@ -191,6 +243,10 @@ class Node:
     @property
     def uses_hub(self) -> bool:
         return self.facts["engine"] is not None and engine_of(self.engine).uses_hub
+
+    @property
+    def is_environment(self) -> bool:
+        return self.facts["engine"] is not None and self.engine["name"] in ENVIRONMENT_TOOLS
 
     @property
     def image(self) -> PlannedImage:

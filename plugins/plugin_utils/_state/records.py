@@ -57,6 +57,7 @@ class _EntryKeys(TypedDict):
 class ReportEntry(_EntryKeys, total=False):
     """A node in report.json, and the variable pytorch_result."""
 
+    version: str  # the name of the one that this entry describes, if it has one
     active_ports: int  # of its RDMA adapters
     drain_reason: str  # ours, if its scheduler has the node drained for it
 
@@ -75,6 +76,7 @@ class _HistoryKeys(TypedDict):
 class NodeHistory(_HistoryKeys, total=False):
     """nodes/<host>.json: what is known of a node from earlier runs."""
 
+    versions: dict[str, Hold | None]  # the names in its pytorch_versions, each with its hold
     devices: list[DeviceResult]  # the last that were seen, while the report has none
 
 

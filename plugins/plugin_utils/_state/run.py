@@ -10,6 +10,7 @@ import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._types import Cleanup, Endpoint, Lock, Problem
 from . import lock_file, run_lock
@@ -18,14 +19,18 @@ from .lock_file import Entries
 from .node import Node, PlannedImage
 from .records import ReportEntry
 
+# Which versions a run is about: those that the settings name, only the environments among them, or those that nodes have.
+DECLARED, ENVIRONMENTS, HELD = "declared", "environments", "held"
+
 
 @dataclass
 class Pins:
-    """What a run would write to the lock file."""
+    """What a run would write to the lock file, for one version."""
 
     entries: Entries = field(default_factory=dict)
     moved: set[str] = field(default_factory=set)  # the names that the lock file has with another digest
     from_upstream: set[str] = field(default_factory=set)  # the names whose tags a registry has just answered for
+    canary_objected: bool = False
 
 
 @dataclass
@@ -37,6 +42,8 @@ class Run:
     mirror_host: str
     run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of the first host's run-wide settings
 
+    scope: str = DECLARED
+    declared: set[str] = field(default_factory=set)  # the names in any host's pytorch_versions
     inventory_name: str | None = None  # set if the state folder is the default one of an inventory file
     lock_host: str | None = None  # keeps the run lock and the cluster's record; None if the run has no host for that
 
@@ -56,13 +63,12 @@ class Run:
     keeps_lock_file: bool = True  # False for the runs that only read it
 
     images: list[PlannedImage] = field(default_factory=list)  # what the registry must hold
-    pins: Pins = field(default_factory=Pins)
+    pins: dict[str, Pins] = field(default_factory=dict)  # by version
     offered: Entries = field(default_factory=dict)  # by the bundle that is being imported
     registry: Endpoint = field(default_factory=lambda: Endpoint(address=""))  # as nodes reach it, without credentials
     has_site_registry: bool = False
     registry_answers: bool = True
     closed_port: Problem | None = None  # what the registry has said of its firewall
-    canary_objected: bool = False
     pair_groups: list[list[str]] = field(default_factory=list)  # the hosts that are measured in pairs among each other
 
     builder: str | None = None
@@ -77,6 +83,26 @@ class Run:
 
     def ready_nodes(self) -> list[Node]:
         return [node for node in self.nodes.values() if node.ready]
+
+    def versions(self) -> list[Node]:
+        """Return every version on every node."""
+        return [each for node in self.nodes.values() for each in node.with_others]
+
+    def ready_versions(self) -> list[Node]:
+        return [each for each in self.versions() if each.ready]
+
+    def by_version(self) -> dict[str, list[Node]]:
+        found: dict[str, list[Node]] = {}
+        for each in self.versions():
+            found.setdefault(each.version, []).append(each)
+        return found
+
+    def pins_of(self, version: str = UNNAMED) -> Pins:
+        return self.pins.setdefault(version, Pins())
+
+    @property
+    def has_new_pins(self) -> bool:
+        return any(pins.entries for pins in self.pins.values())
 
     @property
     def cluster(self) -> str:
@@ -99,7 +125,7 @@ class Run:
     def refuse(self, failure: Failure) -> None:
         self.refusal = failure.problem
         for node in self.nodes.values():
-            node.stop(failure.problem)
+            node.stop_host(failure.problem)
 
     def save(self) -> None:
         (self.folder / "run.pickle").write_bytes(pickle.dumps(self))

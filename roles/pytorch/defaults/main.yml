@@ -2,6 +2,9 @@
 # Described in meta/argument_specs.yml and docs/variables.md.
 pytorch_catalog: omnia
 pytorch_images: {}
+pytorch_versions: {}
+pytorch_default_version: ""
+pytorch_rollback_versions: []
 pytorch_update: false
 pytorch_canary: false
 pytorch_omnia_input: ""
@@ -73,6 +76,8 @@ pytorch_pip_index: ""
 pytorch_torch_index: ""
 pytorch_wheel_dir: ""
 pytorch_module_default: auto
+pytorch_site_modules: []
+pytorch_site_notes: ""
 pytorch_schedulers: []
 pytorch_job: {}
 pytorch_fail_on_error: true

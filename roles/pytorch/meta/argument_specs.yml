@@ -18,9 +18,24 @@ argument_specs:
           name may hold C({version}), C({os}) and C({torch}), which follow the node's driver.
         type: dict
         default: {}
+      pytorch_versions:
+        description: >-
+          Further versions of PyTorch, side by side. Each name has the settings in which that version differs, without
+          their prefix, as in C({"2.4": {images: {nvidia: NAME}}, conda: {env_tool: conda, env_torch: "2.13.0"}}).
+        type: dict
+        default: {}
+      pytorch_default_version:
+        description: The name in C(pytorch_versions) that users get when they name none. Empty means what the other settings give.
+        type: str
+        default: ""
+      pytorch_rollback_versions:
+        description: The versions that C(rollback.yml) takes back, by name or as V(default). Empty means all that have a previous image.
+        type: list
+        elements: str
+        default: []
       pytorch_update:
         description: >-
-          Set this to V(true), or to a list of vendors, to resolve tags again and roll out what they now mean. Otherwise
+          Set this to V(true), or to a list of vendors and versions, to resolve tags again and roll out what they now mean. Otherwise
           the lock file decides. V(held) resolves nothing, and brings the nodes that are held back to the lock file's images.
         type: raw
         default: false
@@ -369,10 +384,19 @@ argument_specs:
       pytorch_module_default:
         description: >-
           Whether C(module load pytorch) gives the SIF files, the conda environment or the venv. V(auto) keeps the first
-          that was published.
+          that was published. C(pytorch_default_version) comes before it.
         type: str
         choices: [auto, apptainer, conda, pip]
         default: auto
+      pytorch_site_modules:
+        description: Modules of your own that C(module load pytorch) loads first.
+        type: list
+        elements: str
+        default: []
+      pytorch_site_notes:
+        description: Your own words for researchers, such as a policy or a contact, in Markdown. They head their page and C(module help).
+        type: str
+        default: ""
       pytorch_schedulers:
         description: The schedulers to write job scripts for. Empty means those on the builder's C(PATH), or else both.
         type: list
@@ -382,7 +406,8 @@ argument_specs:
       pytorch_job:
         description: >-
           What the job scripts ask the scheduler for, as in C({partition: gpu, memory: 32G}). The keys are C(partition),
-          C(queue), C(account), C(gpus), C(gres), C(cpus), C(memory), C(memory_resource) and C(time).
+          C(queue), C(account), C(gpus), C(gres), C(cpus), C(memory), C(memory_resource), C(time),
+          C(parallel_environment), C(slurm_lines) and C(gridengine_lines).
         type: dict
         default: {}
       pytorch_fail_on_error:

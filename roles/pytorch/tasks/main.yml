@@ -17,6 +17,7 @@
         install_toolkit: "{{ __pytorch_install_toolkit }}"
         install_pigz: "{{ __pytorch_install_pigz }}"
         engine: "{{ lookup('torchyard.cluster._setting', 'pytorch_engine') }}"
+        other_engines: "{{ __pytorch_settings.other_engines }}"
         containerd_namespace: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_namespace') }}"
         containerd_address: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_address') }}"
         apptainer_program: "{{ lookup('torchyard.cluster._setting', 'pytorch_apptainer_program') }}"
@@ -40,7 +41,8 @@
       ansible.builtin.include_tasks: steps/plan.yml
 
 # mirror.yml runs the role pytorch_mirror on the mirror host, and registers pytorch_registry_result and pytorch_mirror_result.
-# The plan may add convert.yml, which makes SIF files, and canaries.yml, which tries a changed image on one node of each kind.
+# The plan may add convert.yml and environments.yml, which build in the hub, canaries.yml, which tries a changed image on one
+# node of each kind, and pull_others.yml, which pulls the versions that are not the default and registers __pytorch_other_pulls.
 - name: Fill the registry
   ansible.builtin.include_tasks: steps/{{ __pytorch_step }}.yml
   loop: "{{ ['mirror'] + __pytorch_plan.steps_before_pull | default([]) }}"
@@ -59,7 +61,7 @@
   tags: [pytorch_pull, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]
 
 # Runs the role pytorch_verify. Registers pytorch_verify_result.
-- name: Test the devices in that image
+- name: Test the devices in each version
   ansible.builtin.import_tasks: steps/probe.yml
   vars:
     __pytorch_to_probe: "{{ __pytorch_orders.probe }}"

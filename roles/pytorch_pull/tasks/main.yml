@@ -4,7 +4,7 @@
     name: "{{ pytorch_pull_image or undef(hint='Name the image to pull in pytorch_pull_image.') }}"
     digest: "{{ pytorch_pull_digest }}"
     registry: "{{ pytorch_pull_registry or (lookup('torchyard.cluster._setting', 'pytorch_registry') or {}).endpoint | default(omit) }}"
-    engine: "{{ lookup('torchyard.cluster._setting', 'pytorch_engine') }}"
+    engine: "{{ __pytorch_pull_engine | default(lookup('torchyard.cluster._setting', 'pytorch_engine')) }}"
     containerd_namespace: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_namespace') }}"
     containerd_address: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_address') }}"
     apptainer_program: "{{ lookup('torchyard.cluster._setting', 'pytorch_apptainer_program') }}"

@@ -1,7 +1,7 @@
 ---
 - name: Verify that every device computes correctly
   torchyard.cluster.image_verify:
-    name: "{{ omit if __pytorch_verify_deployment is defined else pytorch_verify_image }}"
+    name: "{{ omit if __pytorch_verify_first is defined else pytorch_verify_image }}"
     level: "{{ lookup('torchyard.cluster._setting', 'pytorch_verify_level') }}"
     timeout: "{{ lookup('torchyard.cluster._setting', 'pytorch_verify_timeout') }}"
     burn_in: "{{ __pytorch_verify_burn_in if __pytorch_verify_burn_in is defined else lookup('torchyard.cluster._setting', 'pytorch_burn_in') }}"
@@ -25,11 +25,13 @@
     engine_args: "{{ lookup('torchyard.cluster._setting', 'pytorch_engine_args') }}"
     apptainer_args: "{{ lookup('torchyard.cluster._setting', 'pytorch_apptainer_args') }}"
     # The role pytorch sets these from its plan.
-    deployment: "{{ __pytorch_verify_deployment | default(omit) }}"
-    devices: "{{ __pytorch_verify_devices | default(omit, true) }}"
+    deployment: "{{ __pytorch_verify_first.deployment | default(omit) }}"
+    devices: "{{ __pytorch_verify_first.devices | default(omit, true) }}"
+    launcher: "{{ __pytorch_verify_first.launcher | default(false) }}"
+    compare_with: "{{ __pytorch_verify_first.compare_with | default(omit, true) }}"
     load_neighbours: "{{ __pytorch_verify_load_neighbours | default(false) }}"
-    launcher: "{{ __pytorch_verify_launcher | default(false) }}"
-    compare_with: "{{ __pytorch_verify_compare_with | default(omit, true) }}"
+    version: "{{ __pytorch_verify_version | default(omit, true) }}"
+    versions: "{{ __pytorch_verify_others | default(omit, true) }}"
   when: lookup('torchyard.cluster._setting', 'pytorch_verify_level') != 'none'
   register: pytorch_verify_result
   become: "{{ __pytorch_verify_become | default(true) }}"

@@ -3,6 +3,7 @@
   ansible.builtin.import_tasks: ../steps/begin.yml
   vars:
     __pytorch_reports: true
+    __pytorch_versions: environments
 
 - name: Choose each node's build of PyTorch
   torchyard.cluster._plan_environments:
@@ -11,15 +12,8 @@
   run_once: true
   ignore_errors: true
 
-- name: Solve and install the environments in the hub
-  torchyard.cluster._build_environments:
-    run: "{{ __pytorch_folder }}"
-  when: __pytorch_plan.builder | default(none) is string
-  delegate_to: "{{ __pytorch_plan.builder | default('localhost', true) }}"
-  delegate_facts: true
-  become: "{{ __pytorch_become }}"
-  run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+- name: Build the environments
+  ansible.builtin.import_tasks: ../steps/environments.yml
 
 - name: Test the devices
   ansible.builtin.import_tasks: ../steps/probe.yml
@@ -34,6 +28,10 @@
     run: "{{ __pytorch_folder }}"
   run_once: true
   ignore_errors: true  # noqa: ignore-errors
+  tags: [pytorch_activate]
+
+- name: Have each node record its named environments
+  ansible.builtin.import_tasks: ../steps/switch.yml
   tags: [pytorch_activate]
 
 # Where nodes use the hub, publish.yml first offers it to researchers.

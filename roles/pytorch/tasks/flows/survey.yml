@@ -1,6 +1,8 @@
 ---
 - name: Gather the nodes that take part
   ansible.builtin.import_tasks: ../steps/begin.yml
+  vars:
+    __pytorch_versions: declared
 
 - name: Write the request for a bundle
   torchyard.cluster._write_request:

@@ -13,6 +13,9 @@
       vars:
         __pytorch_to_pull: "{{ __pytorch_orders.pull }}"
 
+    - name: Pull the new images of their other versions
+      ansible.builtin.import_tasks: pull_others.yml
+
     - name: Test the canaries' devices in it
       ansible.builtin.import_tasks: probe.yml
       vars:
@@ -23,6 +26,7 @@
       torchyard.cluster._judge_canaries:
         run: "{{ __pytorch_folder }}"
         pulls: pytorch_pull_result
+        other_pulls: __pytorch_other_pulls
         probes: pytorch_verify_result
       run_once: true
       ignore_errors: true  # noqa: ignore-errors

@@ -15,6 +15,7 @@
 - name: Clean the node
   torchyard.cluster._node_cleanup:
     everything: "{{ __pytorch_uninstall }}"
+    declared: "{{ __pytorch_settings.versions | list }}"
   when: __pytorch_orders.clean
   register: __pytorch_cleanup
   become: true

@@ -5,6 +5,7 @@
 - name: Survey accelerators, engine and free disk
   torchyard.cluster.node_info:
     engine: "{{ __pytorch_engine | default(lookup('torchyard.cluster._setting', 'pytorch_engine')) }}"
+    other_engines: "{{ __pytorch_settings.other_engines }}"
     containerd_namespace: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_namespace') }}"
     containerd_address: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_address') }}"
     apptainer_program: "{{ lookup('torchyard.cluster._setting', 'pytorch_apptainer_program') }}"

@@ -1,10 +1,9 @@
 ---
 - name: Switch to the approved image
   torchyard.cluster.image_activate:
-    deployment: "{{ __pytorch_orders.switch_to }}"
-    rollback: "{{ __pytorch_orders.goes_back }}"
+    versions: "{{ __pytorch_orders.switch }}"
     enrolment: "{{ __pytorch_orders.enrolment }}"
-  when: __pytorch_orders.switch_to is mapping
+  when: __pytorch_orders.switch is mapping
   register: __pytorch_switch
   become: true
   ignore_errors: true
