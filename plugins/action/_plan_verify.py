@@ -27,7 +27,7 @@ class ActionModule(FleetStep):
             node.add_problems(*holds.warning(node))
             node.to_test_launcher = True
         for node in run.nodes.values():
-            node.add_problems(*scope.drift(node, self.settings.value("default_version")))
+            node.add_problems(*scope.drift(node))
         twins.notice(run)
         orders.order_probes(run, run.ready_versions())
         stopping = [each for node in run.versions() if not node.ready for each in node.plan.problems]

@@ -6,6 +6,7 @@ from __future__ import annotations
 from ..module_utils._engines.known import engine_of
 from ..module_utils._hub import layout, lookup
 from ..module_utils._hub.records import HubContents
+from ..module_utils._node.state import UNNAMED
 from ..module_utils._problems import Failure
 from ..module_utils._system import fileio
 from ..module_utils._types import Deployment
@@ -15,7 +16,7 @@ from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
 from ..plugin_utils._hub import files, names, releases
 from ..plugin_utils._planning import removal
 from ..plugin_utils._settings.groups import HubSettings
-from ..plugin_utils._state.run import ENVIRONMENTS, HELD, Run
+from ..plugin_utils._state.run import DECLARED, HELD, Run
 
 
 class Published(Outcome, total=False):
@@ -49,22 +50,23 @@ def _order_profiles(run: Run, root: str) -> None:
             node.profile = profile
 
 
-class ActionModule(FleetStep):
-    def _wishes(self, run: Run, hub: HubContents, settings: HubSettings) -> list[str]:
-        """Return what a plain "module load pytorch" is to give, best first. A rollback leaves that as it is."""
-        named, present = self.settings.value("default_version"), lookup.newest(hub["releases"]).get(hub["names"]["default"] or "")
-        if named:
-            return [] if run.scope == HELD else [named]
-        # If nodes have gone back from a named default to the unnamed image, the module follows them.
-        is_back = run.scope not in (HELD, ENVIRONMENTS) and present is not None and present["version"] is not None
-        return [settings.module_default, *(["apptainer"] if is_back and "" in _offers(run) else [])]
+def _wishes(run: Run, hub: HubContents, offers: Offers, named: str, kind: str) -> list[str]:
+    """Return what a plain "module load pytorch" is to give, best first. named and kind are the two settings for that."""
+    if named:
+        return [named] if named in offers and run.scope != HELD else []
+    # If nodes have gone back from a named default to the unnamed image, the module follows them.
+    is_back = run.scope == DECLARED and hub["names"].get("is_admins_choice") and UNNAMED in offers
+    return [kind, "apptainer"] if is_back else [kind]
 
+
+class ActionModule(FleetStep):
     def _publish(self, run: Run, offers: Offers, settings: HubSettings) -> tuple[HubContents, bool]:
         """Write the hub. Return it as it now is, and whether that is a change."""
         before = builder.hub_contents(self, settings.hub)
         hub = releases.with_offers(before, offers)
         hub = releases.with_retired(hub, _leaving(run, hub))
-        hub["names"] = names.updated(before, hub, self._wishes(run, before, settings), run.declared)
+        named = self.settings.value("default_version")
+        hub["names"] = names.updated(before, hub, _wishes(run, before, offers, named, settings.module_default), run.declared, named)
         wanted = files.publication(hub, offers, settings)
         arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": []}
         written: Outcome = self.require("_hub_files", arguments, long=True)

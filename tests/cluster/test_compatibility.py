@@ -7,6 +7,7 @@ import shutil
 import pytest
 from lab import cluster, fixtures, hpc, images, release
 from lab.cache import CHECKOUT
+from lab.repositories import TORCH
 from lab.site import active, blob_requests, image_names
 
 pytestmark = pytest.mark.skipif(images.ARCH != "amd64", reason="the release's files and the lent folders are amd64's")
@@ -117,6 +118,39 @@ def test_a_hub_that_the_release_made(site, tmp_path_factory):
         centre.play("uninstall", pytorch_remove_registry_data=True)
         assert centre.login.sh(f"cd {hpc.HUB}; find . ! -type d ! -name '.torchyard-hub*' | sort").split() == foreign
         assert centre.head.sh("find /var/lib -path '/var/lib/torchyard/registry/*'") == ""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not release.available(), reason=release.MISSING)
+def test_researchers_keep_their_module_names_job_scripts_and_packages(site, tmp_path_factory):
+    kinds = {"": "opt", "/apptainer": "opt", f"/{TORCH}-apptainer-1": "opt", "/conda": "shared", f"/{TORCH}-conda-1": "shared"}
+    kinds[f"/{TORCH[:4]}"] = "shared"  # Both module systems complete this to the name that sorts last.
+    script = "pytorch-run python -c 'import tabulate, torch; print(torch.__file__.split(\"/\")[1])'"
+
+    def all_still_work():
+        for node in centre.nodes:
+            assert {name: hpc.use(node, script, f"pytorch{name}").strip() for name in kinds} == kinds
+        assert "step 20: loss" in hpc.use(centre.nodes[1], "rm -f checkpoint-7.pt; SLURM_JOB_ID=7 bash -l train.slurm --steps 20")
+
+    with contextlib.closing(hpc.centre(tmp_path_factory.mktemp("centre"))) as centre:
+        centre.head = centre.boot("compat-head", engine=None)
+        centre.use_collection(release.extract(tmp_path_factory.mktemp("release")))
+        centre.variables.update(pytorch_verify_level="none")
+        centre.play("apptainer")
+        centre.play("python_env")
+        for module in ("pytorch", "pytorch/conda"):
+            hpc.use(centre.login, 'pytorch-run --install tabulate; cp "$PYTORCH_HUB"/jobs/* .', module)
+        all_still_work()
+
+        centre.use_collection(CHECKOUT)
+        cluster.publish_tiny("lab/added:1")
+        centre.variables["pytorch_versions"] = {"added": {"images": {"cpu": "lab/added:1"}}}
+        built = centre.login.sh(f"ls {hpc.HUB}/envs")
+        centre.play("apptainer")
+        centre.play("python_env")
+        centre.play("prune")
+        assert centre.login.sh(f"ls {hpc.HUB}/envs") == built
+        all_still_work()
 
 
 @pytest.mark.slow

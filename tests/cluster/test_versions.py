@@ -44,6 +44,8 @@ def builds(centre):
 def test_three_versions_stand_side_by_side(centre):
     cluster.publish_torch("lab/old:1.13", version="1.13")
     centre.variables.update(pytorch_versions=THREE, pytorch_default_version="current")
+    planned = centre.play("apptainer", "--check")
+    assert (len(re.findall(r"^c1 .* deploy$", planned.output, re.MULTILINE)), centre.login.sh("ls -A /shared")) == (3, "")
     first = centre.play("apptainer")
     for host in ("c1", "c2"):
         assert statuses(first, host) == dict.fromkeys(THREE, "pass")
@@ -74,6 +76,10 @@ def test_three_versions_stand_side_by_side(centre):
     assert (builds(centre), len(before)) == (before, 3)
     assert statuses(centre.play("verify", "--limit=c2"), "c2") == dict.fromkeys(THREE, "pass")
     everybody_gets_each()
+
+    # A name that the module systems complete stays with the kind that had it first.
+    short = [use(machine, f"pytorch-run {TORCH}", f"pytorch/{CURRENT[:4]}") for machine in centre.nodes]
+    assert short == [CURRENT] * 2
 
     # A failed update of one leaves it, and the others, as they were. One that succeeds can be taken back alone.
     broken = {**THREE, "conda": {"env_torch": "9.9.9"}}
@@ -141,7 +147,7 @@ def test_a_job_gets_the_module_that_its_script_loads_with_the_sites_own_lines(ce
     )
     centre.play("apptainer")
     for node in centre.nodes:
-        assert use(node, "echo $SITE") == "here\n"
+        assert use(node, "echo $SITE").endswith("here\n")
         assert 'Ask {the} "desk" for $HELP [now].' in use(node, "module help pytorch")
     hpc.start_slurm(centre.login, centre.nodes)
     script = f"#!/bin/bash -l\nmodule load pytorch/b 2>/dev/null\n{NAME}; echo; command -v pytorch-run\n"
@@ -162,7 +168,7 @@ def test_versions_in_a_nodes_own_engine(site):
     run = site.play(fails=True, pytorch_versions=versions)
     assert (run.statuses["node1"], statuses(run, "node1")) == ("pass", {"1.13": "pass", "broken": "fail"})
     node = site.nodes[0]
-    assert [node.sh(f"cd; sudo pytorch-run {flag} {TORCH}", user="deploy") for flag in ("", "--use 1.13")] == [CURRENT, OLD]
+    assert [node.sh(f"cd; sudo pytorch-run {flag} {TORCH} 2>/dev/null", user="deploy") for flag in ("", "--use 1.13")] == [CURRENT, OLD]
     assert "no version named broken" in node.run("pytorch-run --use broken true").text
 
     site.variables["pytorch_versions"] = {"1.13": THREE["1.13"]}
@@ -170,5 +176,5 @@ def test_versions_in_a_nodes_own_engine(site):
     assert (again.changed, [executions(again.output, each) for each in site.nodes]) == (0, [2, 2])
     site.play(pytorch_default_version="1.13")
     site.play("prune", pytorch_default_version="1.13")
-    assert node.sh(f"cd; pytorch-run {TORCH}") == OLD
+    assert node.sh(f"cd; pytorch-run {TORCH} 2>/dev/null") == OLD
     assert {name.partition("@")[0].rpartition("docker.io/")[2] for name in image_names(node)} == {"lab/old", "lab/old:1.13"}

@@ -99,3 +99,10 @@ def test_adopt_finds_the_pins_of_each_version_on_the_nodes(several):
     shutil.rmtree(several.world_folder / "disks")
     several.run("adopt")
     assert pins(several) == before
+
+
+def test_a_registry_is_filled_for_every_version_before_there_are_nodes(site):
+    site.publish(OLD_IMAGE, 1)
+    versions = {"old": VERSIONS["old"], "venv": {"env_tool": "pip"}, "file": {"images": {"cpu": "/sw/a.sif"}}}
+    site.run("local_repo", pytorch_versions=versions, pytorch_mirror_vendors=["cpu"])
+    assert (site.mirrored(), pins(site)) == ({OLD1, V1}, {"old": OLD1})

@@ -23,7 +23,7 @@ def publish(folder, offers, cluster=OURS, version="", retire=(), wishes=(), **va
     """Offer host -> deployment as one version. Returns whether that changed the hub, and the folder of its release."""
     before = {**contents.read(str(folder)), "privileged": False}
     hub = releases.with_retired(releases.with_offers(before, {version: offers}), set(retire))
-    hub["names"] = names.updated(before, hub, list(wishes), [version])
+    hub["names"] = names.updated(before, hub, list(wishes), [version], *wishes[:1])
     wanted = files.publication(hub, {version: offers}, settings(HubSettings, **values))
     release = lookup.newest(hub["releases"])[version or next(iter(offers.values()))["engine"]["name"]]
     return contents.write(False, str(folder), cluster, wanted, [])["changed"], folder / "releases" / release["name"]

@@ -77,5 +77,5 @@ def recall(hub: Path) -> tuple[dict[str, NodeVersion], str | None]:
             version = _recall_line(hub, [release for release in found if line_of(release) == line])
             if version["active"]:
                 versions[latest["version"] or ""] = version
-    default = names(hub)["default"] if versions else None
-    return versions, default if default in versions else None
+    recorded = names(hub)
+    return versions, recorded["default"] if recorded.get("is_admins_choice") and recorded["default"] in versions else None

@@ -109,7 +109,9 @@ def _host(name: str, checked: CheckedSettings, survey: Survey, history: NodeHist
         survey,
         run_wide=checked["run_wide"],
         pipelining=checked["pipelining"],
-        holdings=Holdings(all_versions(survey), survey["default_version"] or UNNAMED, list(checked["versions"])),
+        holdings=Holdings(
+            all_versions(survey), survey["default_version"] or UNNAMED, list(checked["versions"]), checked["default_version"]
+        ),
         active=active,
         worked_before=active["vendor"] if active else history["vendor"],
         last_errors={each["code"] for each in errors(last_problems)},

@@ -152,7 +152,7 @@ class Fetcher:
         state, asked = self.run.state, self.action.settings.read(SourceSettings).update
         locked, offers = lock_file.pins_of(self.run.lock, version), lock_file.load(state.imported_file) or {}
         update = [*asked, *VENDORS] if version in asked or (is_default and DEFAULT in asked) else asked
-        if version and not locked and not update:
+        if version and not locked and not set(update) & set(VENDORS):
             offers.update(
                 {name: {"digest": entry["digest"], "platforms": entry["platforms"]} for name, entry in self.run.lock["images"].items()}
             )

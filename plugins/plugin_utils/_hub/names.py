@@ -39,12 +39,17 @@ def _default(hub: HubContents, wishes: list[str]) -> str | None:
     return next((name for name in (*wishes, present) if name in current), None) or next(iter([*current, *latest]), None)
 
 
-def updated(before: HubContents, after: HubContents, wishes: list[str], declared: Collection[str]) -> ModuleNames:
-    """Return the record for the hub as it will be."""
+def updated(before: HubContents, after: HubContents, wishes: list[str], declared: Collection[str], named: str = "") -> ModuleNames:
+    """Return the record for the hub as it will be. named is pytorch_default_version."""
     serials = dict(before["names"]["serials"])
     for release in (*before["releases"], *after["releases"]):
         serials[release["kind"]] = max(serials.get(release["kind"], 0), release["serial"])
-    return {"kinds": {**kinds_in(after, declared), **kinds_in(before, declared)}, "serials": serials, "default": _default(after, wishes)}
+    default = _default(after, wishes)
+    # Of the releases that bring a short name at the same time, the default's kind gets it.
+    of_default: HubContents = {**after, "releases": [release for release in after["releases"] if line_of(release) == default]}
+    kinds = {**kinds_in(after, declared), **kinds_in(of_default, declared), **kinds_in(before, declared)}
+    was_chosen = default == before["names"]["default"] and before["names"].get("is_admins_choice", False)
+    return {"kinds": kinds, "serials": serials, "default": default, "is_admins_choice": was_chosen or default == named}
 
 
 def short_names(hub: HubContents) -> dict[str, str]:

@@ -80,8 +80,9 @@ def keep_kind(node: Node) -> None:
             node.stop(conflict)
 
 
-def drift(node: Node, wanted_default: str) -> list[Problem]:
+def drift(node: Node) -> list[Problem]:
     """Say where the versions that a node offers are not those of its settings."""
+    wanted_default = node.holdings.declared_default
     messages = [f"It offers the version {name}, which pytorch_versions no longer has" for name in node.holdings.to_retire]
     if node.active and node.version != wanted_default:
         messages.append(f"Its default version is {node.version or 'the unnamed one'}, and the settings name {wanted_default or 'none'}")

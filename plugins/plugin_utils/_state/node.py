@@ -140,6 +140,7 @@ class Holdings:
     versions: dict[str, NodeVersion] = field(default_factory=dict)
     default: str = UNNAMED
     declared: list[str] = field(default_factory=list)  # the names in its pytorch_versions
+    declared_default: str = UNNAMED
 
     @property
     def to_retire(self) -> list[str]:
