@@ -4,7 +4,7 @@ import dataclasses
 
 from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import engine_of
 from ansible_collections.torchyard.cluster.plugins.module_utils._monitoring import draining
-from ansible_collections.torchyard.cluster.plugins.module_utils._node import activate, launch, state
+from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch, state, switching
 from ansible_collections.torchyard.cluster.plugins.module_utils._node.state import held_images
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, errors, problem
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.fileio import fingerprint
@@ -220,11 +220,11 @@ def image_verify(call):
 
 def image_activate(call):
     machine, stored = call.machine, _state(call.machine)
-    changes = call.params["versions"] or activate.as_default(stored, _deployment(call), call.params["rollback"])
+    changes = call.params["versions"] or switching.as_default(stored, _deployment(call), call.params["rollback"])
     for switch in changes["switches"].values():
         _deployment(dataclasses.replace(call, params={"name": None, "deployment": switch["deployment"]}))  # It must be there.
     before = state.versions_in(stored), stored["default_version"]
-    activate.record(stored, changes, call.params["enrolment"])
+    switching.record(stored, changes, call.params["enrolment"])
     _store(machine, stored)
 
     default = state.default_in(stored)["active"]

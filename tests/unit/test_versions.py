@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from plugins.module_utils._hub import contents, lookup
 from plugins.module_utils._launcher import listing, versions
-from plugins.module_utils._node import activate, state
+from plugins.module_utils._node import state, switching
 from plugins.module_utils._problems import Failure
 from plugins.plugin_utils._hub import names, releases
 from plugins.plugin_utils._planning import scope
@@ -159,7 +159,7 @@ def node(tree, tmp_path, monkeypatch):
     stored = state.empty()
     for name, image in (("", "a/plain"), ("old", "a/old")):
         switch = {"deployment": deployment(facts(tree), images={"cpu": image}), "rollback": False, "hold": None, "has_own_engine": False}
-        activate.record(stored, {"switches": {name: switch}, "default": None, "declared": None}, None)
+        switching.record(stored, {"switches": {name: switch}, "default": None, "declared": None}, None)
     state.save(stored, check=False)
     return publish(tmp_path / "hub", {"n": offer("2.1")}, version="hubs")[1]
 

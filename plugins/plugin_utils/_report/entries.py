@@ -196,15 +196,14 @@ def causes(nodes: dict[str, ReportEntry], shared: list[Problem]) -> list[Cause]:
     for each in shared:
         hosts_with(each)
     for host, node in nodes.items():
-        for each in node["problems"]:
-            hosts_with(each).append(label(host, node.get("version") if other_versions(node) else None))
-        for version, other in other_versions(node).items():
-            for each in other["problems"]:
-                if each in node["problems"]:  # It is the host's, and not one version's.
-                    named = hosts_with(each)
-                    named[-1] = host
-                else:
-                    hosts_with(each).append(label(host, version))
+        versions = [node, *other_versions(node).values()]
+        of_host = [each for each in node["problems"] if all(each in version["problems"] for version in versions)]
+        for each in of_host:
+            hosts_with(each).append(host)
+        for version in versions:
+            for each in version["problems"]:
+                if each not in of_host:
+                    hosts_with(each).append(label(host, version.get("version", "default")))
     return [found[key] for key in sorted(found)]
 
 
