@@ -1,5 +1,5 @@
 ---
-- name: Fill the registry from a bundle
+- name: Fill the registry and the hub from a bundle
   hosts: "{{ groups | torchyard.cluster._hosts('mirror') }}"
   gather_facts: false
   # The configured strategy, such as Mitogen's, but always in its linear form.

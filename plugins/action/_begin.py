@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from ..module_utils._problems import Failure
-from ..plugin_utils._fleet import early_report, orders, results
+from ..plugin_utils._fleet import early_report, home, orders, results
 from ..plugin_utils._fleet.gathering import CheckedSettings, Survey, new_node
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
@@ -19,7 +19,7 @@ from ..plugin_utils._settings.groups import Folders
 from ..plugin_utils._settings.reading import FOLDERS
 from ..plugin_utils._state import default_folder
 from ..plugin_utils._state.history import StateFolder
-from ..plugin_utils._state.run import DECLARED, Run
+from ..plugin_utils._state.run import DECLARED, ENVIRONMENTS, Run
 
 NEEDS_LOCKSTEP = (
     "The role torchyard.cluster.pytorch plans for all nodes at once, so it needs the linear strategy, and this play has {}. "
@@ -84,14 +84,25 @@ class ActionModule(FleetAction):
         pattern = self._templar.template(self._task.get_play().hosts)
         return [host.name for host in manager.get_hosts(pattern, ignore_limits=True, ignore_restrictions=True)]
 
-    def _add_nodes(self, run: Run, state_dir: str) -> None:
-        """Find the state folder, which may depend on what the nodes say, and then give each node its history from that."""
-        surveyed = self._gather(run)
+    def _find_folders(self, run: Run, state_dir: str, surveys: list[Survey]) -> None:
+        """Settle the folders that the settings leave open. The state folder may depend on what the nodes say."""
         if not state_dir:
-            memberships = [survey["standing"]["membership"] for _checked, survey in surveyed.values()]
+            memberships = [survey["standing"]["membership"] for survey in surveys]
             clusters = {membership["cluster"] for membership in memberships if membership}
             sources = self.variables.get("ansible_inventory_sources", [])
             run.state, run.inventory_name = default_folder.locate(sources, self.groups["all"], clusters)
+        hub = home.own_hub(self)
+        if hub and home.keeps_state(hub, run):
+            run.report_dir = home.report_folder(self, hub)
+            if not state_dir:
+                run.state, run.inventory_name = home.state_folder(hub), None
+
+    def _add_nodes(self, run: Run, state_dir: str) -> None:
+        """Find the state folder, and then give each node its history from that."""
+        surveyed = self._gather(run)
+        if run.scope == ENVIRONMENTS:
+            surveyed = {host: (checked, home.as_its_user_has_it(self, survey)) for host, (checked, survey) in surveyed.items()}
+        self._find_folders(run, state_dir, [survey for _checked, survey in surveyed.values()])
         for host, (checked, survey) in surveyed.items():
             try:
                 run.nodes[host] = new_node(run, host, checked, survey)
@@ -122,11 +133,11 @@ class ActionModule(FleetAction):
             members=self._members(),
             scope=self._task.args.get("versions", DECLARED),
         )
+        self._add_nodes(run, folders.state_dir)
         is_first_batch = self.variables["ansible_play_batch"][0] == self.variables["ansible_play_hosts"][0]
         if reports and not run.check_mode and is_first_batch:
             with contextlib.suppress(Failure):  # The report's own step will say that its folder cannot be written.
                 files.mark_unfinished(run.report_dir)
-        self._add_nodes(run, folders.state_dir)
         run.lock_host = min(run.nodes, default=None) if has_site_registry else run.mirror_host
         refuse_ignored_settings(run, run.ready_versions(), FOLDERS)
         run.save()

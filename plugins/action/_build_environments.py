@@ -1,33 +1,23 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Has the builder solve and install the planned environments in the hub, and tells each node to probe its own."""
+"""Has the builder install the planned environments in the hub, keeps their locks, and tells each node to probe its own."""
 
 from __future__ import annotations
 
-from typing import TypedDict
-
 from ..module_utils._hub import lookup
-from ..module_utils._hub.environment_records import BuiltEnvironment
+from ..module_utils._hub.environment_records import BuiltEnvironment, EnvironmentRecipe, EnvironmentResults
 from ..module_utils._hub.records import Release
 from ..module_utils._node import launch
 from ..module_utils._problems import Failure, errors
 from ..module_utils._types import Problem
 from ..module_utils._vendors.known import VENDORS
 from ..plugin_utils import _payload
-from ..plugin_utils._fleet import builder, orders
+from ..plugin_utils._fleet import builder, environment_locks, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
-from ..plugin_utils._planning import environments
-from ..plugin_utils._settings.groups import HubSettings, TransferSettings
+from ..plugin_utils._planning import environments, scope
+from ..plugin_utils._settings.groups import HubSettings, SourceSettings, TransferSettings
 from ..plugin_utils._state.node import Node
 from ..plugin_utils._state.run import Run
-
-
-class Builds(TypedDict):
-    """What the module _environment returns."""
-
-    changed: bool
-    built: dict[str, BuiltEnvironment]
-    problems: dict[str, Problem]
 
 
 class Built(Outcome, total=False):
@@ -36,6 +26,7 @@ class Built(Outcome, total=False):
 
 def _use(node: Node, built: BuiltEnvironment) -> None:
     image = node.image
+    image.digest = built["digest"]
     image.local_reference, image.torch, image.env, image.programs = built["path"], built["torch"], built["env"] or {}, built["programs"]
     if built["solved"]:
         image.name = f"{node.engine['name']}/pytorch:{built['solved'].replace(' ', '-')}"
@@ -59,9 +50,12 @@ def _recall(node: Node, latest: Release | None) -> None:
         node.facts["present"].append(image["local_reference"])
 
 
+def _asks_for_update(node: Node, update: list[str]) -> bool:
+    return node.plan.vendor in update or scope.is_among(node, update)
+
+
 class ActionModule(FleetStep):
-    def _build(self, run: Run, nodes: list[Node]) -> Builds:
-        wanted = environments.by_digest([node.image.environment for node in nodes if node.image.environment])
+    def _build(self, run: Run, nodes: list[Node], wanted: dict[str, EnvironmentRecipe]) -> EnvironmentResults:
         hub = self.settings.read(HubSettings)
         arguments = {
             "hub": hub.hub,
@@ -75,18 +69,37 @@ class ActionModule(FleetStep):
             },
         }
         try:
-            answer: Builds = self.require("_environment", arguments, long=True)
+            answer: EnvironmentResults = self.require("_environment", arguments, long=True)
         except Failure as failure:
             return {"changed": False, "built": {}, "problems": dict.fromkeys(wanted, failure.problem)}
         return answer
 
-    def _install(self, run: Run, nodes: list[Node]) -> tuple[Builds, list[Problem]]:
+    def _build_and_lock(self, run: Run, nodes: list[Node], waiting: dict[str, list[Node]]) -> EnvironmentResults:
+        """Hand the builder each recipe with its lock, and store the locks that come back. A damaged lock stops only its own."""
+        wanted, unreadable, update = {}, {}, self.settings.read(SourceSettings).update
+        for key, recipe in environments.by_digest([node.image.environment for node in nodes if node.image.environment]).items():
+            try:
+                wanted[key] = environment_locks.attach(run.state, recipe)
+                wanted[key]["update"] = any(_asks_for_update(node, update) for node in waiting[key])
+            except Failure as failure:
+                unreadable[key] = failure.problem
+        answer: EnvironmentResults = self._build(run, nodes, wanted) if wanted else {"changed": False, "built": {}, "problems": {}}
+        answer["problems"] = {**{key: builder.on_builder(run, each) for key, each in answer["problems"].items()}, **unreadable}
+        for key, built in answer["built"].items():
+            answer["changed"] |= environment_locks.keep(run, wanted[key], built)
+        return answer
+
+    def _install(self, run: Run, nodes: list[Node]) -> tuple[EnvironmentResults, list[Problem]]:
         """Build the environments of versions that have the same sources. Stop those that fail, and return why too."""
         waiting: dict[str, list[Node]] = {}
         for node in nodes:
-            waiting.setdefault(node.image.digest, []).append(node)
-        answer = self._build(run, nodes)
-        problems = builder.stop_unbuilt(run, waiting, answer["problems"])
+            if node.image.environment:
+                waiting.setdefault(node.image.environment["digest"], []).append(node)
+        answer = self._build_and_lock(run, nodes, waiting)
+        problems = list(answer["problems"].values())
+        for key, problem in answer["problems"].items():
+            for node in waiting[key]:
+                node.stop(problem)
         for key, built in answer["built"].items():
             for node in waiting[key]:
                 _use(node, built)

@@ -1,13 +1,13 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Removes from the hub the builds that no module offers, or in an uninstall all that we published."""
+"""Removes from the hub the builds that no module offers and the packages that nothing needs, or in an uninstall all that we published."""
 
 from __future__ import annotations
 
 from ..module_utils._hub import layout
-from ..module_utils._hub.ownership import CONDA_CACHE
+from ..module_utils._hub.ownership import CONDA_CACHE, PACKAGES
 from ..module_utils._hub.records import HubContents, HubFile
 from ..module_utils._problems import Failure
-from ..plugin_utils._fleet import builder, results
+from ..plugin_utils._fleet import builder, environment_locks, results
 from ..plugin_utils._fleet.results import CleanupOutcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
 from ..plugin_utils._hub import files, names, releases
@@ -16,11 +16,25 @@ from ..plugin_utils._settings.groups import HubSettings
 from ..plugin_utils._state.run import Run
 
 
+def _packages_in(hub: HubContents) -> list[str]:
+    return [path for path in hub["owners"] if path.startswith(f"{PACKAGES}/")]
+
+
+def _unneeded_packages(run: Run, hub: HubContents, doomed: list[str]) -> list[str]:
+    """Return the bundled packages from which no environment that stays was built, and for which no offer is waiting."""
+    if not _packages_in(hub):
+        return []
+    staying = {path for path in releases.builds_in(hub) if path not in doomed}
+    needed = environment_locks.needed_packages(run, staying, set(doomed))
+    return [path for path in _packages_in(hub) if path not in needed]
+
+
 def _to_prune(run: Run, hub: HubContents, settings: HubSettings) -> tuple[list[HubFile], list[str]]:
     """Return the files to write, so that no name points at a release that goes, and the paths to remove."""
     held = {image["local_reference"] for node in run.nodes.values() for image in node.held_images}
     declared = removal.still_declared(run)
     after, doomed = releases.pruned(hub, declared), [*releases.unused(hub, held, declared), CONDA_CACHE]
+    doomed += _unneeded_packages(run, hub, doomed)
     if after["releases"] == hub["releases"]:
         return [], doomed
     after["names"] = names.updated(hub, after, [], declared)
@@ -29,7 +43,7 @@ def _to_prune(run: Run, hub: HubContents, settings: HubSettings) -> tuple[list[H
 
 def _to_uninstall(hub: HubContents, with_builds: bool) -> list[str]:
     """The module files come first, so that nothing is offered without what it needs."""
-    builds = [*releases.builds_in(hub), CONDA_CACHE]
+    builds = [*releases.builds_in(hub), *_packages_in(hub), CONDA_CACHE]
     published = sorted((path for path in hub["owners"] if path not in builds), key=lambda path: not path.startswith("modulefiles/"))
     return [*published, *builds] if with_builds else published
 
@@ -49,6 +63,8 @@ class ActionModule(FleetStep):
         except Failure as failure:
             run.problems.append(builder.on_builder(run, failure.problem))
             return {**failed_if(run.problems[-1:])}
+        if not run.check_mode:
+            environment_locks.withdraw_offers(run.state, set(doomed))
         if with_builds and not run.check_mode:
             run.state.hub_file.unlink()
         run.cleanups["(hub)"], _problems = results.cleanup_of(outcome)

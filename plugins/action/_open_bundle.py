@@ -4,19 +4,22 @@
 from __future__ import annotations
 
 import secrets
+from pathlib import Path
 
 from ..module_utils._problems import Failure, problem
 from ..module_utils._registry.layout import blob_name
 from ..module_utils._system.reference import stored_as
 from ..module_utils._types import MirrorImage
-from ..plugin_utils._fleet import cluster, mirror_host, registry_access
+from ..module_utils._vendors.known import VENDORS
+from ..plugin_utils._fleet import builder, cluster, imported_packages, mirror_host, registry_access
 from ..plugin_utils._fleet.bundle_folder import bundle_folder
 from ..plugin_utils._fleet.mirror_host import MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep
-from ..plugin_utils._settings.groups import BundleSettings, SourceSettings
+from ..plugin_utils._settings.groups import DEFAULT, BundleSettings, SourceSettings
 from ..plugin_utils._state import bundles, lock_file
 from ..plugin_utils._state.lock_file import Entries
 from ..plugin_utils._state.node import PlannedImage
+from ..plugin_utils._state.records import BundleContents
 from ..plugin_utils._state.run import Run
 
 
@@ -25,6 +28,8 @@ class Opened(MirrorPlan, total=False):
     files_to_copy: list[str]  # those of them that the mirror host needs, if it is another machine
     copy_name: str  # of a new folder for them there
     registry_image_digest: str | None
+    builder: str | None  # set if the bundle has environments
+    builder_needs_root: bool
 
 
 class ActionModule(FleetStep):
@@ -42,12 +47,20 @@ class ActionModule(FleetStep):
                 raise Failure("bad_bundle", f"The bundle builds on {base}, which the registry does not have", remedy)
         return lacking
 
-    def _plan_pins(self, run: Run, entries: Entries) -> None:
-        """Pin the bundle's names, but leave one that is pinned to another digest until an update is asked for."""
-        locked = run.lock["images"]
-        waiting = [] if self.settings.read(SourceSettings).update else lock_file.moved(locked, entries)
-        run.pins_of().entries = {name: lock_file.merged(locked.get(name), entry) for name, entry in entries.items() if name not in waiting}
-        run.problems += [problem("update_waiting", f"The bundle has a newer {name} than the lock file") for name in waiting]
+    def _plan_pins(self, run: Run, contents: BundleContents, entries: Entries) -> None:
+        """Pin the bundle's names for each version, but leave one that is pinned to another digest until an update is asked for."""
+        update = self.settings.read(SourceSettings).update
+        for version, offered in bundles.entries_by_version(contents, entries).items():
+            own = lock_file.pins_of(run.lock, version)
+            locked = own or run.lock["images"]  # A new version starts from the unnamed one's pins.
+            is_default = version == self.settings.value("default_version")
+            is_asked = version in update or (is_default and DEFAULT in update) or any(vendor in update for vendor in VENDORS)
+            waiting = [] if is_asked else lock_file.moved(locked, offered)
+            if own or not version or not waiting:
+                taken = {name: lock_file.merged(own.get(name), entry) for name, entry in offered.items() if name not in waiting}
+                run.pins_of(version).entries = taken
+            whose = f" for the version {version}" if version else ""
+            run.problems += [problem("update_waiting", f"The bundle has a newer {name} than the lock file{whose}") for name in waiting]
         run.offered = lock_file.load(run.state.imported_file) or {}
         for name, entry in entries.items():
             run.offered[name] = {**lock_file.merged(run.offered.get(name), entry), "previous": None}
@@ -55,15 +68,20 @@ class ActionModule(FleetStep):
     def _is_on_controller(self) -> bool:
         return str(self._connection.transport).rpartition(".")[2] == "local"
 
-    def step(self, run: Run) -> Opened:
-        folder = bundle_folder(self.settings.read(BundleSettings))
-        contents, entries = bundles.open_verified(folder)
+    def _plan_environments(self, run: Run, contents: BundleContents) -> Opened:
+        """Choose the host that is to put the packages in the hub."""
+        if not contents.get("environments"):
+            return {"builder": None, "builder_needs_root": False}
+        known = builder.without_nodes(self, run)
+        run.hub, run.builder = known["hub"], known["builder"]
+        imported_packages.save(run, contents)
+        return {"builder": run.builder, "builder_needs_root": not run.hub.startswith("~")}
+
+    def _plan_images(self, run: Run, folder: Path, contents: BundleContents, entries: Entries) -> Opened:
         lacking, registry_image = self._lacking(contents["images"]), contents["registry_image"]
-        run.take_lock()
-        cluster.join(self, run)
         registry = mirror_host.choose_registry(self, run)
         registry_access.require_free_ports(self, run)
-        self._plan_pins(run, entries)
+        self._plan_pins(run, contents, entries)
         for image in contents["images"]:
             run.images.append(PlannedImage(image["name"], image["digest"], image["platform"], image["config"], image["layers"]))
             mirror_host.locate(run, run.images[-1])
@@ -81,3 +99,14 @@ class ActionModule(FleetStep):
             "copy_name": f"torchyard-bundle-{secrets.token_hex(6)}",
             "registry_image_digest": registry_image["digest"] if registry_image else None,
         }
+
+    def step(self, run: Run) -> Opened:
+        folder = bundle_folder(self.settings.read(BundleSettings))
+        contents, entries = bundles.open_verified(folder)
+        run.take_lock()
+        cluster.join(self, run)
+        environments = self._plan_environments(run, contents)
+        if environments["builder"] and not entries and not bundles.all_images(contents):  # Such a site may have no registry at all.
+            run.offered = lock_file.load(run.state.imported_file) or {}
+            return environments
+        return {**self._plan_images(run, folder, contents, entries), **environments}

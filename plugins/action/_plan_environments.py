@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import cluster
+from ..plugin_utils._fleet import cluster, environment_locks
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
@@ -21,12 +21,13 @@ class Planned(Outcome, total=False):
 
 class ActionModule(FleetStep):
     def _identify(self, run: Run) -> None:
-        """Environments are in no lock file, so any revision of it will do. It only keeps a new cluster's identity."""
+        """Environments have locks of their own, so any revision of the lock file will do. It only keeps a new cluster's identity."""
         stored = lock_file.read(run.state.lock_file)
         cluster.identify(self, run, stored)
+        if self.settings.read(HubSettings).hub.startswith("~"):  # It is its user's, whichever cluster the nodes belong to.
+            return
         cluster.leave_out_strangers(run)
-        is_home = self.settings.read(HubSettings).hub.startswith("~")
-        if not stored and run.nodes and not is_home and not any(node.held_images or node.revision for node in run.nodes.values()):
+        if not stored and run.nodes and not any(node.held_images or node.revision for node in run.nodes.values()):
             lock_file.write(run.state.lock_file, run.lock, run.check_mode)
 
     def step(self, run: Run) -> Planned:
@@ -35,7 +36,8 @@ class ActionModule(FleetStep):
         for node in run.versions():
             if not node.version:  # What the node has without a name is an image. The hub knows its environment.
                 node.started_with = node.active = None
-            node.follow(holds.respected(node, plan_environment(node), self.settings.read(SourceSettings).update))
+            plan = environment_locks.pinned(run, plan_environment(node))
+            node.follow(holds.respected(node, plan, self.settings.read(SourceSettings).update))
             scope.keep_kind(node)
         twins.notice(run)
         choose_builder(self, run)

@@ -7,9 +7,10 @@ from ..plugin_utils._fleet import cluster
 from ..plugin_utils._fleet.closing import ClosingStep
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._planning import twins
-from ..plugin_utils._planning.plans import plan_image
+from ..plugin_utils._planning.plans import plan_environment, plan_image
 from ..plugin_utils._planning.resolver import Resolver
 from ..plugin_utils._report import tables
+from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.run import Run
 
 
@@ -18,9 +19,10 @@ class ActionModule(ClosingStep):
         if run.refusal is None:
             cluster.look(self, run)
             # It plans from the lock file alone. What that lacks stays unresolved, since no registry is asked.
-            resolver = Resolver(lambda _name, _version, _platforms: None, run.lock["images"])
-            for node in run.nodes.values():
-                node.plan = plan_image(node, resolver.lookup)
+            for version, nodes in run.by_version().items():
+                resolver = Resolver(lambda _name, _version, _platforms: None, lock_file.pins_of(run.lock, version))
+                for node in nodes:
+                    node.plan = plan_environment(node) if node.is_environment else plan_image(node, resolver.lookup)
             twins.notice(run)
         return super().step(run)
 

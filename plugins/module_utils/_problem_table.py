@@ -72,8 +72,8 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "update_waiting": (
             WARNING,
-            "An imported bundle has a newer image for a name that is pinned.",
-            "Run pytorch.yml with -e pytorch_update=true to roll it out.",
+            "An imported bundle has a newer image for a name that is pinned, or other packages for an environment that is locked.",
+            "Run pytorch.yml, or python_env.yml, with -e pytorch_update=true to roll it out.",
         ),
         "node_held": (
             WARNING,

@@ -136,3 +136,34 @@ def test_an_omnia_input_folder_is_used_as_it_is(site):
     (folder / "local_repo_config.yml").write_text(f'user_registry:\n  - {{ host: {registry.address}:5000, cert_path: "{trust}/ca.crt" }}\n')
     site.play(pytorch_omnia_input="input", pytorch_verify_level="none")
     assert [active(node) for node in site.nodes] == [own[images.ARCH], public[images.ARCH]]
+
+
+@pytest.mark.slow
+def test_each_version_crosses_the_gap_with_its_own_digest(site, tmp_path_factory):
+    outside = Site(tmp_path_factory.mktemp("outside"), [], None)
+    site.nodes, site.head = site.nodes[:1], site.boot("gap-head", engine=None)
+    site.head.install("skopeo", "docker-registry")
+    moving, other = {"images": {"cpu": "lab/moving:1"}}, {"images": {"cpu": "lab/other:1"}}
+    digests = {"old": cluster.publish_tiny("lab/moving:1", files={"version": "1"})[images.ARCH]}
+    site.variables.update(pytorch_versions={"old": moving}, pytorch_default_version="old", pytorch_verify_level="none", pytorch_retries=0)
+    site.play()
+    digests["new"] = cluster.publish_tiny("lab/moving:1", files={"version": "2"})[images.ARCH]
+    site.variables["pytorch_versions"]["new"] = moving
+    site.play()
+
+    # The site loses its images, and declares a third version. The tag has moved again.
+    site.play("uninstall", pytorch_remove_registry_data=True)
+    cluster.publish_tiny("lab/moving:1", files={"version": "3"})
+    digests["other"] = cluster.publish_tiny("lab/other:1")[images.ARCH]
+    site.variables["pytorch_versions"]["other"] = other
+    site.play("survey")
+    bundle = outside.folder / "bundle"
+    outside.play("bundle_export", pytorch_bundle=str(bundle), pytorch_bundle_request=str(site.report / "request.json"))
+    settings = {"pytorch_versions": {"a": moving, "b": other}, "pytorch_default_version": "a", "pytorch_mirror_vendors": ["cpu"]}
+    outside.play("bundle_export", pytorch_bundle="declared", pytorch_mirror_platforms=[f"linux/{images.ARCH}"], **settings)
+    declared = json.loads((outside.folder / "declared/bundle.json").read_text())
+    assert (declared["versions"], len(declared["images"])) == ({"a": ["docker.io/lab/moving:1"], "b": ["docker.io/lab/other:1"]}, 2)
+
+    site.upstream.container.stop()
+    assert "for the version old" in site.play("bundle_import", pytorch_bundle=str(bundle)).text
+    assert {name: each["active_digest"] for name, each in site.play().nodes["node1"]["versions"].items()} == digests

@@ -83,7 +83,7 @@ def test_a_researcher_installs_in_their_home_without_root(centre, solver):
 def test_the_guides_command_builds_for_gpu_nodes_from_a_login_node_alone(centre, tmp_path):
     login, node = centre.login, centre.nodes[0]
     login.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
-    guide = guides.page("docs/researchers.md")
+    guide = guides.page("docs/environments.md")
     build, module_use = guide.command("pytorch_env_build="), guide.command("module use ~/")
     channel = {
         "pytorch_conda_channels": [str(repositories.conda_channel(with_cuda_files=True))],

@@ -24,7 +24,8 @@ case "$*" in
 "-m pip "*)
     for word; do case $word in torch==*) wanted=$word;; esac; done
     echo "$wanted" >>{root}/asked
-    [ "$wanted" = "$(/bin/cat {root}/offered)" ] || {{ echo "ERROR: No matching distribution found for $wanted" >&2; exit 1; }};;
+    [ "$wanted" = "$(/bin/cat {root}/offered)" ] || {{ echo "ERROR: No matching distribution found for $wanted" >&2; exit 1; }}
+    /bin/mkdir -p "${{0%/bin/python}}/lib/python{version}/site-packages/torch-${{wanted#*==}}.dist-info";;
 *) echo 'TORCHYARD-RESULT {examined}';;
 esac
 """

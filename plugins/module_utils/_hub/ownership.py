@@ -16,10 +16,12 @@ from . import layout, lookup
 
 LIST = ".torchyard-hub.json"
 CONDA_CACHE = ".cache"
+PACKAGES = "packages"  # what bundles have brought
+HOME = "home"  # stands for the cluster, in a hub that is a user's own
 # What we would overwrite, and so refuse to find in a folder without the mark.
 OURS = ("README.md", "jobs", "launcher", "modulefiles/pytorch", "nodes", "releases", layout.NAMES, CONDA_CACHE)
 # Each entry of these folders is a folder that is listed as a whole.
-OF_FOLDERS = ("envs", "launcher", "nodes", "releases")
+OF_FOLDERS = ("envs", "launcher", "nodes", PACKAGES, "releases")
 FIRST_RELEASE_FILES = (
     "README.md", CONDA_CACHE, "modulefiles/pytorch/.version", "jobs/train_example.py", "jobs/check.slurm", "jobs/train.slurm",
     "jobs/multinode.slurm", "jobs/check.sge", "jobs/train.sge",

@@ -68,3 +68,17 @@ def choose(name: str, torch: str) -> str:
             return _with_version(candidate)
     default = _version(ANY)
     raise _refusal(torch, f"this host has none; its python3 is {dotted(default) or 'absent'}", is_named=False)
+
+
+def version_text(name: str) -> str:
+    """Return a Python's version, such as 3.11. Empty if there is none of this name."""
+    return dotted(_version(name))
+
+
+def for_lock(version: str) -> str:
+    """Return a Python of the version for which a lock's wheels were chosen."""
+    for candidate in (ANY, f"python{version}"):
+        if version_text(candidate) == version:
+            return _with_version(candidate)
+    remedy = f"Install the package python{version} on the builder and the nodes, or set pytorch_env_python to a version that they have."
+    raise Failure("build_failed", f"The environment is locked for Python {version}, which this host lacks", remedy)

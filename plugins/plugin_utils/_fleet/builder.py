@@ -5,15 +5,20 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from ...module_utils._engines.known import engine_of
+from ...module_utils._hub import layout
+from ...module_utils._hub.ownership import HOME
 from ...module_utils._hub.records import HubContents, PackageSources
 from ...module_utils._problems import Failure
+from ...module_utils._system import fileio
 from ...module_utils._types import Problem
 from .._hub import names
 from .._planning import scope
 from .._settings import inventory
 from .._settings.groups import HubSettings, NodeSettings, SourceSettings
-from .._settings.reading import HUB
+from .._settings.reading import HUB, Settings
+from .._settings.specs import SPECS
 from .._state.node import Node
+from .._state.records import KnownHub
 from .._state.run import HELD, Run
 from .run_wide import refuse_ignored_settings
 from .step import FleetAction
@@ -31,6 +36,18 @@ def choose_builder(action: FleetAction, run: Run) -> None:
     working += [node.name for node in run.nodes.values() if run.scope != HELD and _retires_from_hub(node)]
     if working:
         run.builder = inventory.builder(action.groups, action.settings.read(HubSettings).builder, working)
+
+
+def without_nodes(action: FleetAction, run: Run) -> KnownHub:
+    """Return the hub and its builder for a run that visits no node. The hub's settings may be made for the nodes alone."""
+    nodes = inventory.nodes(action.groups)
+    of_node = Settings(lambda name: action.host_variable(nodes[0], name)) if nodes else action.settings
+    own, theirs = action.settings.read(HubSettings), of_node.read(HubSettings)
+    hub = own.hub if theirs.hub == SPECS["hub"]["default"] else theirs.hub
+    known: KnownHub | None = fileio.read_versioned(run.state.hub_file, layout.FORMAT)
+    last = known["builder"] if known and known["hub"] == hub and known["builder"] in action.groups["all"] else None
+    working = [last] if last else [*nodes, action.variables["inventory_hostname"]]
+    return {"hub": hub, "builder": inventory.builder(action.groups, theirs.builder or own.builder, working)}
 
 
 def keep_kinds(action: FleetAction, run: Run, nodes: list[Node]) -> list[Problem]:
@@ -77,7 +94,7 @@ def by_sources(nodes: list[Node]) -> list[list[Node]]:
 
 def owner(run: Run, hub: str) -> str:
     """Return whose the hub's files are. One in a home is its user's, whose nodes cannot keep an identity without root."""
-    return "home" if hub.startswith("~") else run.cluster
+    return HOME if hub.startswith("~") else run.cluster
 
 
 def hub_contents(action: FleetAction, hub: str) -> HubContents:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-from pathlib import Path
 
 from ...module_utils._problems import Failure, problem
 from .._report import files
-from .._settings.groups import Folders
+from . import home
 from .results import Outcome
 from .step import FleetAction
 
@@ -16,6 +15,5 @@ def refuse(action: FleetAction, message: str, reports: bool) -> Outcome:
     """Return the result of a task that ends the play. If the playbook writes reports, they say so."""
     if reports and not action.is_check_mode:
         with contextlib.suppress(Failure):  # The task's own message matters more.
-            folder = Path(action.settings.read(Folders).report_dir).absolute()
-            files.write(folder, {}, [problem("run_unfinished", message)])
+            files.write(home.report_folder(action, home.own_hub(action)), {}, [problem("run_unfinished", message)])
     return {"failed": True, "msg": message}

@@ -1,20 +1,31 @@
-"""request.json: what a site inside an air gap needs, for bundle_export.yml outside. It names no host."""
+"""request.json: what a site inside an air gap needs, for bundle_export.yml outside. It names no host of the site."""
 
 from __future__ import annotations
 
 import json
+import re
 from pathlib import Path
 
+from ...module_utils._hub import locks
+from ...module_utils._hub.environment_records import EnvironmentLock, EnvironmentRecipe
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
 from ...module_utils._system.reference import mirror_tag, parse_reference
 from ...module_utils._types import Card, Donor, MirrorImage
 from ...module_utils._vendors.known import VENDORS
+from .._settings import hub_checks, versions
+from .._settings.groups import NodeSettings
 from .._state import lock_file
-from .._state.records import BundleRequest, KindCard, NodeKind, WantedImage
+from .._state.records import BundleRequest, KindCard, NodeKind, WantedEnvironment, WantedImage, WantedImages
+from .._state.shapes import fits
+from . import environments
 from .choice import Target
 
 FORMAT = 2
+# What packages are chosen for if the builder has not been asked: that of RHEL 8, and of PyTorch's own wheels.
+USUAL_GLIBC = "2.28"
+CHANNEL_NAME = r"\w[\w./-]*"
 
 
 def _kind_card(card: Card) -> KindCard:
@@ -74,17 +85,92 @@ def _as_donor(image: MirrorImage) -> Donor:
     }
 
 
-def document(
-    kinds: list[NodeKind], locked: lock_file.Entries, present: list[MirrorImage], registry_image: WantedImage | None
-) -> BundleRequest:
+def wanted_images(kinds: list[NodeKind], locked: lock_file.Entries) -> WantedImages:
     distinct = {json.dumps(kind, sort_keys=True): kind for kind in kinds}
+    return {"kinds": [distinct[text] for text in sorted(distinct)], "pinned": {name: entry["digest"] for name, entry in locked.items()}}
+
+
+def wanted_environment(version: str, settings: NodeSettings, recipe: EnvironmentRecipe) -> WantedEnvironment:
+    """Describe an environment for the exporter. The builder has yet to say what it is like, and what it has built."""
+    are_names = all(re.fullmatch(CHANNEL_NAME, channel) for channel in settings.conda_channels)
     return {
+        **environments.need_of(settings, recipe["platform"], recipe["builds"]),
+        "packages": environments.without_logins(settings.env_packages),
+        "version": version,
+        "recipe": recipe["folder"],
+        "channels": settings.conda_channels if are_names and recipe["tool"] == "conda" else [],
+        "pypi_misfit": recipe.get("pypi_misfit"),
+        "target": {"python": ".".join(settings.env_python.split(".")[:2]) if recipe["tool"] == "pip" else "", "glibc": USUAL_GLIBC},
+        "lock": None,
+    }
+
+
+def with_lock(wanted: WantedEnvironment, lock: EnvironmentLock | None) -> WantedEnvironment:
+    """Add a lock, without the addresses of the site's own mirrors. They mean nothing outside."""
+    if lock and lock["tool"] == "conda" and not wanted["channels"]:
+        lock = {**lock, "packages": [{**each, "url": ""} for each in lock["packages"]]}
+    return {**wanted, "lock": lock}
+
+
+def document(
+    images: dict[str, WantedImages],
+    present: list[MirrorImage],
+    registry_image: WantedImage | None,
+    wanted: list[WantedEnvironment],
+    present_packages: list[str],
+) -> BundleRequest:
+    """Return the request. images has the unnamed version, and each named one that is an image."""
+    request: BundleRequest = {
         "format": FORMAT,
-        "kinds": [distinct[text] for text in sorted(distinct)],
-        "pinned": {name: entry["digest"] for name, entry in locked.items()},
+        **images[UNNAMED],
         "present": [_as_donor(image) for image in present],
         "registry_image": registry_image,
     }
+    named = {version: each for version, each in images.items() if version}
+    if named:
+        request["versions"] = named
+    if wanted:
+        request["environments"], request["present_packages"] = wanted, present_packages
+    return request
+
+
+def images_by_version(request: BundleRequest) -> dict[str, WantedImages]:
+    return {UNNAMED: {"kinds": request["kinds"], "pinned": request["pinned"]}, **request.get("versions", {})}
+
+
+def _check_environment(wanted: WantedEnvironment) -> None:
+    """Raise ValueError or Failure unless all is as the settings would allow it, since it becomes arguments and paths."""
+    if not fits(wanted, WantedEnvironment) or not wanted["builds"] or "auto" in wanted["builds"]:
+        raise ValueError("an environment is incomplete")
+    as_settings = {"env_torch": wanted["torch"], "env_python": wanted["python"], "env_packages": wanted["packages"]}
+    for name, value in {**as_settings, "env_build": wanted["builds"]}.items():
+        hub_checks.REFINE[name](name, value)
+    expected = [
+        (locks.LOCK_FIELDS["tool"], wanted["tool"]),
+        (locks.LOCK_FIELDS["platform"], wanted["platform"]),
+        (locks.LOCK_FIELDS["recipe"], wanted["recipe"]),
+        (r"(3\.[0-9]+)?", wanted["target"]["python"]),
+        (r"2\.[0-9]{1,2}", wanted["target"]["glibc"]),
+        *((CHANNEL_NAME, channel) for channel in wanted["channels"]),
+    ]
+    if not all(re.fullmatch(pattern, text) for pattern, text in expected):
+        raise ValueError("a name in an environment is malformed")
+    flaw = locks.flaw(wanted["lock"]) if wanted["lock"] else None
+    if flaw:
+        raise ValueError(f"an environment's lock is damaged: {flaw}")
+
+
+def _check_additions(request: BundleRequest) -> None:
+    """Check the keys that a request has only for named versions and environments."""
+    if not all(re.fullmatch(versions.NAME, name) for name in request.get("versions", {})):
+        raise ValueError("the name of a version is malformed")
+    if not fits(request.get("present_packages", []), list[str]):
+        raise ValueError("present_packages is not a list of checksums")
+    for wanted in request.get("environments", []):
+        try:
+            _check_environment(wanted)
+        except Failure as failure:
+            raise ValueError(str(failure)) from failure
 
 
 def load(path: Path) -> BundleRequest:
@@ -93,15 +179,17 @@ def load(path: Path) -> BundleRequest:
     if request is None:
         raise Failure("bad_setting", f"pytorch_bundle_request names {path}, which does not exist")
     try:
-        for kind in request["kinds"]:
-            target_of(kind, {})
-        lock_file.checked({name: {"digest": digest, "platforms": {}} for name, digest in request["pinned"].items()}, path)
+        _check_additions(request)
+        for images in images_by_version(request).values():
+            for kind in images["kinds"]:
+                target_of(kind, {})
+            lock_file.checked({name: {"digest": digest, "platforms": {}} for name, digest in images["pinned"].items()}, path)
         request["present"] = [
             {"path": each["path"], "digest": each["digest"], "tag": each["tag"], "layers": each["layers"]} for each in request["present"]
         ]
         wanted = request["registry_image"]
         request["registry_image"] = {"name": wanted["name"], "platform": wanted["platform"]} if wanted else None
-    except (KeyError, TypeError, AttributeError) as error:
-        message = f"{path} is not a request that survey.yml wrote: it lacks {error}"
-        raise Failure("bad_file", message, "Run survey.yml again.") from error
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        why = str(error) if isinstance(error, ValueError) else f"it lacks {error}"
+        raise Failure("bad_file", f"{path} is not a request that survey.yml wrote: {why}", "Run survey.yml again.") from error
     return request

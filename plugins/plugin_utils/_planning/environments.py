@@ -7,15 +7,19 @@ compiled for: cpu, cu126 or rocm7.2.
 from __future__ import annotations
 
 import json
+import re
 from typing import TypedDict
 
-from ...module_utils._hub.environment_records import EnvironmentRecipe
+from ...module_utils._hub import locks
+from ...module_utils._hub.environment_records import EnvironmentLock, EnvironmentRecipe
 from ...module_utils._node.launch import overridden, usable_cards
 from ...module_utils._problems import Failure, errors
 from ...module_utils._system.fileio import fingerprint
+from ...module_utils._system.numbers import version_of
 from ...module_utils._types import NodeFacts, Problem
 from ...module_utils._vendors.known import VENDORS
-from .._settings.groups import NodeSettings
+from .._settings.groups import NodeSettings, PipSettings
+from .._state.records import EnvironmentNeed
 
 # Bytes in the hub while it is built, by vendor. Measured for conda's CPU and CUDA builds; ROCm's is a guess.
 SIZES = {"cpu": 2e9, "nvidia": 12e9, "amd": 25e9}
@@ -76,33 +80,33 @@ def _builds_to_try(facts: NodeFacts, vendor: str, settings: NodeSettings) -> lis
     return builds
 
 
-def _conda_packages(settings: NodeSettings, builds: list[str]) -> Packages:
+def _conda_packages(need: EnvironmentNeed) -> Packages:
     """Return what to ask conda for. The specs name the build, or a solver that sees no driver would take the CPU's."""
-    newest, oldest = _cuda_of(builds[0]), _cuda_of(builds[-1])
-    specs = [f"python={settings.env_python}" if settings.env_python else "python", "pip"]
+    newest, oldest = _cuda_of(need["builds"][0]), _cuda_of(need["builds"][-1])
+    specs = [f"python={need['python']}" if need["python"] else "python", "pip"]
     if newest:
-        specs += [f"pytorch={settings.env_torch}=*cuda*", f"cuda-version>={oldest},<={newest}"]
+        specs += [f"pytorch={need['torch']}=*cuda*", f"cuda-version>={oldest},<={newest}"]
     else:
-        specs.append(f"pytorch={settings.env_torch}=*cpu*")
-    return {"cuda": newest, "specs": specs + settings.env_packages}
+        specs.append(f"pytorch={need['torch']}=*cpu*")
+    return {"cuda": newest, "specs": specs + need["packages"]}
 
 
-def _pip_packages(settings: NodeSettings, builds: list[str]) -> Packages:
+def _pip_packages(need: EnvironmentNeed, torch_index: str) -> Packages:
     """Return what to ask pip for, with one attempt for each build.
 
     The last attempt takes any build, as PyPI has only one and does not name it. That is checked once it is installed.
     """
 
     def index_flags(build: str) -> list[str]:
-        if not settings.torch_index:
+        if not torch_index:
             return []
-        return [f"--extra-index-url={settings.torch_index.replace('{build}', build)}"]
+        return [f"--extra-index-url={torch_index.replace('{build}', build)}"]
 
-    torch = f"torch=={settings.env_torch}"
+    torch, builds = f"torch=={need['torch']}", need["builds"]
     attempts = [[*index_flags(build), f"{torch}+{build}"] for build in builds]
     attempts.append([*index_flags(builds[0]), torch])
-    minor_version = ".".join(settings.env_python.split(".")[:2]) or "3"
-    return {"python": f"python{minor_version}", "attempts": attempts, "specs": ["numpy", *settings.env_packages]}
+    minor_version = ".".join(need["python"].split(".")[:2]) or "3"
+    return {"python": f"python{minor_version}", "attempts": attempts, "specs": ["numpy", *need["packages"]]}
 
 
 def _pypi_misfit(facts: NodeFacts, vendor: str, settings: NodeSettings) -> Problem | None:
@@ -134,33 +138,89 @@ def by_digest(recipes: list[EnvironmentRecipe]) -> dict[str, EnvironmentRecipe]:
     return chosen
 
 
-def recipe(facts: NodeFacts, vendor: str, settings: NodeSettings, channels: list[str]) -> EnvironmentRecipe:
-    """Return the environment that the hub must hold for this node.
+def need_of(settings: NodeSettings, platform: str, builds: list[str]) -> EnvironmentNeed:
+    return {
+        "tool": settings.env_tool,
+        "platform": platform,
+        "torch": settings.env_torch,
+        "python": settings.env_python,
+        "packages": settings.env_packages,
+        "builds": builds,
+    }
+
+
+def without_logins(specs: list[str]) -> list[str]:
+    """Return packages as they may be written down. One that is asked for by its URL may have a login in that."""
+    return [re.sub(r"://(?!git@)[^/]*@", "://", spec) for spec in specs]
+
+
+def recipe_for(need: EnvironmentNeed, pip: PipSettings, channels: list[str]) -> EnvironmentRecipe:
+    """Return the recipe that meets a need from these sources.
 
     Its digest names its folder, so any change to what goes into the digest has every environment built again.
     """
-    tool, platform = settings.env_tool, facts["platform"]
-    builds = _builds_to_try(facts, vendor, settings)
-    built_for = _vendor_of(builds[0])
-    packages = _conda_packages(settings, builds) if tool == "conda" else _pip_packages(settings, builds)
-    origins = channels if tool == "conda" else settings.pip_variables
+    tool, platform, built_for = need["tool"], need["platform"], _vendor_of(need["builds"][0])
+    packages = _conda_packages(need) if tool == "conda" else _pip_packages(need, pip.torch_index)
+    origins = channels if tool == "conda" else pip.pip_variables
 
     wanted = {"tool": tool, "vendor": built_for, "platform": platform, **packages}
     digest = fingerprint(json.dumps([wanted, origins], sort_keys=True))
-    version = f"{settings.env_torch}-{BACKENDS[built_for]}"
-    result: EnvironmentRecipe = {
+    key = fingerprint(json.dumps([tool, built_for, platform, need["torch"], need["python"], sorted(without_logins(need["packages"]))]))
+    version = f"{need['torch']}-{BACKENDS[built_for]}"
+    return {
         "tool": tool,
         "vendor": built_for,
         "platform": platform,
         **packages,
         "name": f"{tool}/pytorch:{version}",
         "digest": f"sha256:{digest}",
+        "key": key,
+        "builds": need["builds"],
+        "torch": need["torch"],
         "folder": f"{tool}-{version}-{digest[:12]}",
         "size": SIZES[built_for],
     }
-    if tool == "pip":
-        result["torch"] = settings.env_torch
-        misfit = _pypi_misfit(facts, vendor, settings) if built_for == vendor else None
-        if misfit:
-            result["pypi_misfit"] = misfit
+
+
+def recipe(facts: NodeFacts, vendor: str, settings: NodeSettings, channels: list[str]) -> EnvironmentRecipe:
+    """Return the environment that the hub must hold for this node."""
+    result = recipe_for(need_of(settings, facts["platform"], _builds_to_try(facts, vendor, settings)), settings, channels)
+    misfit = _pypi_misfit(facts, vendor, settings) if result["tool"] == "pip" and result["vendor"] == vendor else None
+    if misfit:
+        result["pypi_misfit"] = misfit
     return result
+
+
+def builds_without_nodes(settings: NodeSettings, vendors: list[str]) -> list[list[str]]:
+    """Return the builds to try for each environment, when there is no hardware to judge by. Vendors that have none are left out."""
+    if settings.env_build != "auto":
+        if settings.env_tool == "conda" and _vendor_of(settings.env_build) == "amd":
+            raise Failure("no_image", "conda has no ROCm build of PyTorch", "Set pytorch_env_tool=pip.")
+        return [[settings.env_build]]
+    has_rocm = bool(settings.torch_index or settings.pip_variables)
+    found = [VENDORS[vendor].builds([], None, settings.env_tool == "pip") for vendor in vendors if vendor != "amd" or has_rocm]
+    return [builds for builds in found if builds]
+
+
+def locked_build(lock: EnvironmentLock) -> str:
+    """Return the build that a lock has. Empty if it does not say, as PyPI's wheels and conda's CPU build do not."""
+    if lock["tool"] == "pip":
+        named = locks.version_in(lock["packages"], "torch").partition("+")[2]
+        return named if re.fullmatch(r"cpu|cu[0-9]{3}|rocm[0-9.]+", named) else ""
+    cuda = version_of(locks.version_in(lock["packages"], "cuda-version"))
+    return f"cu{cuda[0]}{cuda[1]}" if len(cuda) > 1 else ""
+
+
+def _suits(lock: EnvironmentLock, recipe: EnvironmentRecipe) -> bool:
+    build, builds = locked_build(lock), recipe["builds"]
+    if lock["key"] != recipe["key"]:
+        return False
+    if lock["tool"] == "conda" and build and recipe["cuda"]:  # Its specs allow every CUDA version from the oldest to the newest.
+        return version_of(builds[-1]) <= version_of(build) <= version_of(builds[0])
+    return lock["tool"] == "conda" or not build or build in builds
+
+
+def best_lock(candidates: list[EnvironmentLock], recipe: EnvironmentRecipe) -> EnvironmentLock | None:
+    """Return the lock that was made for this very recipe, or else the newest build that suits it, whatever its sources were."""
+    suitable = [lock for lock in candidates if _suits(lock, recipe)]
+    return max(suitable, key=lambda lock: (lock["recipe"] == recipe["folder"], version_of(locked_build(lock))), default=None)

@@ -1,6 +1,6 @@
 """A bundle: an OCI image layout, with the lock file, a table of contents and checksums.
 
-docs/formats.md describes it.
+The packages of environments lie among the images' blobs. docs/formats.md describes it.
 """
 
 from __future__ import annotations
@@ -9,13 +9,18 @@ import re
 from pathlib import Path
 from typing import TypedDict
 
+from ...module_utils._hub import locks
+from ...module_utils._hub.environment_records import EnvironmentLock, LockedPackage
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._registry.layout import blob_name, media_type
 from ...module_utils._system import fileio
 from ...module_utils._system.reference import DIGEST, REPOSITORY, TAG, parse_reference
 from ...module_utils._types import Donor, MirrorImage
+from .._settings import versions
 from . import lock_file
 from .records import BundleContents
+from .shapes import fits
 
 FORMAT = 2
 CONTENTS = "bundle.json"
@@ -62,6 +67,34 @@ def contents(images: list[MirrorImage], registry_image: MirrorImage | None, dono
     }
 
 
+def with_versions(table: BundleContents, names: dict[str, list[str]]) -> BundleContents:
+    """Add which images' names each version uses, unless there is only the unnamed one."""
+    return {**table, "versions": names} if set(names) - {UNNAMED} else table
+
+
+def with_environments(table: BundleContents, environments: list[EnvironmentLock], present: list[str]) -> BundleContents:
+    """Add the environments, if there are any. present are the checksums of the packages that the site has."""
+    if not environments:
+        return table
+    needed = {package["sha256"] for lock in environments for package in lock["packages"]}
+    return {**table, "environments": environments, "left_out_packages": sorted(needed & set(present))}
+
+
+def entries_by_version(table: BundleContents, entries: lock_file.Entries) -> dict[str, lock_file.Entries]:
+    """Return the lock entries that the bundle offers to each version."""
+    names = table.get("versions", {UNNAMED: list(entries)})
+    return {version: {name: entries[name] for name in used if name in entries} for version, used in names.items()}
+
+
+def all_packages(table: BundleContents) -> list[LockedPackage]:
+    """Return the packages of all of the bundle's environments, each once."""
+    return list({package["sha256"]: package for lock in table.get("environments", []) for package in lock["packages"]}.values())
+
+
+def carries(table: BundleContents, package: LockedPackage) -> bool:
+    return package["sha256"] not in table.get("left_out_packages", [])
+
+
 def all_images(table: BundleContents) -> list[MirrorImage]:
     """Return the bundle's images, with the registry's own last if it is there."""
     images = list(table["images"])
@@ -82,7 +115,9 @@ def carried(image: MirrorImage) -> list[str]:
 
 
 def _all_carried(table: BundleContents) -> list[str]:
-    return list(dict.fromkeys(digest for image in all_images(table) for digest in carried(image)))
+    of_images = [digest for image in all_images(table) for digest in carried(image)]
+    of_packages = [f"sha256:{package['sha256']}" for package in all_packages(table) if carries(table, package)]
+    return list(dict.fromkeys(of_images + of_packages))
 
 
 def _index_entry(folder: Path, image: MirrorImage) -> IndexEntry:
@@ -164,6 +199,21 @@ def _check_names(image: MirrorImage) -> None:
         raise ValueError("a digest or name is malformed")
 
 
+def _check_additions(table: BundleContents) -> None:
+    """Refuse a malformed version or environment, for the same reason."""
+    names = table.get("versions", {})
+    if not fits(names, dict[str, list[str]]) or not all(re.fullmatch(versions.NAME, name) for name in names if name):
+        raise ValueError("a version is malformed")
+    if not fits(table.get("left_out_packages", []), list[str]):
+        raise ValueError("left_out_packages is malformed")
+    for lock in table.get("environments", []):
+        flaw = locks.flaw(lock)
+        if flaw:
+            raise ValueError(f"an environment is damaged: {flaw}")
+        if not all(package["file"] and package["sha256"] for package in lock["packages"]):
+            raise ValueError("a package has no file or checksum")
+
+
 def open_verified(folder: Path) -> tuple[BundleContents, lock_file.Entries]:
     """Check every byte of a bundle, and return its table of contents and its lock entries."""
     if not folder.is_dir():
@@ -180,6 +230,7 @@ def open_verified(folder: Path) -> tuple[BundleContents, lock_file.Entries]:
     try:
         for image in all_images(table):
             _check_names(image)
+        _check_additions(table)
         digests = _all_carried(table)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise _damaged(folder / CONTENTS, f"is not a bundle's table of contents ({error})") from error

@@ -72,6 +72,16 @@ class StateFolder:
         """Says where the hub is and who built it, for clean-ups."""
         return self.path / "hub.json"
 
+    @property
+    def environment_locks(self) -> Path:
+        """The folder with a lock for each conda environment and venv."""
+        return self.path / "environments"
+
+    @property
+    def environment_offers(self) -> Path:
+        """The folder with the locks that bundles have offered."""
+        return self.environment_locks / "imported"
+
     def _history_file(self, host: str) -> Path:
         return self.path / "nodes" / file_name(host)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import TypedDict
 
+from ...module_utils._hub.environment_records import EnvironmentLock, Target
 from ...module_utils._types import Allreduce, DeviceResult, Donor, Hold, MirrorImage, Problem
 
 
@@ -87,12 +88,18 @@ class KnownHub(TypedDict):
     builder: str
 
 
-class BundleContents(TypedDict):
-    """bundle.json."""
-
+class _ContentsKeys(TypedDict):
     format: int
     images: list[MirrorImage]
     registry_image: MirrorImage | None
+
+
+class BundleContents(_ContentsKeys, total=False):
+    """bundle.json. A bundle with only the unnamed version's images has none of these keys."""
+
+    versions: dict[str, list[str]]  # the names in the bundle's lock.json that each version uses; "" is the unnamed one
+    environments: list[EnvironmentLock]
+    left_out_packages: list[str]  # the checksums of those that the site's hub has
 
 
 class KindCard(TypedDict):
@@ -122,11 +129,44 @@ class WantedImage(TypedDict):
     platform: str
 
 
-class BundleRequest(TypedDict):
-    """request.json."""
+class EnvironmentNeed(TypedDict):
+    """What an environment is to hold, wherever that comes from."""
 
-    format: int
+    tool: str
+    platform: str
+    torch: str
+    python: str  # empty leaves the choice to the solver or the builder
+    packages: list[str]
+    builds: list[str]  # those that the nodes can run, best first
+
+
+class WantedEnvironment(EnvironmentNeed):
+    """An environment in a request."""
+
+    version: str  # its name in pytorch_versions, if it has one
+    recipe: str  # the folder of the site's recipe, under which the bundle's lock is to be offered
+    channels: list[str]  # the site's, if they are names that mean the same outside; otherwise empty
+    pypi_misfit: Problem | None
+    target: Target
+    lock: EnvironmentLock | None
+
+
+class WantedImages(TypedDict):
+    """What one version needs of images."""
+
     kinds: list[NodeKind]
     pinned: dict[str, str]  # name -> digest
+
+
+class _RequestKeys(WantedImages):
+    format: int
     present: list[Donor]
     registry_image: WantedImage | None
+
+
+class BundleRequest(_RequestKeys, total=False):
+    """request.json. Its own kinds and pinned are the unnamed version's, and a site with only that has none of these keys."""
+
+    versions: dict[str, WantedImages]
+    environments: list[WantedEnvironment]
+    present_packages: list[str]  # checksums

@@ -35,8 +35,8 @@ argument_specs:
         default: []
       pytorch_update:
         description: >-
-          Set this to V(true), or to a list of vendors and versions, to resolve tags again and roll out what they now mean. Otherwise
-          the lock file decides. V(held) resolves nothing, and brings the nodes that are held back to the lock file's images.
+          Set this to V(true), or to a list of vendors and versions, to resolve tags and solve environments again, and roll out the
+          result. Otherwise the locks decide. V(held) resolves nothing, and brings the nodes that are held back to the lock file's images.
         type: raw
         default: false
       pytorch_canary:
@@ -417,12 +417,13 @@ argument_specs:
         default: true
       pytorch_state_dir:
         description: >-
-          The folder on the controller for C(lock.json) and each node's history. Empty means C(.torchyard) beside the inventory,
-          or C(.torchyard/inventories/NAME) if another inventory in the same folder has that already.
+          The folder on the controller for C(lock.json), the environments' locks and each node's history. Empty means C(.torchyard)
+          beside the inventory, or C(.torchyard/inventories/NAME) if another inventory in the same folder has that already.
+          A home install has it in the hub.
         type: path
         default: ""
       pytorch_report_dir:
-        description: The folder on the controller for reports.
+        description: The folder on the controller for reports. A home install has the default one in the hub.
         type: path
         default: pytorch-report
   local_repo:

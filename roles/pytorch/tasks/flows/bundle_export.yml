@@ -2,7 +2,7 @@
 - name: Begin the run
   ansible.builtin.import_tasks: ../steps/begin_without_nodes.yml
 
-- name: Choose the images, download them and seal the bundle
+- name: Choose the images and environments, download them and seal the bundle
   torchyard.cluster._export_bundle:
     run: "{{ __pytorch_folder }}"
   run_once: true

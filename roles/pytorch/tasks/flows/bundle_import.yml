@@ -15,7 +15,43 @@
 - name: Make sure that no other run is changing the cluster
   ansible.builtin.import_tasks: ../steps/claim.yml
 
-- name: Import the bundle
+- name: Put the environments' packages in the hub
+  when: __pytorch_plan.builder | default(none) is string and __pytorch_claim is not failed
+  delegate_to: "{{ __pytorch_plan.builder | default('localhost', true) }}"
+  delegate_facts: true
+  become: "{{ __pytorch_plan.builder_needs_root | default(false) }}"
+  run_once: true
+  block:
+    - name: List the packages that the hub lacks
+      torchyard.cluster._plan_packages:
+        run: "{{ __pytorch_folder }}"
+      register: __pytorch_packages
+      ignore_errors: true
+
+    - name: Copy the packages to the hub
+      ansible.builtin.copy:
+        src: "{{ __pytorch_file.source }}"
+        dest: "{{ __pytorch_file.target }}"
+        decrypt: false
+        mode: "0644"
+      loop: "{{ __pytorch_packages.to_copy | default([]) }}"
+      loop_control:
+        loop_var: __pytorch_file
+        label: "{{ __pytorch_file.target | basename }}"
+      register: __pytorch_package_copy
+      timeout: "{{ __pytorch_packages.timeout | default(0) }}"
+      ignore_errors: true
+      ignore_unreachable: true
+
+    - name: Check the copies, and remember the environments that the bundle offers
+      torchyard.cluster._offer_environments:
+        run: "{{ __pytorch_folder }}"
+        copied: __pytorch_package_copy
+      register: __pytorch_offers
+      ignore_errors: true
+
+- name: Import the images
+  when: __pytorch_packages is not failed and __pytorch_offers is not failed
   vars:
     __pytorch_files: "{{ [] if __pytorch_claim is failed else __pytorch_plan.files_to_copy | default([]) }}"
     __pytorch_remote_tmp: "{{ lookup('ansible.builtin.config', 'remote_tmp', plugin_type='shell', plugin_name='sh') }}"

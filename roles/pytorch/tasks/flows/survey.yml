@@ -4,6 +4,24 @@
   vars:
     __pytorch_versions: declared
 
+- name: List the environments that the site needs
+  torchyard.cluster._plan_request:
+    run: "{{ __pytorch_folder }}"
+    settings: __pytorch_settings
+  register: __pytorch_plan
+  run_once: true
+  ignore_errors: true
+
+- name: Ask the builder what their packages must fit
+  torchyard.cluster._survey_builder:
+    run: "{{ __pytorch_folder }}"
+  when: __pytorch_plan.builder | default(none) is string
+  delegate_to: "{{ __pytorch_plan.builder | default('localhost', true) }}"
+  delegate_facts: true
+  become: "{{ __pytorch_plan.builder_needs_root | default(false) }}"
+  run_once: true
+  ignore_errors: true  # noqa: ignore-errors
+
 - name: Write the request for a bundle
   torchyard.cluster._write_request:
     run: "{{ __pytorch_folder }}"

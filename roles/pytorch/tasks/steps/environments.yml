@@ -1,5 +1,5 @@
 ---
-- name: Solve and install the environments in the hub
+- name: Install the environments in the hub, and keep their locks
   torchyard.cluster._build_environments:
     run: "{{ __pytorch_folder }}"
   when: __pytorch_plan.builder | default(none) is string

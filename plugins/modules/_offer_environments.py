@@ -1,0 +1,19 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# Only the documentation. The work is done on the controller, by plugins/action/_offer_environments.py.
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _offer_environments
+short_description: Remember the environments that a bundle offers (private)
+extends_documentation_fragment: torchyard.cluster._private
+author: Torchyard maintainers (!UNKNOWN)
+options:
+  run: {description: The folder that _begin has returned., type: str, required: true}
+  copied: {description: The variable in which the copying of the packages has been registered., type: str}
+"""
+
+EXAMPLES = r"""
+# Used by the role torchyard.cluster.pytorch.
+"""
