@@ -152,7 +152,8 @@ def test_the_guides_home_install_leaves_only_the_environment_on_a_node_that_an_a
     before = set(node.sh("ls -A ~researcher").split())
 
     # The lab only supplies the sources, and the conda that a centre's module would.
-    lab = f"export LC_ALL=C.UTF-8 PIP_NO_INDEX=1 PIP_FIND_LINKS={controller_wheels.ansible_core()} PATH=$PATH:{tools.from_conda('conda')}/condabin"
+    lab = f"export LC_ALL=C.UTF-8 PIP_NO_INDEX=1 PIP_FIND_LINKS={controller_wheels.ansible_core()}"
+    lab += f" PATH=$PATH:{tools.from_conda('conda')}/condabin"
     prepare = "\n".join(guide.block("python3 -m venv")).replace("/path/to/clone", "/shared/clone")
     install = f"{guide.command(ending='pytorch_hub=~/pytorch' + chr(39))} -e pytorch_conda_channels={repositories.conda_channel()}"
     try:
@@ -164,6 +165,7 @@ def test_the_guides_home_install_leaves_only_the_environment_on_a_node_that_an_a
         kept = node.sh("cd ~researcher/pytorch; ls -d .cache .torchyard/environments/* pytorch-report/report.html 2>/dev/null || true")
         assert [path.split("/")[0] for path in kept.split()] == [".torchyard", "pytorch-report"]
         used = as_researcher(node, "\n".join([*guide.block("module use ~/"), "python -c 'import sys; print(sys.prefix)'"]))
+        print(used.text)
         assert (used.rc, "tensor([[" in used.text, "/home/researcher/pytorch/envs/conda-" in used.text) == (0, True, True)
         assert node.sh("cat /var/lib/torchyard/state.json") == state
     finally:

@@ -1,4 +1,4 @@
-"""Stand-ins for the modules that talk to upstreams and registries. In check mode, nothing that they change is saved."""
+"""Stand-ins for the modules that talk to upstreams and registries, or serve bundles. Check mode saves none of their changes."""
 
 from unittest import mock
 
@@ -157,7 +157,14 @@ def registry_contents(call):
     return {"present": present, "needs_image": False, "platform": PLATFORM}
 
 
+def builder_info(call):
+    """A builder with an empty hub, and an older glibc than this machine's."""
+    pythons = {key: "3.12" for key, recipe in call.params["environments"].items() if recipe["tool"] == "pip"}
+    return {"glibc": "2.34", "pythons": pythons, "locks": {}, "packages": [], "problems": {}}
+
+
 STUBS = {
+    "_builder_info": builder_info,
     "image_info": image_info,
     "image_mirror": image_mirror,
     "registry": registry,

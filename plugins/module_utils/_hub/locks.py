@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit, urlunsplit
+from urllib.parse import quote, urlsplit, urlunsplit
 
 from .._problems import Failure
 from .._system import fileio
@@ -50,7 +50,7 @@ def without_credentials(url: str) -> str:
     if login == "git":  # the account that git servers give everybody
         host = parts.netloc
     path = parts.path if parts.scheme == "file" else re.sub(r"/t/[^/]+(?=/[^/]+/[^/]+/)", "", parts.path, count=1)
-    return urlunsplit((parts.scheme, host, path.replace(" ", "%20"), "", ""))
+    return urlunsplit((parts.scheme, host, quote(path, safe="/%+!=,:@"), "", ""))
 
 
 def _bad_field(record: Any, patterns: dict[str, str]) -> str | None:

@@ -47,9 +47,9 @@ def _distributions(prefix: Path) -> dict[Path, LockedPackage]:
     """Return each installed package's own folder, whose name has its name and version."""
     found = {}
     for folder in sorted(prefix.glob("lib/python*/site-packages/*.*-info")):
-        name, version, *_python = [*folder.stem.split("-"), ""]
-        if version:
-            found[folder] = locks.package(_normal(name), version)
+        named = re.match(r"(.+?)-([0-9][^-]*)", folder.stem)
+        if named:
+            found[folder] = locks.package(_normal(named[1]), named[2])
     return found
 
 
