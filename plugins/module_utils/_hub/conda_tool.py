@@ -103,7 +103,7 @@ class Conda:
             remedy = "Install one, name it in pytorch_conda_program, or set pytorch_env_tool=pip."
             raise Failure("build_failed", f"None of {', '.join(building.SOLVERS)} is on PATH", remedy)
         env = {"CONDA_PKGS_DIRS": f"{self.cache}/pkgs", "CONDA_OVERRIDE_CUDA": self.recipe["cuda"], "CONDA_REGISTER_ENVS": "false"}
-        env.update(self.overrides, HOME=str(self.runner.stand_in_home()))
+        env.update(self.overrides)
         if "micromamba" in solver:
             env["MAMBA_ROOT_PREFIX"] = str(self.cache)
         channels = building.channel_flags(self.runner.sources["channels"])

@@ -95,7 +95,7 @@ class Pip:
 
     def _run(self, verb: str, *arguments: str, env: dict[str, str] | None = None) -> process.Outcome:
         argv = [f"{self.prefix}/bin/python", "-m", "pip", verb, "--no-cache-dir", "--disable-pip-version-check", *arguments]
-        return self.runner.run(argv, {**self.runner.sources["pip"], "HOME": str(self.runner.stand_in_home()), **(env or {})})
+        return self.runner.run(argv, {**self.runner.sources["pip"], **(env or {})})
 
     def _solve(self, doing: str, verb: str, *flags: str) -> None:
         """Ask for the first of the recipe's builds of torch that the index has."""

@@ -18,12 +18,13 @@ class ToolRunner:
     def run(self, argv: list[str], extra_env: dict[str, str] | None = None) -> process.Outcome:
         env = transfer.proxy_env("localhost", self.sources["proxy"], self.sources["no_proxy"])
         env.update(TMPDIR=str(self.scratch), XDG_CACHE_HOME=str(self.scratch / "cache"), PYTHONNOUSERSITE="1", LC_ALL="C.UTF-8")
+        env.update(HOME=str(self._stand_in_home()))
         env.update(PYTHONPATH="")  # pip would take what it finds there for installed.
         env.update(extra_env or {})
         return process.run(argv, self.timeout, env)
 
-    def stand_in_home(self) -> Path:
-        """Return a temporary home with links to all that the real one has, except for the folders that conda writes to.
+    def _stand_in_home(self) -> Path:
+        """Return a temporary home with links to all that the real one has, except for the folders that the tools write to.
 
         No setting keeps every solver from making ~/.conda and ~/.cache, and they must still find ~/.condarc and ~/.netrc.
         """
