@@ -9,7 +9,7 @@ from ..module_utils._system.fileio import fingerprint
 
 ROOT = Path(__file__).resolve().parents[2]  # of the collection
 
-SCRIPT = '''#!{python} -IB
+SCRIPT = '''#!{python} -IBS
 """Runs a command in this node's verified PyTorch image. Written by Torchyard; see pytorch-run --help."""
 import sys
 
@@ -22,7 +22,8 @@ sys.exit(main({scripts!r}, {release!r}))
 
 def container_files() -> dict[str, str]:
     """Return name -> text of the scripts that run inside the container."""
-    return {path.name: path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("roles/pytorch/files/*.py"))}
+    folder = ROOT / "roles/pytorch/files"
+    return {str(path.relative_to(folder)): path.read_text(encoding="utf-8") for path in sorted(folder.rglob("*.py"))}
 
 
 def launcher_library(parent: str) -> tuple[str, dict[str, str]]:

@@ -50,9 +50,10 @@ def build_for_tests():
 
 
 def build_large():
-    """For make test-slow: 6 GB of CUDA packages and wheels."""
+    """For make test-slow: 6 GB of CUDA packages and wheels, and the wheels of a researcher's project."""
     repositories.conda_channel(with_cuda_files=True)
     repositories.torch_wheels()
+    repositories.project_wheels()
 
 
 def publish(name, layers, **image):

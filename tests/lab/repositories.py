@@ -60,6 +60,13 @@ def small_wheels():
     return _download("wheels", ["line_profiler", "tabulate", "matplotlib"], ["numexpr"], ["scipy==1.10.1"])
 
 
+def project_wheels():
+    """What a researcher adds: Lightning without its torch, a Jupyter kernel and client, and what builds a project."""
+    lightning = ["--no-deps", "lightning", "pytorch-lightning", "torchmetrics"]
+    its_needs = ["lightning-utilities", "PyYAML", "tqdm", "fsspec[http]", "packaging"]
+    return _download("project-wheels", lightning, its_needs, ["ipykernel", "jupyter_client", "setuptools", "tabulate"], ["tabulate==0.9.0"])
+
+
 def torch_wheels():
     """PyPI's build, with 3 GB of CUDA libraries."""
     return _download("torch-wheels", [f"torch=={TORCH}", "numpy", "tabulate"])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 
 from .._system import process
@@ -45,6 +46,10 @@ class Apptainer(HostedEngine):
         self.facts["prefix"] = "APPTAINER" if "apptainer" in answer else "SINGULARITY"
         super().examine(options)
 
+    @property
+    def _has_no_eval(self) -> bool:
+        return version_of(self.facts["version"]) >= NO_EVAL[self.facts["prefix"]]
+
     def spec_flags(self, spec: LaunchSpec) -> list[str]:
         """Bind each device file, for sites that give containers a minimal /dev.
 
@@ -67,12 +72,13 @@ class Apptainer(HostedEngine):
         env = self.helpers(environ)
         for name, value in container.env.items():
             if value is None and name in environ:
-                env[f"{self.facts['prefix']}ENV_{name}"] = environ[name]
+                text = environ[name] if self._has_no_eval else re.sub(r"([\\$`])", r"\\\1", environ[name])
+                env[f"{self.facts['prefix']}ENV_{name}"] = text
         return env
 
     def run_argv(self, spec: LaunchSpec, container: Container) -> list[str]:
         flags = ["--cleanenv", "--no-privs", "--no-mount=cwd", f"--pwd={container.workdir or '/'}"]
-        if version_of(self.facts["version"]) >= NO_EVAL[self.facts["prefix"]]:
+        if self._has_no_eval:
             flags.append("--no-eval")
         flags += self.spec_flags(spec)
         flags += [bind_flag(*mount) for mount in container.mounts]

@@ -9,7 +9,7 @@ from pathlib import Path
 from .._system import fileio, process
 from .._system.host import launcher_python
 from .._types import Cleanup
-from . import layout, lookup, ownership
+from . import commands, layout, lookup, ownership
 from .records import HubContents, HubFile
 
 # Scheduler -> a program that only it has. Slurm can have a qsub too.
@@ -33,13 +33,15 @@ def read(hub: str) -> HubContents:
 
 
 def _write_file(root: Path, file: HubFile, check: bool) -> bool:
-    """Write a file, or make a link if there is none. Returns whether that is a change."""
+    """Write a file, a release's links or the launcher's bytecode. Returns whether that is a change."""
     path = root / file["path"]
-    if "link" in file:
-        missing = not path.is_symlink()
-        if missing and not check:
-            path.symlink_to(file["link"])
-        return missing
+    if "commands" in file:
+        return commands.link(path, file["commands"], check)
+    if "compile_with" in file:
+        # Users cannot write here, and would compile the launcher at every start. It is only a cache, so it counts as no change.
+        if not check:
+            process.run([file["compile_with"], "-I", "-m", "compileall", "-q", "--invalidation-mode=timestamp", str(path)], 300)
+        return False
     mode = 0o755 if file["text"].startswith("#!") else 0o644
     return fileio.write(path, file["text"], mode, check)
 

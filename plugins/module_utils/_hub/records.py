@@ -152,12 +152,28 @@ class HubContents(TypedDict):
     schedulers: list[str]
 
 
+class CommandSources(TypedDict):
+    """Where the names of a release's commands come from."""
+
+    programs: list[str]  # of its environments
+    images: dict[str, str]  # build -> a SIF file, which the builder asks
+    site: ReleaseSite  # how to run those
+    script: str  # list_commands.py
+
+
+class ImageCommands(TypedDict):
+    """releases/<name>/commands.json: what the release's SIF files have answered."""
+
+    builds: dict[str, list[str]]
+
+
 class _HasPath(TypedDict):
     path: str
 
 
 class HubFile(_HasPath, total=False):
-    """A file to write in the hub. It has either text or the target of a link."""
+    """Something to write in the hub. It has one of these keys."""
 
     text: str
-    link: str
+    commands: CommandSources  # for a release's bin, which gets a link for each
+    compile_with: str  # a Python, for a folder of sources that gets their bytecode

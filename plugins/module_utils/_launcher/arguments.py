@@ -5,21 +5,31 @@ from __future__ import annotations
 import argparse
 from dataclasses import dataclass
 
+from .._engines.base import Mount
+from . import binds
+
 OWN_FAILURE = 125  # as with docker run, so that it cannot be taken for the command's 1 or 2
 
 
 @dataclass(frozen=True)
 class Options:
     use: str | None  # the name of a version
+    host: str | None  # whose build of it is to run here
     list_versions: bool
     check: bool
     level: str  # of the check
     json: bool
     all_devices: bool
     install: list[str]  # pip's arguments; empty without --install
+    uninstall: list[str]
+    binds: list[Mount]
     dry_run: bool
     env: dict[str, str | None]  # None passes the caller's value on
     command: list[str]
+
+    @property
+    def changes_packages(self) -> bool:
+        return bool(self.install or self.uninstall)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -28,7 +38,8 @@ def _parser() -> argparse.ArgumentParser:
     epilog += "Example: pytorch-run python train.py"
     parser = argparse.ArgumentParser(
         prog="pytorch-run",
-        usage="%(prog)s [-h] [--use NAME] [--dry-run] [-e NAME[=VALUE]] [--check | --install PACKAGE ... | COMMAND ...]\n"
+        usage="%(prog)s [-h] [--use NAME] [--dry-run] [-e NAME[=VALUE]] [-B PATH] [COMMAND ...]\n"
+        "       %(prog)s [--use NAME] (--install | --uninstall) PACKAGE ...\n"
         "       %(prog)s --check [--level=health|smoke|full] [--json] [--all-devices]\n"
         "       %(prog)s --list",
         description="Run a command, or a Python prompt, in this node's verified PyTorch image. "
@@ -37,13 +48,15 @@ def _parser() -> argparse.ArgumentParser:
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--use", metavar="NAME", help="run this version of PyTorch, and not the default or the loaded module's")
+    add("--use", metavar="NAME", help="run this version of PyTorch; with NAME@NODE or @NODE, the build that this node gets")
     add("--list", action="store_true", help="show the versions that this host has")
     add("--check", action="store_true", help="test the granted devices and show versions and rates")
     add("--level", choices=("health", "smoke", "full"), help="how deep to check; health only asks the drivers (default: full)")
     add("--json", action="store_true", help="print the check's result as JSON")
     add("--all-devices", action="store_true", help="check all of the node's devices, but for those that are in use")
     add("--install", nargs=argparse.REMAINDER, help="add packages for yourself, outside the image; takes pip's arguments")
+    add("--uninstall", nargs=argparse.REMAINDER, help="remove packages that you have added")
+    add("-B", dest="binds", action="append", default=[], metavar="PATH", help="mount a folder too: SOURCE[:TARGET][:ro]")
     add("--dry-run", action="store_true", help="print the engine's command instead of running it")
     add("-e", "--env", action="append", default=[], metavar="NAME[=VALUE]", help="set a variable, or pass yours on")
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="what to run; python3 if left out")
@@ -55,28 +68,43 @@ def parse(words: list[str]) -> Options:
     parser = _parser()
     given = parser.parse_args(words)
     command = given.command[1:] if given.command[:1] == ["--"] else given.command
-    if given.check and (command or given.install is not None):
+    has_work = bool(command) or given.install is not None or given.uninstall is not None
+    if given.check and has_work:
         parser.error("--check takes no command")
     if not given.check and (given.level or given.json or given.all_devices):
         parser.error("--level, --json and --all-devices need --check")
     if given.dry_run and given.level == "health":
         parser.error("--level=health starts no container, so --dry-run has nothing to print")
-    if given.list and (command or given.check or given.install is not None):
+    if given.list and (has_work or given.check):
         parser.error("--list takes no command")
     if given.install == []:
         parser.error("--install needs a package")
+    if given.uninstall == []:
+        parser.error("--uninstall needs a package")
+    use, at, host = (given.use or "").partition("@")
+    if at and not host:
+        parser.error("--use needs a node's name after the @")
+    if given.check and (host or given.binds):
+        parser.error("--check tests this node as it is, and takes neither -B nor another node")
+    try:
+        mounts = [mount for text in given.binds for mount in binds.parse(text)]
+    except (ValueError, OSError) as error:
+        parser.error(str(error))
     env: dict[str, str | None] = {}
     for assignment in given.env:
         name, equals, value = assignment.partition("=")
         env[name] = value if equals else None
     return Options(
-        use=given.use,
+        use=(use or None) if host else given.use,
+        host=host or None,
         list_versions=given.list,
         check=given.check,
         level=given.level or "full",
         json=given.json,
         all_devices=given.all_devices,
         install=given.install or [],
+        uninstall=given.uninstall or [],
+        binds=mounts,
         dry_run=given.dry_run,
         env=env,
         command=command,

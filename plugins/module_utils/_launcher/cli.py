@@ -8,44 +8,15 @@ import signal
 import sys
 from typing import NoReturn
 
-from .._engines.base import Container, Mount
 from .._engines.known import engine_of
 from .._node import state as node_state
-from .._node.command import as_it_is_now, scripts_inside
+from .._node.command import as_it_is_now
 from .._problems import Failure
-from .._system import caller
 from .._system.caller import Caller
-from .._types import Deployment, Membership
-from . import arguments, extras, grants, starting, versions
+from .._types import Membership
+from . import arguments, extras, extras_notice, grants, hub_release, starting, users_container, variables, versions
 from .arguments import Options
-
-
-def _container(options: Options, active: Deployment, who: Caller, scripts_folder: str) -> Container:
-    """Describe the container: the caller's folders and job, and the command that the options ask for."""
-    packages = extras.folder(active["image"], who, os.environ)
-    env: dict[str, str | None] = {}
-    mounts = []
-
-    if options.install:
-        command = extras.command(packages, options.install, scripts_inside(active, scripts_folder))
-        env.update(extras.pip_env(active, os.environ))
-        mounts.append(Mount(packages, packages, read_only=False))
-        wheels = env.get("PIP_FIND_LINKS") or os.environ.get("PIP_FIND_LINKS", "")
-        if os.path.isabs(wheels) and os.path.isdir(wheels):
-            mounts.append(Mount(wheels, wheels, read_only=True))
-    else:
-        command = options.command or ["python3"]
-        if os.path.isdir(packages):
-            env["TORCHYARD_PACKAGES"] = packages
-            mounts.append(Mount(packages, packages, read_only=True))
-
-    container = starting.callers_container(active, command, who, scripts_folder)
-    mounted = {target for _source, target, _read_only in container.mounts}
-    container.mounts = [*container.mounts, *(mount for mount in mounts if mount.target not in mounted)]
-    container.env = {**container.env, **env, **options.env}
-    container.stdin = caller.has_input()
-    container.terminal = container.stdin and os.isatty(0) and os.isatty(1)
-    return container
+from .versions import Chosen
 
 
 def _exec(argv: list[str]) -> NoReturn:
@@ -58,27 +29,43 @@ def _exec(argv: list[str]) -> NoReturn:
         raise Failure("engine_missing", f"{argv[0]}: {error.strerror}") from error
 
 
-def launch(options: Options, scripts_folder: str, active: Deployment, membership: Membership | None = None) -> int:
+def launch(options: Options, scripts_folder: str, chosen: Chosen) -> int:
     """Run what the options ask for. Only --dry-run and --check return, with their exit status."""
-    active = as_it_is_now(active)
+    active = as_it_is_now(chosen.deployment)
     if options.check:
-        from . import check  # only here, since pytorch-run compiles all that it imports at every start
+        from . import check  # only here, since every import delays every start
 
-        return check.run(options, active, membership, scripts_folder)
+        return check.run(options, active, _membership(), scripts_folder)
 
     engine, who = engine_of(active["engine"]), Caller.current(os.environ)
-    spec = grants.narrowed(active["spec"], [] if options.install else grants.granted(active["spec"], os.environ))
-    container = _container(options, active, who, scripts_folder)
+    needs_devices = not options.changes_packages and not options.host
+    spec = grants.narrowed(active["spec"], grants.granted(active["spec"], os.environ) if needs_devices else [])
+    if engine.uses_hub and not options.dry_run:
+        who.become()
+    release_folder = hub_release.folder_of(chosen)
+    if options.host:
+        active = hub_release.with_build_of(options.host, active, release_folder)
+    packages = extras.folder(active["image"], who, os.environ)
+    start = users_container.Start(options, active, who, scripts_folder, release_folder, packages)
+    if engine.uses_hub:
+        variables.forget_outer_start(start.hub, extras.commands_folder(packages))
+
+    installs = options.changes_packages or (engine.uses_hub and extras.is_pip_install(options.command))
+    if installs and not options.dry_run and engine.may_run():
+        extras.create(packages, who)
+    container = users_container.describe(start)
     argv = engine.run_argv(who.adapt(spec), container)
     if options.dry_run:
         sys.stdout.write(f"{shlex.join(argv)}\n")
         return 0
 
-    if engine.uses_hub:
-        who.become()
     os.environ.update(starting.engine_variables(engine, spec, container))
-    if options.install:
-        extras.create(extras.folder(active["image"], who, os.environ), who)
+    if not installs and variables.VENV not in container.env:
+        extras_notice.tell(packages, who, f"{options.use or ''}@{options.host}" if options.host else options.use)
+    if variables.IN_JOB in container.env:
+        from . import job_helper
+
+        job_helper.start(container.env.get(variables.SCONTROL))
     _exec(argv)
 
 
@@ -93,12 +80,17 @@ def _membership() -> Membership | None:
 def main(scripts_folder: str, release_folder: str | None = None) -> int:
     """Run pytorch-run. scripts_folder has the scripts that run inside the container.
 
-    In a release of the hub, an environment's programs are links to this launcher, and it runs the one that it was
+    In a release of the hub, its builds' commands are links to this launcher, and it runs the one that it was
     called as.
     """
     called_as = os.path.basename(sys.argv[0])
     words = sys.argv[1:]
     if release_folder and called_as != "pytorch-run":
+        from . import programs
+
+        program = programs.of_the_system(called_as, words, os.path.dirname(os.path.dirname(release_folder)))
+        if program:
+            _exec([program, *words])
         words = ["--", called_as, *words]
     options = arguments.parse(words)
     try:
@@ -107,8 +99,7 @@ def main(scripts_folder: str, release_folder: str | None = None) -> int:
 
             sys.stdout.writelines(f"{line}\n" for line in listing.lines(release_folder))
             return 0
-        chosen = versions.choose(release_folder, options.use)
-        return launch(options, scripts_folder, chosen.deployment, _membership() if options.check else None)
+        return launch(options, scripts_folder, versions.choose(release_folder, options.use))
     except Failure as failure:
         if options.json:
             from . import check

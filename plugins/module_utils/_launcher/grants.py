@@ -13,7 +13,6 @@ from .._problems import Failure
 from .._system import probing
 from .._system.numbers import number_in
 from .._types import LaunchSpec, Unit
-from .._vendors.base import new_spec
 
 # These number the node's devices, whatever the job's cgroup hides.
 NODE_WIDE_VARIABLES = ("SLURM_STEP_GPUS", "SLURM_JOB_GPUS", "SGE_HGR_gpu")
@@ -88,6 +87,8 @@ def narrowed(spec: LaunchSpec, units: list[Unit]) -> LaunchSpec:
     if units == spec["units"]:
         return spec
     if not units:
+        from .._vendors.base import new_spec  # only here, since every import delays every start
+
         return {
             **new_spec("cpu"),
             "env": spec["env_without_devices"],

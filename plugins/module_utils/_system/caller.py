@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 
 from .._problems import Failure
 from .._types import LaunchSpec
+from . import process
 from .masking import quoted
 
 # Mounting one of these in its own place would hide part of the image.
@@ -22,10 +23,11 @@ IMAGE_FOLDERS = re.compile(
     r"|/opt/(conda|venv|rocm[^/]*|nvidia|hpcx|habanalabs|pytorch)(/.*)?",
     re.DOTALL,
 )
-# The variables that describe the caller's job or terminal, and so go into the container.
+# The variables that describe or tune the caller's job, and so go into every container. A SIF gets most others too.
 PASSED_ON = re.compile(
     r"SLURM_(?!JWT)\w+|SGE_TASK_ID|JOB_ID|NSLOTS|(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)"
     r"|OMP_NUM_THREADS|(NCCL|GLOO)_\w+|TERM"
+    r"|(TORCH_NCCL|UCX)_\w+|FI_(?!PROVIDER_PATH)\w+|PYTORCH_(\w+_)?ALLOC_CONF|MKL_NUM_THREADS|(CUDA|HIP)_LAUNCH_BLOCKING"
 )
 
 
@@ -78,6 +80,12 @@ class Caller:
     def login_env(self) -> dict[str, str]:
         """The variables that a login would set, for a process that runs on the host itself."""
         return {"USER": self.name, "LOGNAME": self.name, "HOME": self.home}
+
+    def may_read(self, path: str) -> bool:
+        """Tell whether this user can reach and read a path, even if this process is root."""
+        if os.geteuid() == self.uid:
+            return os.access(path, os.R_OK)
+        return process.run(["test", "-r", path], 60, cwd="/", user=self.uid, group=self.gid, extra_groups=self.groups).ok
 
     def become(self) -> None:
         """Switch this process to the user, giving up for good what sudo gave."""

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
-from ...module_utils._hub.records import HubContents, HubFile, Release
+from ...module_utils._hub.records import CommandSources, HubContents, HubFile, Release
 from .. import _payload
-from .templates import as_files
+from .templates import as_files, template
 
 
-def _programs(release: Release) -> list[str]:
-    return sorted({name for build in release["builds"].values() for name in build.get("programs", [])} - {"pytorch-run"})
+def _command_sources(release: Release, script: str) -> CommandSources:
+    builds = release["builds"]
+    return {
+        "programs": sorted({name for build in builds.values() for name in build.get("programs", [])}),
+        "images": {key: build["local_reference"] for key, build in builds.items() if release["kind"] == "apptainer"},
+        "site": release["site"],
+        "script": script,
+    }
 
 
 def launcher_files(hub: HubContents) -> list[HubFile]:
@@ -16,11 +22,13 @@ def launcher_files(hub: HubContents) -> list[HubFile]:
     root = hub["root"]
     library, texts = _payload.launcher_library("launcher")
     files = as_files(texts)
+    files.append({"path": f"{library}/torchyard", "compile_with": hub["python"]})
     for release in hub["releases"]:
         folder = f"releases/{release['name']}"
-        files.append(
-            {"path": f"{folder}/bin/pytorch-run", "text": _payload.launcher(hub["python"], f"{root}/{library}", f"{root}/{folder}")}
-        )
-        for name in _programs(release):
-            files.append({"path": f"{folder}/bin/{name}", "link": "pytorch-run"})
+        launcher = _payload.launcher(hub["python"], f"{root}/{library}", f"{root}/{folder}")
+        files.append({"path": f"{folder}/bin/pytorch-run", "text": launcher})
+        files.append({"path": f"{folder}/bin/python", "text": template("python").render(folder=f"{root}/{folder}")})
+        files.append({"path": f"{folder}/bin", "commands": _command_sources(release, texts[f"{library}/container/list_commands.py"])})
+        if release["kind"] == "apptainer":
+            files.append({"path": f"{folder}/in-image/scontrol", "text": template("scontrol").render()})
     return files

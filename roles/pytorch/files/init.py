@@ -1,4 +1,4 @@
-"""Process 1 of a pytorch-run container: runs a command, passes signals to it, and exits with its status.
+"""The first process of a pytorch-run container: runs a command, passes signals to it, and exits with its status.
 
 The kernel drops signals that process 1 has no handler for, so a bare "python train.py" would ignore the scheduler's
 SIGTERM. The engines' own --init needs a helper that nodes often lack.
@@ -11,17 +11,19 @@ import os
 import resource
 import signal
 import sys
+import time
+from collections.abc import Callable
+
+sys.dont_write_bytecode = True
+sys.path.append(os.path.dirname(__file__))  # which -I leaves out
+import search_paths  # noqa: E402
 
 FORWARDED = {signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2, signal.SIGWINCH}
+WATCHED = {*FORWARDED, signal.SIGALRM, signal.SIGXCPU, signal.SIGCHLD}
+SWEEP_SECONDS = 0.25  # for a scheduler to signal all of a job's processes
+ECHO_SECONDS = 1.0  # for Apptainer to pass its copy on
+PR_SET_PDEATHSIG = 1
 MOST_OPEN_FILES = 1 << 20  # Some programs close every possible one when they start.
-
-
-def add_packages() -> None:
-    """Put the packages from pytorch-run --install on PYTHONPATH and PATH, whose values only the container knows."""
-    folder = os.environ.pop("TORCHYARD_PACKAGES", None)
-    if folder:
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [f"{folder}/site", os.environ.get("PYTHONPATH")]))
-        os.environ["PATH"] = os.pathsep.join([os.environ.get("PATH", os.defpath), f"{folder}/bin"])
 
 
 def allow_open_files() -> None:
@@ -65,25 +67,79 @@ def reap(child: int) -> int | None:
             return 128 + os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)
 
 
-def main(command: list[str]) -> int:
-    add_packages()
-    allow_open_files()
-    if os.getpid() != 1:  # Apptainer and environments have no process namespace, and need no init.
-        exec_command(command)
-    watched = {*FORWARDED, signal.SIGCHLD}
-    signal.pthread_sigmask(signal.SIG_BLOCK, watched)
+def pass_on_unless_shared(requests: int, child: int) -> None:
+    """Send child each signal whose number comes through the pipe, unless this process has got that signal too.
+
+    Nobody signals this process alone. So if it has, all processes were signalled, and child has its own.
+    """
+    shared_at: dict[int, float] = {}
+    while request := os.read(requests, 1):
+        number = request[0]
+        if signal.sigtimedwait([number], SWEEP_SECONDS):
+            shared_at[number] = time.monotonic()
+        elif number not in shared_at or time.monotonic() - shared_at[number] > ECHO_SECONDS:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(child, number)
+
+
+def start(command: list[str], prepare: Callable[[], None]) -> int:
+    """Start the command as a child, and return its id. From here on, our own signals wait until they are asked for."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, WATCHED)
     child = os.fork()
     if child == 0:
-        take_terminal()
+        prepare()
         exec_command(command)
+    return child
+
+
+def wait_for(child: int, on_signal: Callable[[int], object]) -> int:
+    """Return child's exit status once it has ended."""
     while True:
-        number = signal.sigwait(watched)
+        number = signal.sigwait(WATCHED)
         if number != signal.SIGCHLD:
-            os.kill(child, number)
+            on_signal(number)
             continue
         status = reap(child)
         if status is not None:
             return status
+
+
+def end_with_parent() -> None:
+    """Have the kernel kill this process when its parent ends, as Apptainer does for its own child."""
+    import ctypes  # only here, since it is slow to load
+
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))
+
+
+def run_in_job(command: list[str]) -> int:
+    """Run the command under Apptainer so that it gets each signal once.
+
+    A scheduler signals either Apptainer alone or every process, and Apptainer passes the signal on in both cases.
+    """
+    child = start(command, end_with_parent)
+    reader, writer = os.pipe()
+    witness = os.fork()
+    if witness == 0:
+        os.close(writer)
+        pass_on_unless_shared(reader, child)
+        os._exit(0)
+    status = wait_for(child, lambda number: os.write(writer, bytes([number])))
+    with contextlib.suppress(OSError):  # It must be gone before Apptainer unmounts the image.
+        os.kill(witness, signal.SIGKILL)
+        os.waitpid(witness, 0)
+    return status
+
+
+def main(command: list[str]) -> int:
+    is_in_job = os.environ.pop("TORCHYARD_IN_JOB", None)
+    command = search_paths.prepare(command)
+    allow_open_files()
+    if os.getpid() == 1:
+        child = start(command, take_terminal)
+        return wait_for(child, lambda number: os.kill(child, number))
+    if not is_in_job:  # Apptainer and environments have no process namespace, and need no init.
+        exec_command(command)
+    return run_in_job(command)
 
 
 if __name__ == "__main__":

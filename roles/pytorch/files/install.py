@@ -1,7 +1,8 @@
 """Adds packages to this Python, or to a folder beside it, without replacing its torch or numpy.
 
 Usage: python3 install.py '{"tool": "pip", "arguments": ["matplotlib"], "into": "/folder"}'
-Without "into" it installs in place. With the tool "conda" it always does, by the program in $SOLVER.
+With "verb": "uninstall" it removes them from that folder. Without "into" it installs in place.
+With the tool "conda" it always does, by the program in $SOLVER.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import importlib.util
 import json
 import os
 import re
+import shlex
 import site
 import subprocess
 import sys
@@ -20,6 +22,11 @@ from pathlib import Path
 
 # Compiled against each other, so none can be replaced alone.
 KEPT = ("torch", "numpy", "torchvision", "torchaudio", "triton")
+LOCK = "requirements.txt"
+COMMAND = """#!/bin/sh
+# Written by Torchyard, for a command of your extra packages.
+exec pytorch-run -- {name} "$@"
+"""
 
 
 def versions() -> dict[str, str]:
@@ -30,6 +37,11 @@ def versions() -> dict[str, str]:
     return {name: found[name] for name in KEPT if name in found}
 
 
+def link_to_image(packages: Path) -> None:
+    """Let a venv's folder of packages see this Python's too."""
+    (packages / "image.pth").write_text("".join(f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()))
+
+
 def overlay(folder: Path) -> str:
     """Create a venv that sees this Python's packages, and return its python.
 
@@ -37,23 +49,19 @@ def overlay(folder: Path) -> str:
     """
     venv.create(folder, symlinks=True)
     packages = next(folder.glob("lib/python*/site-packages"))
-    (packages / "image.pth").write_text("".join(f"import site; site.addsitedir({path!r})\n" for path in site.getsitepackages()))
+    link_to_image(packages)
     if not (folder / "site").is_symlink():
         (folder / "site").symlink_to(packages.relative_to(folder))
     return str(folder / "bin/python")
 
 
-def with_pip(arguments: list[str], into: str | None, kept: dict[str, str]) -> int:
+def pip_install(python: str, arguments: list[str], kept: dict[str, str]) -> int:
     """Install with pip, constrained to the kept versions. Returns its exit status."""
-    if not importlib.util.find_spec("pip"):
-        sys.exit("This image has no pip.")
-    python = overlay(Path(into)) if into else sys.executable
-    env = {**os.environ, "PIP_DISABLE_PIP_VERSION_CHECK": "1", "PIP_BREAK_SYSTEM_PACKAGES": "1", "PIP_NO_CACHE_DIR": "1", "PIP_USER": "0"}
     with tempfile.NamedTemporaryFile("w", prefix="constraints-", suffix=".txt") as constraints:
         constraints.writelines(f"{name}=={version}\n" for name, version in kept.items())
         constraints.flush()
         argv = [python, "-m", "pip", "install", "--no-warn-script-location", "--constraint", constraints.name, *arguments]
-        child = subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
+        child = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, errors="replace")
         output = ""
         for line in child.stdout or []:
             print(line, end="", flush=True)
@@ -63,9 +71,73 @@ def with_pip(arguments: list[str], into: str | None, kept: dict[str, str]) -> in
     if status != 0 and clash:
         advice = "Choose versions that accept it, or ask the admin for another image."
         print(f"Nothing was installed: these packages cannot work with the image's {' and '.join(clash)}. {advice}", file=sys.stderr)
-    elif status == 0 and into:
-        print(f"pytorch-run now finds these packages in {into}, whenever it runs this image.")
     return status
+
+
+def names_in(folders: list[str]) -> set[str]:
+    return {plain_name(str(each.metadata["Name"])) for each in importlib.metadata.distributions(path=folders)}
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def pip_uninstall(python: str, arguments: list[str]) -> int:
+    """Remove packages from python's venv. For one of the image's own, pip would do nothing and report success."""
+    added = [str(path) for path in Path(python).parents[1].glob("lib/python*/site-packages")]
+    only_in_image = names_in(site.getsitepackages()) - names_in(added)
+    refused = [word for word in arguments if plain_name(word) in only_in_image]
+    if refused:
+        sys.exit(f"Nothing was removed: {', '.join(refused)} came with the image, and you can remove only what you have added.")
+    return subprocess.call([python, "-m", "pip", "uninstall", *arguments])
+
+
+def write_lock(python: str, folder: Path) -> None:
+    """List the folder's packages with their versions, in the form that pip's -r reads."""
+    pins = subprocess.check_output([python, "-m", "pip", "freeze", "--all", "--path", str(folder / "site")], text=True)
+    release = os.path.basename(os.environ.get("TORCHYARD_RELEASE", ""))
+    rebuild = f"pytorch-run {f'--use {release} ' if release else ''}--install -r {LOCK}"
+    (folder / LOCK).write_text(f"# To get the same packages again: {rebuild}\n{pins}", encoding="utf-8")
+
+
+def offer_commands(commands: Path) -> None:
+    """Keep a script in commands for each command that the extra packages of any build have, so that the host can start it by name."""
+    programs = [path.name for folder in commands.parent.glob("*/site") for path in folder.parent.glob("bin/*") if os.access(path, os.X_OK)]
+    names = {name for name in programs if not re.fullmatch(r"(python|pip)[0-9.]*|[Aa]ctivate(\..*)?|.thon", name)}
+    commands.mkdir(exist_ok=True)
+    for path in commands.iterdir():
+        if path.name not in names and path.is_file() and path.read_bytes() == COMMAND.format(name=shlex.quote(path.name)).encode():
+            path.unlink()
+    for name in names:
+        if not os.path.lexists(commands / name):
+            (commands / name).write_text(COMMAND.format(name=shlex.quote(name)), encoding="utf-8")
+            (commands / name).chmod(0o755)
+
+
+def with_pip(verb: str, arguments: list[str], into: str | None) -> int:
+    """Install or uninstall: in the user's active venv, or else in the folder into, or else in place. Returns pip's exit status."""
+    if not importlib.util.find_spec("pip"):
+        sys.exit("This image has no pip.")
+    os.environ.update(PIP_DISABLE_PIP_VERSION_CHECK="1", PIP_BREAK_SYSTEM_PACKAGES="1", PIP_NO_CACHE_DIR="1", PIP_USER="0")
+    users_venv = os.environ.get("TORCHYARD_VENV")
+    if into:
+        os.environ.pop("PYTHONPATH", None)  # pip would take what it finds there for installed, and the lock would lack it.
+    if users_venv:
+        python = f"{users_venv}/bin/python"
+    elif into:
+        python = overlay(Path(into))
+    else:
+        python = sys.executable
+    status = pip_install(python, arguments, versions()) if verb == "install" else pip_uninstall(python, arguments)
+    if status != 0 or users_venv or not into or "--dry-run" in arguments:
+        return status
+
+    write_lock(python, Path(into))
+    if "TORCHYARD_COMMANDS" in os.environ:
+        offer_commands(Path(os.environ["TORCHYARD_COMMANDS"]))
+    if verb == "install":
+        print(f"pytorch-run now finds these packages in {into}, whenever it runs this image. {LOCK} there lists them.")
+    return 0
 
 
 def conda_packages(records: Path) -> list[list[str]]:
@@ -94,5 +166,8 @@ def with_conda(solver: str, arguments: list[str], kept: dict[str, str]) -> int:
 if __name__ == "__main__":
     asked = json.loads(sys.argv[1])
     if asked["tool"] == "pip":
-        sys.exit(with_pip(asked["arguments"], asked.get("into"), versions()))
+        try:
+            sys.exit(with_pip(asked.get("verb", "install"), asked["arguments"], asked.get("into")))
+        except OSError as error:
+            sys.exit(f"pytorch-run: {error.filename}: {error.strerror}. PYTORCH_RUN_PACKAGES can name another folder for your packages.")
     sys.exit(with_conda(os.environ["SOLVER"], asked["arguments"], versions()))

@@ -1,4 +1,7 @@
-"""Trains a small model, saves checkpoints, and resumes from the last one. Under torchrun it trains on every rank."""
+"""Trains a small model, saves checkpoints, and resumes from the last one. Under torchrun it trains on every rank.
+
+A scheduler's USR1 makes it save and go on, and its TERM save and end.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,8 @@ import gc
 import importlib
 import importlib.util
 import os
+import signal
+import sys
 
 import torch
 import torch.distributed
@@ -30,8 +35,21 @@ def save(path: str, state: dict[str, object]) -> None:
     os.replace(f"{path}.part", path)
 
 
-def train(options: argparse.Namespace, device: torch.device, rank: int, ranks: int) -> None:
-    """Builds the model, loads the checkpoint if there is one, and runs the remaining steps."""
+def agreed(received: list[int], device: torch.device, ranks: int) -> int:
+    """Returns the highest signal that any rank has received since the last call, or 0, so that all act at the same step."""
+    number = max([received.pop() for _ in range(len(received))], default=0)
+    if ranks == 1:
+        return number
+    highest = torch.tensor([float(number)], device=device)
+    torch.distributed.all_reduce(highest, torch.distributed.ReduceOp.MAX)
+    return int(highest.item())
+
+
+def train(options: argparse.Namespace, device: torch.device, rank: int, ranks: int) -> bool:
+    """Builds the model, loads the checkpoint if there is one, and runs the remaining steps. Returns whether it ran them all."""
+    received: list[int] = []
+    for warning in (signal.SIGUSR1, signal.SIGTERM):
+        signal.signal(warning, lambda number, _frame: received.append(number))
     torch.manual_seed(0)
     model = torch.nn.Sequential(torch.nn.Linear(64, 256), torch.nn.ReLU(), torch.nn.Linear(256, 1)).to(device)
     optimizer, done = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9), 0
@@ -52,9 +70,15 @@ def train(options: argparse.Namespace, device: torch.device, rank: int, ranks: i
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        if rank == 0 and (step % options.save_every == 0 or step == options.steps):
+        signalled = agreed(received, device, ranks)
+        if rank == 0 and (signalled or step % options.save_every == 0 or step == options.steps):
             save(options.checkpoint, {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step})
-            print(f"step {step}: loss {loss.item():.5f}, saved", flush=True)
+            print(f"step {step}: loss {loss.item():.5f}, saved" + (f" on signal {signalled}" if signalled else ""), flush=True)
+        if signalled == signal.SIGTERM:
+            if ranks > 1:
+                torch.distributed.barrier()  # A rank that ends early may get the whole job killed while the first still saves.
+            return False
+    return True
 
 
 def main() -> None:
@@ -68,12 +92,14 @@ def main() -> None:
     rank, ranks = int(os.environ.get("RANK", "0")), int(os.environ.get("WORLD_SIZE", "1"))
     if ranks > 1:
         torch.distributed.init_process_group(library)
-    train(options, device, rank, ranks)
+    is_done = train(options, device, rank, ranks)
     if ranks > 1:
         # Release the DistributedDataParallel wrapper and the last loss first: if they outlive the process group, the
         # process can hang as it ends. They are train()'s own variables, but a reference cycle may still hold them.
         gc.collect()
         torch.distributed.destroy_process_group()
+    if not is_done:
+        sys.exit(128 + signal.SIGTERM)
 
 
 if __name__ == "__main__":
