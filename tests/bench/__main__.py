@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import acceptance, deployment, health, mirror, width
+from . import acceptance, deployment, health, launcher, mirror, width
 
 ALL = (
     deployment.deployment,
@@ -18,6 +18,7 @@ ALL = (
     acceptance.report_size,
     health.capped_link,
     health.health_check,
+    launcher.module_start,
 )
 BENCHMARKS = {each.__name__: each for each in ALL}
 

@@ -14,6 +14,7 @@ SIF, CONDA = "pytorch/apptainer", "pytorch/conda"
 PREFIXES = {SIF: "/opt/conda/", CONDA: f"{HUB}/envs/"}
 both_kinds = pytest.mark.parametrize("module", [SIF, CONDA])
 WHERE = "import torch; print(torch.__file__)"
+TORCHRUN = "torchrun --standalone --local-addr=127.0.0.1"
 PROJECT = '[project]\nname = "mine"\nversion = "1"\n[project.scripts]\nmine = "mine:main"\n'
 CLIENT = """
 import sys
@@ -101,7 +102,7 @@ def write(machine, path, text):
 @both_kinds
 def test_plain_commands_and_the_interpreter_for_an_ide(node, module):
     write(node, "where.py", WHERE)
-    script = "python where.py; python3 where.py; pip --version; torchrun --standalone --local-addr=127.0.0.1 where.py 2>/dev/null; isympy --help >/dev/null"
+    script = f"python where.py; python3 where.py; pip --version; {TORCHRUN} where.py 2>/dev/null; isympy --help >/dev/null"
     assert [PREFIXES[module] in line for line in use(node, script, module).splitlines()] == [True] * 4
     interpreter = use(node, "command -v python", module).strip()
     assert node.sh(f"cd; env -i HOME=$HOME {interpreter} where.py", "researcher").startswith(PREFIXES[module])
@@ -122,7 +123,7 @@ def test_variables_and_the_folders_that_they_name_arrive(node, module):
     write(node, "/archive/lib/helper.py", "NAME = 'helper'")
     code = "import os, helper, tempfile; open(os.environ['HF_HOME'] + '/model', 'w'); print(helper.NAME, tempfile.gettempdir())"
     code += "; print(os.environ['WANDB_NOTES'], os.environ['USER'])"
-    variables = "PYTHONPATH=/archive/lib HF_HOME=/scratch/hf TMPDIR=/scratch/tmp WANDB_NOTES='$(id), \"b\"'"
+    variables = "USER=researcher PYTHONPATH=/archive/lib HF_HOME=/scratch/hf TMPDIR=/scratch/tmp WANDB_NOTES='$(id), \"b\"'"
     script = f"mkdir /scratch/hf /scratch/tmp; {variables} python -c {shlex.quote(code)}; ls /scratch/hf"
     assert use(node, script, module) == 'helper /scratch/tmp\n$(id), "b" researcher\nmodel\n'
 
@@ -140,7 +141,7 @@ def test_a_sif_sees_the_folders_around_the_work_and_those_of_b(node):
 def test_an_active_venv_is_used(node, module):
     use(node, "python -m venv --system-site-packages /scratch/v; . /scratch/v/bin/activate; pip install tabulate", module)
     write(node, "both.py", "import tabulate, torch; print(tabulate.__file__, torch.__file__)")
-    commands = "python both.py; pytorch-run python both.py; torchrun --standalone --local-addr=127.0.0.1 both.py 2>/dev/null"
+    commands = f"python both.py; pytorch-run python both.py; {TORCHRUN} both.py 2>/dev/null"
     lines = use(node, f". /scratch/v/bin/activate; {commands}; tabulate --help >/dev/null", module).splitlines()
     assert [bool(re.match(rf"/scratch/v/\S+ {PREFIXES[module]}", line)) for line in lines] == [True] * 3
     other = use(node, f". /scratch/v/bin/activate; pytorch-run python -c '{WHERE}'", CONDA if module == SIF else SIF)

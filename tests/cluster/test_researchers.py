@@ -102,16 +102,14 @@ def test_a_module_runs_pytorch_from_a_sif(centre):
     assert centre.play("verify", "--limit=c2").statuses["c2"] == "pass"
     use(centre.login, f"mkdir -p {shadow}; echo 1/0 >{shadow}/__init__.py")
     for machine in (centre.login, *centre.nodes):
-        assert use(machine, "PYTHONPATH=~/.local/lib/python3.11/site-packages pytorch-run python script.py").startswith(
-            "True 3.0 /opt/conda/"
-        )
+        assert use(machine, "pytorch-run python script.py; python script.py").count("True 3.0 /opt/conda/") == 2
 
 
 def test_apptainer_behaves_like_the_other_engines(centre):
     node, folder = centre.nodes[0], shlex.quote('it\'s: a "big" $run, no')
     script = 'pwd; test -e /data/Packages && ! touch /data/new 2>/dev/null && echo "$A $B $SLURM_JOB_ID $OTHER"'
     text = use(node, f"mkdir {folder}; cd {folder}; A='$(id)' SLURM_JOB_ID=5 OTHER=x pytorch-run -e A -e 'B=`id`,\"' sh -c '{script}'")
-    assert text == f'/home/researcher/{shlex.split(folder)[0]}\n$(id) `id`," 5 \n'
+    assert text == f'/home/researcher/{shlex.split(folder)[0]}\n$(id) `id`," 5 x\n'
     assert as_researcher(node, "pytorch-run sh -c 'exit 7'").rc == 7
     wait = "for i in $(seq 300); do [ -e up ] && break; sleep 0.1; done"
     assert (
@@ -198,7 +196,7 @@ def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre
     use(centre.login, f"scontrol requeue {job}")
     daemon.wait_for("the job to resume", lambda: re.search(r"resuming after step (\d+)\nstep", output_of(centre, "train.out")))
     resumed, following = re.search(r"resuming after step (\d+)\nstep (\d+)", output_of(centre, "train.out")).groups()
-    assert int(following) == int(resumed) + 200 > 200
+    assert 200 <= int(resumed) < int(following) <= int(resumed) + 200
 
     run = centre.play("verify", "--limit=c1", pytorch_verify_through="slurm", pytorch_slurm_wait=2)
     assert (run.statuses["c1"], run.codes("c1")) == ("untested", ["device_busy"])

@@ -11,7 +11,7 @@ from lab.hardware import RENDER_GID, VIDEO_GID, uuid
 
 from plugins.module_utils._engines.base import Container, mount_flag
 from plugins.module_utils._engines.known import engine_of, find_engine
-from plugins.module_utils._launcher import arguments, cli, grants
+from plugins.module_utils._launcher import arguments, binds, cli, grants
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._problems import Failure, errors
 from plugins.module_utils._system import caller, probing, process
@@ -268,7 +268,49 @@ def test_an_installation_gets_no_device_and_the_sites_index_unless_the_user_has_
     assert {f"--volume={packages}:{packages}:ro", f"--env=TORCHYARD_PACKAGES={packages}"} <= set(dry_run("true"))
 
 
-@pytest.mark.parametrize(("words", "reason"), [(["--check", "true"], "takes no command"), (["--install"], "needs a package")])
+def test_b_mounts_folders_with_every_engine_and_refuses_what_is_not_there(dry_run, tmp_path, monkeypatch, capsys):
+    (tmp_path / "link").symlink_to("data")
+    argv = dry_run("-B", f"..:/data,{tmp_path}/link:ro", f"-B{tmp_path}:/all:rw", "true")
+    mounts = {word.removeprefix("--volume=") for word in argv if word.startswith("--volume=")}
+    assert {f"{tmp_path}/data:/data", f"{tmp_path}/data:{tmp_path}/link:ro", f"{tmp_path}:/all"} <= mounts
+    assert f"{tmp_path}/data:/data:ro" not in mounts
+    for value, reason in ((f"{tmp_path}/absent", "does not exist"), (".:/.torchyard", "would hide /.torchyard")):
+        monkeypatch.setattr(sys, "argv", ["pytorch-run", "--dry-run", "-B", value])
+        assert (cli.main("/scripts"), reason in capsys.readouterr().err) == (125, True)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")
+def test_under_sudo_b_mounts_only_what_the_caller_can_reach(tmp_path):
+    (tmp_path / "open").mkdir(mode=0o777)
+    tmp_path.chmod(0o700)
+    who, engine = caller.Caller.named("nobody"), engine_of({"name": "podman"})
+    assert binds.mounts(binds.parse("/tmp:/in"), engine, who) == [("/tmp", "/in", False)]
+    for value, reason in ((f"{tmp_path}/open", "you cannot read"), ("/tmp:/etc", "would hide /etc")):
+        with pytest.raises(Failure, match=reason):
+            binds.mounts(binds.parse(value), engine, who)
+
+
+def test_an_engines_container_gets_the_jobs_tuning_but_no_other_variable(dry_run, monkeypatch):
+    for name in ("TORCH_NCCL_BLOCKING_WAIT", "PYTORCH_CUDA_ALLOC_CONF", "UCX_TLS", "FI_PROVIDER", "WANDB_API_KEY", "HF_HOME"):
+        monkeypatch.setenv(name, "1")
+    passed = {word.removeprefix("--env=") for word in dry_run("true")}
+    assert {"TORCH_NCCL_BLOCKING_WAIT", "PYTORCH_CUDA_ALLOC_CONF", "UCX_TLS", "FI_PROVIDER"} <= passed
+    assert not {"WANDB_API_KEY", "HF_HOME"} & passed
+
+
+@pytest.mark.parametrize(
+    ("words", "reason"),
+    [
+        (["--check", "true"], "takes no command"),
+        (["--install"], "needs a package"),
+        (["--uninstall"], "needs a package"),
+        (["-B", "/a:b"], "absolute path as its target"),
+        (["-B", "/a:/b:/c"], "takes SOURCE[:TARGET][:ro]"),
+        (["-B", "/a,"], "takes SOURCE[:TARGET][:ro]"),
+        (["--use", "2.4@"], "needs a node's name"),
+        (["--use", "@gpu1", "--check"], "nor another node"),
+    ],
+)
 def test_options_that_make_no_sense_are_refused(capsys, words, reason):
     with pytest.raises(SystemExit):
         arguments.parse(words)
@@ -278,4 +320,5 @@ def test_options_that_make_no_sense_are_refused(capsys, words, reason):
 def test_the_launcher_starts_without_the_vendors_or_the_hub():
     script = "import sys, plugins.module_utils._launcher.cli; print(*sys.modules)"
     modules = process.run([sys.executable, "-B", "-c", script], 60, cwd=CHECKOUT).stdout.split()
-    assert [name.rpartition(".")[2] for name in modules if "._vendors." in name or "._hub." in name] == ["base"]
+    assert "plugins.module_utils._launcher.cli" in modules
+    assert [name for name in modules if "._vendors." in name or "._hub." in name] == []

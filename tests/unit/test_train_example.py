@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 
 from lab import tools
@@ -61,3 +62,16 @@ def test_the_wrapper_and_the_losses_are_released_before_the_process_group(tmp_pa
     for output in outputs:
         alive = json.loads(output.partition("ALIVE ")[2].splitlines()[0])
         assert alive == {"wrappers": [False], "losses": [False, False]}
+
+
+def test_it_saves_on_usr1_and_saves_and_ends_on_term(tmp_path):
+    argv = [tools.torch_environment() / "bin/python", EXAMPLE, "--steps=999999999", "--save-every=999999999"]
+    with subprocess.Popen(argv, cwd=tmp_path, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert "starting" in process.stdout.readline()
+            for number in (signal.SIGUSR1, signal.SIGTERM):
+                process.send_signal(number)
+                assert process.stdout.readline().endswith(f"saved on signal {int(number)}\n")
+            assert (process.wait(120), (tmp_path / "checkpoint.pt").exists()) == (143, True)
+        finally:
+            process.kill()

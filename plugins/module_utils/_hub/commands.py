@@ -38,15 +38,16 @@ def _ask_image(path: str, sources: CommandSources) -> list[str] | None:
 
 def _of_images(record: Path, sources: CommandSources, check: bool) -> set[str]:
     """Return the commands of the release's SIF files. Each is asked once, and the record keeps its answer."""
-    stored: ImageCommands = layout.read(record) or {"builds": {}}
+    stored: ImageCommands | None = layout.read(record)
+    before = stored["builds"] if stored else {}
     known = {}
     for build, path in sources["images"].items():
-        names = stored["builds"].get(build)
+        names = before.get(build)
         if names is None and not check:
             names = _ask_image(path, sources)
         if names is not None:
             known[build] = names
-    if known != stored["builds"]:
+    if known != before:
         fileio.write(record, layout.text({"builds": known}), check=check)
     return {name for names in known.values() for name in names}
 

@@ -6,6 +6,7 @@ since one file server that hangs would stop every job.
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,13 +27,24 @@ def is_within(path: str, folder: str) -> bool:
     return f"{path}/".startswith(f"{folder.rstrip('/')}/")
 
 
+def _in_requirements(command: Sequence[str]) -> list[str]:
+    """Return the words in the files that a pip command reads with -r. A lock names the folders of editable packages."""
+    words = []
+    for flag, path in zip(command, command[1:]):
+        if flag in ("-r", "--requirement") and os.path.isfile(path):
+            with contextlib.suppress(OSError), open(path, encoding="utf-8", errors="replace") as stream:
+                words += stream.read(1_000_000).split()
+    return [word for word in words if word.startswith(("/", "..", "file://"))]
+
+
 def named_paths(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
     """Return what may be paths in a command's words, such as ../data or --out=/scratch/x, and in these variables."""
-    paths = [word.partition("=")[2] or word for word in command[:MOST_WORDS]]
+    words = [*command[:MOST_WORDS], *(_in_requirements(command) if "install" in command else [])]
+    paths = [word[len("file://") :] if word.startswith("file://") else word.partition("=")[2] or word for word in words]
     for name, value in values.items():
         if NAMES_A_PATH.fullmatch(name):
             paths += [part for part in value.split(os.pathsep) if part.startswith(("/", ".."))]
-    return [path for path in paths if path]
+    return [path for path in paths if path and "\0" not in path]
 
 
 def _widest(path: str, targets: list[str]) -> str | None:

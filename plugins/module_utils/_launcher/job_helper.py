@@ -52,10 +52,9 @@ def _work(apptainer: int, listener: socket.socket, scontrol: str | None) -> None
             sys.stderr.flush()
     if scontrol:
         # Whoever reads the program's output, or any other pipe that it was given, must not wait for us.
-        os.closerange(0, listener.fileno())
-        os.closerange(listener.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
-        for _standard_stream in range(3):
-            os.open(os.devnull, os.O_RDWR)
+        null = os.open(os.devnull, os.O_RDWR)
+        for descriptor in {int(name) for name in os.listdir("/proc/self/fd")} - {null, listener.fileno()}:
+            os.dup2(null, descriptor)
         _serve(listener, scontrol, apptainer)
 
 

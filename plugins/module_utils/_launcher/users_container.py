@@ -92,7 +92,8 @@ def _show_named_folders(container: Container, start: Start) -> None:
     if folders.CONTAINING & set(start.active["spec"].get("engine_args", [])):
         return
     values = {name: os.environ.get(name, "") if value is None else value for name, value in container.env.items()}
-    paths = [".", start.hub, f"{start.who.home}/.cache", *folders.named_paths(start.options.command or start.options.install, values)]
+    command = ["install", *start.options.install] if start.options.install else start.options.command
+    paths = [".", start.hub, f"{start.who.home}/.cache", *folders.named_paths(command, values)]
     package_folders = [f"{start.packages}/site"]
     venv = container.env.get(variables.VENV)
     if venv:
@@ -114,9 +115,10 @@ def describe(start: Start) -> Container:
     else:
         command = options.command or ["python3"]
     container = starting.callers_container(start.active, command, start.who, start.scripts_folder)
-    container.env = {**container.env, variables.PACKAGES: start.packages}
+    if engine.uses_hub or os.path.isdir(start.packages):
+        container.env = {**container.env, variables.PACKAGES: start.packages}
     if os.environ.get("VIRTUAL_ENV"):
-        container.env[variables.VENV] = os.environ["VIRTUAL_ENV"]
+        container.env = {**container.env, variables.VENV: os.environ["VIRTUAL_ENV"]}
 
     if not engine.uses_hub:
         _fit_for_engine(container, start)

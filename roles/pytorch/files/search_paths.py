@@ -80,15 +80,14 @@ def is_python_command(path: str) -> bool:
 
 def prepare(command: list[str]) -> list[str]:
     """Set the variables, and return the command with the path of its program."""
-    packages = os.environ.get("TORCHYARD_PACKAGES")
-    if not packages:  # the probe
-        return command
     os.environ["TORCHYARD_PYTHON"] = sys.executable
     users, images = os.environ.pop("TORCHYARD_PYTHONPATH", None), os.environ.get("PYTHONPATH")
     set_folders("PYTHONPATH", [f"{SCRIPTS}/startup", *folders_in(users), *folders_in(images)])
 
     venv = usable_venv(command[0])
-    first, extra = ([f"{venv}/bin"], []) if venv else ([], [f"{packages}/bin"])
+    packages = os.environ.get("TORCHYARD_PACKAGES")
+    first = [f"{venv}/bin"] if venv else []
+    extra = [f"{packages}/bin"] if packages and not venv else []
     path = folders_in(os.environ.get("PATH", os.defpath))
     launchers = os.environ.pop("TORCHYARD_LAUNCHERS", None)
     if launchers:
