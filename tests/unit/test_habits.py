@@ -48,7 +48,7 @@ class Researcher:
         return changed
 
     def run(self, script):
-        env = {"HOME": str(self.home), "PATH": f"{self.release}/bin:/usr/bin:/bin:{self.home}/.local/share/torchyard/bin"}
+        env = {"HOME": str(self.home), "PATH": f"{self.release}/bin:/usr/bin:/bin:{self.home}/.local/share/torchyard/commands"}
         return subprocess.run(
             ["/bin/bash", "-ec", script], cwd=self.home, env=env, capture_output=True, text=True, timeout=300, check=False
         )
@@ -96,7 +96,7 @@ def test_a_project_is_installed_editable_and_removed_with_its_command(user):
     gone = user.run("mine")
     assert (gone.returncode, f"pytorch-run --install -e {user.home}/mine\n" in gone.stderr) == (127, True)
     user.sh("pytorch-run --use 2.13-conda-1 --uninstall mine")
-    assert list(user.home.glob(".local/share/torchyard/bin/*")) == []
+    assert list(user.home.glob(".local/share/torchyard/commands/*")) == []
 
 
 def test_missing_packages_are_named_once_and_their_lock_brings_them_back(user):
@@ -180,6 +180,8 @@ def test_an_old_singularity_does_not_evaluate_a_value():
         ("/home/me/data", [], []),
         ("/opt/conda/lib", [], []),
         ("/usr/lib/python3", [], []),
+        ("/cfs/me", [], []),
+        ("/projects/mine/data", [], ["/projects/mine"]),
         ("/scratch/me", ["/scratch"], []),  # The site may have made it read-only.
         ("/scratch/me/run", ["/scratch/only-inside"], ["/scratch/me"]),
     ],
@@ -188,7 +190,8 @@ def test_a_sif_sees_all_around_a_path_unless_that_would_hide_something(monkeypat
     monkeypatch.setattr(os.path, "realpath", os.path.abspath)
     monkeypatch.setattr(os.path, "isdir", lambda _path: True)
     monkeypatch.setattr(os, "access", lambda _path, _mode: True)
-    found = folders.mounts_for([path], [Mount("/elsewhere", target, True) for target in site], "/home/me", "/home/me")
+    bound = folders.bound_otherwise(["--userns", "-B", "/sets:/projects/sets:ro"], {"APPTAINER_BIND": "/cfs,/a:/b"})
+    found = folders.mounts_for([path], [Mount("/elsewhere", target, True) for target in site], bound, "/home/me", "/home/me")
     assert [mount.target for mount in found] == expected
 
 

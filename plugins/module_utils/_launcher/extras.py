@@ -38,7 +38,7 @@ def folder(image: DeployedImage, who: Caller, environ: Mapping[str, str]) -> str
 
 def commands_folder(path: str) -> str:
     """Return the folder of the scripts that start the packages' commands from the host. All builds share it."""
-    return os.path.join(os.path.dirname(path), "bin")
+    return os.path.join(os.path.dirname(path), "commands")
 
 
 def is_pip_install(words: list[str]) -> bool:

@@ -47,12 +47,22 @@ def named_paths(command: Sequence[str], values: Mapping[str, str]) -> list[str]:
     return [path for path in paths if path and "\0" not in path]
 
 
-def _widest(path: str, targets: list[str]) -> str | None:
+def bound_otherwise(engine_args: Sequence[str], environ: Mapping[str, str]) -> list[str]:
+    """Return the targets of the binds that the site's arguments and Apptainer's own variables ask for."""
+    lists = [value for name, value in environ.items() if re.fullmatch(r"(APPTAINER|SINGULARITY)_BIND(PATH)?", name)]
+    lists += re.findall(r"(?:^|\0)(?:--bind|-B)[=\0]?([^\0]+)", "\0".join(engine_args))
+    entries = [entry.split(":") for text in lists for entry in text.split(",") if entry]
+    return [os.path.abspath(parts[1] if parts[1:] and parts[1].startswith("/") else parts[0]) for parts in entries]
+
+
+def _widest(path: str, targets: list[str], bound: Sequence[str]) -> str | None:
     """Return the highest folder on the way to path that can be mounted in its own place, beside mounts at these targets."""
     parts = path.strip("/").split("/")
     for depth in range(1, len(parts) + 1):
         folder = "/" + "/".join(parts[:depth])
         if IMAGE_FOLDERS.fullmatch(folder) or SHARED_WITH_IMAGE.fullmatch(folder):
+            continue
+        if any(is_within(target, folder) for target in bound):  # Those are mounted before ours, which would cover them.
             continue
         # Apptainer cannot make a mount point inside a folder of the host.
         if all(os.path.exists(target) for target in targets if is_within(target, folder)):
@@ -60,13 +70,13 @@ def _widest(path: str, targets: list[str]) -> str | None:
     return None
 
 
-def mounts_for(paths: Iterable[str], present: Sequence[Mount], home: str, workdir: str) -> list[Mount]:
+def mounts_for(paths: Iterable[str], present: Sequence[Mount], bound: Sequence[str], home: str, workdir: str) -> list[Mount]:
     """Return the mounts that show these paths with all that is around them. They must come before the present ones."""
     targets = [mount.target for mount in present]
-    settled = [home, *ALWAYS_THERE, *(target for target in targets if target != workdir)]
+    settled = [home, *bound, *ALWAYS_THERE, *(target for target in targets if target != workdir)]
     # Following the links also wakes an automounter, which a container cannot do.
     both_forms = {form for path in set(paths) for form in (os.path.abspath(path), os.path.realpath(path))}
-    found = {_widest(path, targets) for path in both_forms if not any(is_within(path, folder) for folder in settled)}
+    found = {_widest(path, targets, bound) for path in both_forms if not any(is_within(path, folder) for folder in settled)}
     folders: list[str] = []
     for folder in sorted(filter(None, found)):
         if folder not in targets and not any(is_within(folder, other) for other in folders):

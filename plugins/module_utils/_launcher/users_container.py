@@ -89,7 +89,8 @@ def _fit_for_sif(container: Container, start: Start) -> None:
 
 def _show_named_folders(container: Container, start: Start) -> None:
     """Mount in a SIF what the user is likely to open, unless the site keeps the host's folders out."""
-    if folders.CONTAINING & set(start.active["spec"].get("engine_args", [])):
+    engine_args = start.active["spec"].get("engine_args", [])
+    if folders.CONTAINING & set(engine_args):
         return
     values = {name: os.environ.get(name, "") if value is None else value for name, value in container.env.items()}
     command = ["install", *start.options.install] if start.options.install else start.options.command
@@ -101,7 +102,8 @@ def _show_named_folders(container: Container, start: Start) -> None:
         package_folders = glob.glob(f"{glob.escape(venv)}/lib/python*/site-packages")
     paths += [package.project for folder in package_folders for package in extras.installed(folder) if package.project]
     present = [Mount(*mount) for mount in container.mounts]
-    container.mounts = [*folders.mounts_for(paths, present, start.who.home, container.workdir or "/"), *present]
+    bound = folders.bound_otherwise(engine_args, os.environ)
+    container.mounts = [*folders.mounts_for(paths, present, bound, start.who.home, container.workdir or "/"), *present]
 
 
 def describe(start: Start) -> Container:
