@@ -6,7 +6,7 @@ A node also records those that have a name, if the run has root there.
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import orders
+from ..plugin_utils._fleet import environment_locks, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, skipped
 from ..plugin_utils._planning import rollout
@@ -24,4 +24,4 @@ class ActionModule(FleetStep):
         for node in approved:
             if not node.to_switch:
                 node.active = node.deployment
-        return {}
+        return {"changed": environment_locks.move(run, approved)}

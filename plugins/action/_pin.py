@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ..module_utils._problems import Failure
 from ..module_utils._types import Lock
-from ..plugin_utils._fleet import lock_host
+from ..plugin_utils._fleet import environment_locks, lock_host
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._state import lock_file
@@ -60,10 +60,11 @@ class ActionModule(FleetStep):
             if answer:
                 lock_host.require_current(run, answer)
         before = run.lock
-        if run.starts_afresh and not run.has_new_pins:
-            return {"changed": False}
         try:
-            changed = self._write(run)
+            changed = environment_locks.move(run, [node for node in run.ready_versions() if node.to_switch])
+            if run.starts_afresh and not run.has_new_pins:
+                return {"changed": changed}
+            changed |= self._write(run)
         except Failure as failure:
             for node in run.nodes.values():
                 node.stop_host(failure.problem)

@@ -6,7 +6,7 @@ from __future__ import annotations
 from ansible.utils.display import Display
 
 from ..module_utils._problems import Failure, errors, problem
-from ..plugin_utils._fleet import cluster, mirror_host, orders, registry_access
+from ..plugin_utils._fleet import cluster, environment_locks, mirror_host, orders, registry_access
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
@@ -17,7 +17,7 @@ from ..plugin_utils._planning.selection import distinct
 from ..plugin_utils._report.advice import speed_warnings
 from ..plugin_utils._settings.groups import HELD, HubSettings, SourceSettings
 from ..plugin_utils._settings.reading import SOURCES
-from ..plugin_utils._state.node import Node
+from ..plugin_utils._state.node import Node, Plan
 from ..plugin_utils._state.run import Run
 
 
@@ -36,8 +36,8 @@ def _locate(run: Run, node: Node) -> None:
 
 
 def _may_change_image(node: Node) -> bool:
-    """Whether a site image or an existing file changes is known only once the builder has looked."""
-    is_unknown = node.settings.site_image is not None or bool(node.sif_files)
+    """Whether a site image, an existing file or an updated environment changes is known only once the builder has looked."""
+    is_unknown = node.settings.site_image is not None or bool(node.sif_files) or node.is_to_be_solved_again
     return rollout.changes_image(node) or (node.active is not None and is_unknown and not node.hold)
 
 
@@ -69,10 +69,12 @@ class ActionModule(FleetStep):
         """Plan one version on all of its nodes, from its own pins."""
         deployed = {node.active["image"]["name"] for node in nodes if node.active}
         resolver = fetcher.resolver(deployed, version, any(node.is_default for node in nodes))
-        plans = resolver.settle(
-            lambda: [plan_environment(each) if each.is_environment else plan_image(each, resolver.lookup) for each in nodes]
-        )
-        for node, plan in zip(nodes, plans):
+
+        def plan_of(node: Node) -> Plan:
+            return environment_locks.pinned(run, plan_environment(node)) if node.is_environment else plan_image(node, resolver.lookup)
+
+        for node, plan in zip(nodes, resolver.settle(lambda: [plan_of(each) for each in nodes])):
+            node.is_to_be_solved_again = node.is_environment and plan.vendor in resolver.update
             node.follow(holds.respected(node, plan, resolver.update))
             scope.keep_kind(node)
             if node.plan.image and node.image.digest and not node.image.on_node:

@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import cluster, orders
+from ..plugin_utils._fleet import cluster, environment_locks, orders
 from ..plugin_utils._fleet.batch import batch_of
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.results import Outcome
@@ -31,6 +31,8 @@ class ActionModule(FleetStep):
         returning, run.pins_of(version).entries = rollback.plan_rollback(nodes, locked, is_partial)
         for node in returning:
             node.goes_back = True
+            if node.ready and node.is_environment and not is_partial and environment_locks.go_back(run, node.image.digest):
+                node.problems = [each for each in node.problems if each != rollback.ENVIRONMENT_AHEAD]
 
     def step(self, run: Run) -> Planned:
         run.take_lock()

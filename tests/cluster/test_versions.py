@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from lab import cluster, daemon, hpc, repositories
+from lab import cluster, daemon, hpc, repositories, tiny_packages, tools
 from lab.hpc import HUB, as_researcher, use
-from lab.site import executions, image_names
+from lab.site import Site, executions, image_names
 
 pytestmark = pytest.mark.slow
 
@@ -131,6 +131,45 @@ def test_a_version_is_added_made_the_default_retired_and_pruned(centre):
     refused = centre.play("apptainer", fails=True, pytorch_versions={"new": versions["new"], "kept": {"env_tool": "conda"}})
     assert "pytorch/kept has been an image, and cannot become a conda environment" in refused.text
     assert statuses(refused, "c1") == {"new": "untested", "kept": "fail"}
+
+
+def test_an_environment_crosses_the_gap_beside_an_image_and_its_lock_follows_the_nodes(centre, tmp_path_factory):
+    def running():
+        return use(centre.nodes[0], "echo $PYTORCH_RELEASE", "pytorch/env").strip(), lock.read_text()
+
+    outside = Site(tmp_path_factory.mktemp("outside"), [], None)
+    channel = tiny_packages.conda_channel(outside.folder / "channel")
+    outside.variables.update(pytorch_conda_program=str(tools.micromamba()), pytorch_conda_channels=[str(channel)])
+
+    def carry(name, **variables):
+        centre.play("survey")
+        bundle = str(outside.folder / name)
+        outside.play("bundle_export", pytorch_bundle=bundle, pytorch_bundle_request=str(centre.report / "request.json"), **variables)
+        centre.play("bundle_import", pytorch_bundle=bundle)
+
+    centre.nodes = centre.nodes[:1]
+    centre.variables.update(
+        pytorch_versions={"image": tiny("lab/beside:1"), "env": {"env_tool": "conda"}},
+        pytorch_default_version="image",
+        pytorch_conda_channels=["/nowhere"],
+        pytorch_verify_level="none",
+        pytorch_engine="apptainer",
+    )
+    carry("first")
+    centre.play(pytorch_upstreams={"docker.io": {"address": "127.0.0.1:1"}})
+    [lock] = centre.lock.parent.glob("environments/*.json")
+    first = running()
+    assert use(centre.nodes[0], NAME) == "lab/beside:1"
+
+    tiny_packages.conda_package(channel, "helper-lib", "2.0")
+    carry("second", pytorch_update=True)
+    failed = centre.play(fails=True, pytorch_update="env", pytorch_verify_level="smoke")  # Its torch computes nothing.
+    assert (statuses(failed, "c1")["env"], running()) == ("fail", first)
+    centre.play(pytorch_update="env")
+    assert [now != before for now, before in zip(running(), first)] == [True, True]
+    assert centre.play().changed == 0
+    assert centre.play("rollback").nodes["c1"]["versions"]["env"]["problems"] == []
+    assert (running()[1], centre.play().changed) == (first[1], 0)
 
 
 def test_a_job_gets_the_module_that_its_script_loads_with_the_sites_own_lines(centre):

@@ -131,12 +131,16 @@ class Release(_ReleaseKeys, total=False):
     retired: bool  # The settings no longer name its version.
 
 
-class ModuleNames(TypedDict):
-    """names.json: what the hub remembers of its modules' names, even after a prune."""
-
+class _NameKeys(TypedDict):
     kinds: dict[str, str]  # each version's name, and each short one such as 2.13 -> apptainer, conda or pip
     serials: dict[str, int]  # kind -> that of its last release
     default: str | None  # the name that a plain "module load pytorch" gives
+
+
+class ModuleNames(_NameKeys, total=False):
+    """names.json: what the hub remembers of its modules' names, even after a prune."""
+
+    is_admins_choice: bool  # whether pytorch_default_version has named the default
 
 
 class HubContents(TypedDict):

@@ -12,7 +12,7 @@ from ...module_utils._system import fileio
 from .._planning import environments
 from .._report import text
 from .._state.history import StateFolder
-from .._state.node import Plan
+from .._state.node import Node, Plan
 from .._state.run import Run
 
 
@@ -70,7 +70,10 @@ def pinned(run: Run, plan: Plan) -> Plan:
 
 
 def keep(run: Run, recipe: EnvironmentRecipe, built: BuiltEnvironment) -> bool:
-    """Store the lock of an environment that the builder has found or made. Return whether that is a change."""
+    """Store the lock of an environment that the builder has found or made. Return whether that is a change.
+
+    That of an update waits until a node has accepted its environment.
+    """
     lock, offer = built["lock"], recipe.get("offer")
     if built["kept_because"]:
         run.notes += text.paragraph(f"{recipe['name']} stays as the last bundle has it. {built['kept_because']}", indent="")
@@ -79,7 +82,34 @@ def keep(run: Run, recipe: EnvironmentRecipe, built: BuiltEnvironment) -> bool:
     if recipe.get("update") and offer and not locks.same(lock, offer) and not run.check_mode:
         # What a bundle brought is no longer the newest once the sources themselves have answered.
         _file(run.state.environment_offers, offer["recipe"]).unlink(missing_ok=True)
+    if recipe.get("update") and "lock" in recipe and recipe["lock"]["digest"] != lock["digest"]:
+        run.moved_locks.append(lock)
+        return True
     return _save(_file(run.state.environment_locks, recipe["folder"]), lock, run.check_mode)
+
+
+def _previous_folder(state: StateFolder) -> Path:
+    return state.environment_locks / "previous"
+
+
+def go_back(run: Run, digest: str) -> bool:
+    """Have a lock return to the environment with this digest, if that is the one it had before. Return whether it is."""
+    earlier = [lock for lock in all_in(_previous_folder(run.state)).values() if lock["digest"] == digest]
+    run.moved_locks += [lock for lock in earlier if lock not in run.moved_locks]
+    return bool(earlier)
+
+
+def move(run: Run, accepted: list[Node]) -> bool:
+    """Store the waiting locks whose environments these nodes have, and keep the ones they replace. Return whether any moved."""
+    digests = {node.image.digest for node in accepted}
+    moving, run.moved_locks = [lock for lock in run.moved_locks if lock["digest"] in digests], []
+    for lock in moving:
+        path = _file(run.state.environment_locks, lock["recipe"])
+        outgoing = locks.read(path)
+        if outgoing and outgoing != lock:
+            _save(_file(_previous_folder(run.state), lock["recipe"]), outgoing, run.check_mode)
+        _save(path, lock, run.check_mode)
+    return bool(moving)
 
 
 def offer(run: Run, offered: list[EnvironmentLock]) -> bool:

@@ -10,6 +10,12 @@ from .._state.node import Node
 from . import holds
 from .plans import pinned_image, plan_existing
 
+ENVIRONMENT_AHEAD = problem(
+    "drift",
+    "The settings still describe the environment that was given up, so the next run would switch to it again",
+    "Put back its earlier settings in pytorch_versions.",
+)
+
 
 def _digest_in(entry: LockEntry | None, platform: str) -> str | None:
     return entry["platforms"][platform]["digest"] if entry and platform in entry["platforms"] else None
@@ -24,8 +30,7 @@ def earlier_image(deployments: Deployments, entry: LockEntry | None, platform: s
     pinned_now, pinned_before = _digest_in(entry, platform), _digest_in(entry.get("previous") if entry else None, platform)
 
     if previous and is_environment(image):
-        message = "The settings still describe the environment that was given up, so the next run would switch to it again"
-        return previous["image"], [problem("drift", message, "Put back its earlier settings in pytorch_versions.")]
+        return previous["image"], [ENVIRONMENT_AHEAD]
     has_same_name = previous is not None and previous["image"]["name"] == image["name"]
     if previous and has_same_name and (previous["image"]["digest"] == image["digest"] or has_no_base(image)):
         message = "pytorch_site_image still describes the image that was given up, so the next run would switch to it again"

@@ -179,6 +179,7 @@ class Node:
     is_left_out: bool = False  # True once none of the host's versions does, and nothing more is to change on it
     problems: list[Problem] = field(default_factory=list)
     plan: Plan = field(default_factory=Plan)
+    is_to_be_solved_again: bool = False  # pytorch_update covers its environment.
     canary: bool = False
     result: ProbeResult | None = None
     suspicions: list[Suspicion] = field(default_factory=list)

@@ -10,6 +10,7 @@ import pickle
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ...module_utils._hub.environment_records import EnvironmentLock
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._types import Cleanup, Endpoint, Lock, Problem
@@ -64,6 +65,7 @@ class Run:
 
     images: list[PlannedImage] = field(default_factory=list)  # what the registry must hold
     pins: dict[str, Pins] = field(default_factory=dict)  # by version
+    moved_locks: list[EnvironmentLock] = field(default_factory=list)  # of environments; not stored yet
     offered: Entries = field(default_factory=dict)  # by the bundle that is being imported
     registry: Endpoint = field(default_factory=lambda: Endpoint(address=""))  # as nodes reach it, without credentials
     has_site_registry: bool = False
