@@ -8,7 +8,7 @@ import tempfile
 from pathlib import Path
 
 from ..module_utils._problems import Failure
-from ..plugin_utils._fleet import early_report, home, orders, results
+from ..plugin_utils._fleet import early_report, handout, home, results
 from ..plugin_utils._fleet.gathering import CheckedSettings, Survey, new_node
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
@@ -141,7 +141,7 @@ class ActionModule(FleetAction):
         run.lock_host = min(run.nodes, default=None) if has_site_registry else run.mirror_host
         refuse_ignored_settings(run, run.ready_versions(), FOLDERS)
         run.save()
-        orders.hand_out(run)
+        handout.hand_out(run)
         return {
             "folder": str(run.folder),
             "mirror_host": run.mirror_host,

@@ -18,7 +18,7 @@ image: "{{ lookup('torchyard.cluster._orders', __pytorch_run.folder).pull.name }
 """
 
 RETURN = r"""
-_raw: {description: The record Orders of plugin_utils/_fleet/orders.py., type: list, elements: dict}
+_raw: {description: The record Orders of plugin_utils/_fleet/handout.py., type: list, elements: dict}
 """
 
 from pathlib import Path
@@ -27,11 +27,11 @@ from ansible.errors import AnsibleError
 from ansible.plugins.lookup import LookupBase
 
 from ..plugin_utils._ansible.variables import OUT_OF_ORDER, Variables
-from ..plugin_utils._fleet import orders
+from ..plugin_utils._fleet import handout
 
 
 class LookupModule(LookupBase):
-    def run(self, terms: list[str], variables: Variables | None = None, **_options: str) -> list[orders.Orders]:
+    def run(self, terms: list[str], variables: Variables | None = None, **_options: str) -> list[handout.Orders]:
         if not terms[0] or not Path(terms[0]).is_dir():
             raise AnsibleError(OUT_OF_ORDER)
-        return [orders.read(Path(terms[0]), (variables or {})["inventory_hostname"])]
+        return [handout.read(Path(terms[0]), (variables or {})["inventory_hostname"])]

@@ -9,7 +9,7 @@ from lab.cache import sh
 from lab.site import Site, each
 from unit import builders
 
-from plugins.plugin_utils._fleet import mirror_host, orders
+from plugins.plugin_utils._fleet import handout, mirror_host, orders
 from plugins.plugin_utils._planning import catalog, plans
 from plugins.plugin_utils._planning.resolver import Resolver
 from plugins.plugin_utils._state.history import StateFolder
@@ -50,12 +50,12 @@ def _planner(folder, kinds, count, locked):
         orders.order_pulls(run, run.ready_nodes())
         orders.order_probes(run, run.ready_nodes())
         run.save()
-        orders.hand_out(run)
+        handout.hand_out(run)
 
     def once():
         surveyed.save()
         taken = seconds(plan)
-        assert all(orders.read(folder, host)["pull"] for host in surveyed.hosts)
+        assert all(handout.read(folder, host)["pull"] for host in surveyed.hosts)
         return taken
 
     return once

@@ -153,7 +153,7 @@ def test_a_projects_packages_come_go_and_are_rebuilt_from_their_lock(node, modul
     write(node, "/scratch/mine/pyproject.toml", PROJECT)
     write(node, "/scratch/mine/src/mine.py", "def main(): print('first')")
     use(node, "pip install --user tabulate==0.9.0; cd /scratch/mine; pytorch-run --install -e .", module)
-    edit = "sed -i s/first/second/ /scratch/mine/src/mine.py; PATH=$PATH:~/.local/share/torchyard/commands"
+    edit = "sed -i s/first/second/ /scratch/mine/src/mine.py"
     assert use(node, f"{edit}; python -c 'import mine; mine.main()'; pytorch-run mine; mine", module) == "second\n" * 3
 
     lock = use(node, "pip freeze --local | tee lock.txt", module)

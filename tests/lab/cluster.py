@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from . import daemon, images, machines, monitoring, nvidia_tools, repositories, tools
+from . import controller_wheels, daemon, images, machines, monitoring, nvidia_tools, repositories, tools
 from .cache import CHECKOUT, say
 
 FOLDER = CHECKOUT / ".lab"
@@ -50,10 +50,11 @@ def build_for_tests():
 
 
 def build_large():
-    """For make test-slow: 6 GB of CUDA packages and wheels, and the wheels of a researcher's project."""
+    """For make test-slow: 6 GB of CUDA packages and wheels, and the wheels of a researcher's project and of Ansible."""
     repositories.conda_channel(with_cuda_files=True)
     repositories.torch_wheels()
     repositories.project_wheels()
+    controller_wheels.ansible_core()
 
 
 def publish(name, layers, **image):

@@ -19,7 +19,7 @@ from .._settings.groups import TransferSettings
 from .._settings.reading import Settings
 from .._state.node import Node
 from .._state.run import Run
-from . import orders, results
+from . import handout, results
 from .results import Outcome
 
 QUICK = 10  # seconds of work, for a module that is not followed
@@ -137,7 +137,7 @@ class FleetStep(FleetAction):
             run.refuse(fault)
             outcome = failed_if([fault.problem])
         run.save()
-        orders.hand_out(run)
+        handout.hand_out(run)
         return outcome
 
     def results_of(self, nodes: list[Node], option: str) -> Iterator[tuple[Node, Any]]:

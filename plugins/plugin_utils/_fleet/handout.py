@@ -1,0 +1,220 @@
+"""Each node's own part of the plan: the inputs of its next tasks. The lookup _orders hands it to those tasks."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import TypedDict
+
+from ...module_utils._monitoring.findings import is_sick
+from ...module_utils._monitoring.settings import to_store
+from ...module_utils._node.state import build_of
+from ...module_utils._system.probing import GRACE
+from ...module_utils._types import (
+    Blob,
+    Check,
+    Deployment,
+    DrainCount,
+    Endpoint,
+    Enrolment,
+    Membership,
+    RankPlace,
+    Switch,
+    VersionChanges,
+    VersionProbe,
+)
+from .._planning.rates import ALLREDUCE
+from .._state import lock_file
+from .._state.history import file_name
+from .._state.node import Node, Rank
+from .._state.records import ReportEntry
+from .._state.run import ENVIRONMENTS, HELD, Run
+from .orders import progress_dir
+
+
+class PullOrder(TypedDict):
+    version: str
+    engine: str
+    name: str
+    digest: str
+    registry: Endpoint | None  # None for the site's own, whose credentials each node has in its settings
+    reference: str
+    layers: list[Blob]
+    progress_dir: str
+
+
+class ProbeOrder(TypedDict):
+    first: VersionProbe | None  # the version that speaks for the node
+    version: str  # its name
+    burn_in: int
+    load_neighbours: bool
+    others: dict[str, VersionProbe]
+
+
+class RankOrder(TypedDict):
+    job: str
+    deployment: Deployment
+    place: RankPlace
+    timeout: int
+    wait: int  # seconds for all of it: the roll call, the test and the container
+
+
+class ActOrder(TypedDict):
+    check: Check
+    metrics_dir: str
+    drain: bool
+    drain_limit: float
+    counted: DrainCount | None
+    node_label: str
+    is_to_be_drained: bool
+
+
+class Orders(TypedDict):
+    """None or False means that the task has nothing to do on this node."""
+
+    pull: PullOrder | None
+    other_pulls: list[PullOrder]
+    probe: ProbeOrder | None
+    rank: RankOrder | None
+    switch: VersionChanges | None
+    enrolment: Enrolment | None  # for the switch, and for the profile
+    profile: str | None
+    act: ActOrder | None
+    clean: bool
+    result: ReportEntry | None
+    failure: str | None  # the message with which the node fails at the end
+    refused: bool  # whether it fails even if pytorch_fail_on_error is false
+
+
+def _membership(run: Run, node: Node) -> Membership:
+    """Return what the host is to record. Environments are in no lock file, so they leave its revision alone."""
+    first = run.nodes[node.name]
+    is_switching = any(each.to_switch for each in first.with_others) and run.scope != ENVIRONMENTS
+    revision = lock_file.revision_of(run.lock) if is_switching else node.revision
+    membership: Membership = {"cluster": run.cluster, "revision": revision, "host": node.name, "cards": node.cards}
+    settings = to_store(first.settings)
+    if settings:
+        membership["settings"] = settings
+    return membership
+
+
+def _pull_order(run: Run, node: Node) -> PullOrder:
+    return {
+        "version": node.version,
+        "engine": node.engine["name"],
+        "name": node.image.name,
+        "digest": node.image.digest,
+        "registry": None if run.has_site_registry else run.registry,
+        "reference": node.image.local_reference,
+        "layers": node.image.layers,
+        "progress_dir": str(progress_dir(run, is_of_others=node is not run.nodes[node.name])),
+    }
+
+
+def _devices_to_probe(node: Node) -> list[str]:
+    """Return the devices, or none for all. A deployment may still have a card that has fallen sick, which is left alone."""
+    if node.to_probe_again and ALLREDUCE not in node.to_probe_again:
+        return node.to_probe_again
+    sick = {card["pci_address"] for card in node.facts["accelerator"]["devices"] if not card["usable"]}
+    units = node.deployment["spec"]["units"]
+    well = [unit["device"] for unit in units if unit["pci_address"] not in sick]
+    return well if len(well) < len(units) else []
+
+
+def _version_probe(node: Node) -> VersionProbe:
+    old = node.active["image"] if node.active and not node.to_probe_again else None
+    is_replaced = old and build_of(old) != node.image.build and node.has_image(old["local_reference"])
+    # A node that is rolling back has switched by the time of its probe, so there is nothing to compare with.
+    compare_with = old["local_reference"] if old and is_replaced and not node.to_switch else None
+    launcher = node.to_test_launcher and not node.to_probe_again
+    return {"deployment": node.deployment, "devices": _devices_to_probe(node), "compare_with": compare_with, "launcher": launcher}
+
+
+def _probe_order(node: Node) -> ProbeOrder | None:
+    """Return one order for all of the host's versions, so that they cost one execution."""
+    first = _version_probe(node) if node.ready and (node.to_probe or node.to_probe_again) else None
+    others = {each.version: _version_probe(each) for each in node.others if each.ready and each.to_probe}
+    if not first and not others:
+        return None
+    burn_in = 0 if node.to_probe_again else node.settings.burn_in
+    return {"first": first, "version": node.version, "burn_in": burn_in, "load_neighbours": bool(node.to_probe_again), "others": others}
+
+
+def _switch_order(run: Run, node: Node) -> VersionChanges | None:
+    switching = [each for each in node.with_others if each.ready and each.to_switch]
+    if not switching and not node.to_retire:
+        return None
+    switches: dict[str, Switch] = {
+        each.version: {"deployment": each.deployment, "rollback": each.goes_back, "hold": each.hold, "has_own_engine": each.has_own_engine}
+        for each in switching
+    }
+    default = node.version if node.version in switches and node.takes_default else None
+    return {"switches": switches, "default": default, "declared": None if run.scope == HELD else node.holdings.declared}
+
+
+def _rank_order(node: Node, rank: Rank) -> RankOrder:
+    wait = 3 * rank.timeout + 2 * GRACE
+    return {"job": rank.job, "deployment": node.deployment, "place": rank.place, "timeout": rank.timeout, "wait": wait}
+
+
+def _act_order(node: Node, check: Check) -> ActOrder:
+    settings = node.settings
+    return {
+        "check": check,
+        "metrics_dir": settings.metrics_dir,
+        "drain": settings.drain,
+        "drain_limit": settings.drain_limit,
+        "counted": node.drains_before_it,
+        "node_label": settings.node_label,
+        "is_to_be_drained": settings.drain and is_sick(check),
+    }
+
+
+def orders_for(run: Run, host: str) -> Orders:
+    orders: Orders = {
+        "pull": None,
+        "other_pulls": [],
+        "probe": None,
+        "rank": None,
+        "switch": None,
+        "enrolment": None,
+        "profile": None,
+        "act": None,
+        "clean": False,
+        "result": run.entries.get(host),
+        "failure": run.refusal["message"] if run.refusal else run.failures.get(host),
+        "refused": run.refusal is not None,
+    }
+    node = run.nodes.get(host)
+    if node is None or run.refusal:
+        return orders
+    orders["clean"] = node.to_clean
+    if node.to_act_on:
+        orders["act"] = _act_order(node, node.to_act_on)
+    if node.is_left_out:
+        return orders
+    if node.ready and node.to_pull:
+        orders["pull"] = _pull_order(run, node)
+    orders["other_pulls"] = [_pull_order(run, each) for each in node.others if each.ready and each.to_pull]
+    orders["probe"], orders["switch"], orders["profile"] = _probe_order(node), _switch_order(run, node), node.profile
+    if node.ready and node.rank:
+        orders["rank"] = _rank_order(node, node.rank)
+    if orders["switch"] or node.profile:
+        orders["enrolment"] = {"membership": _membership(run, node), "expected_mark": node.facts["standing"]["mark"]}
+    return orders
+
+
+def _path(folder: Path, host: str) -> Path:
+    return folder / "orders" / file_name(host)
+
+
+def hand_out(run: Run) -> None:
+    """Write a file for each host, so that its tasks read only their own part."""
+    (run.folder / "orders").mkdir(exist_ok=True)
+    for host in run.hosts:
+        _path(run.folder, host).write_text(json.dumps(orders_for(run, host)))
+
+
+def read(folder: Path, host: str) -> Orders:
+    orders: Orders = json.loads(_path(folder, host).read_bytes())
+    return orders
