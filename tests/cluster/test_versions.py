@@ -217,3 +217,27 @@ def test_versions_in_a_nodes_own_engine(site):
     site.play("prune", pytorch_default_version="1.13")
     assert node.sh(f"cd; pytorch-run {TORCH} 2>/dev/null") == OLD
     assert {name.partition("@")[0].rpartition("docker.io/")[2] for name in image_names(node)} == {"lab/old", "lab/old:1.13"}
+
+
+def test_an_environment_stands_beside_a_container_and_goes_without_it(site, tmp_path):
+    channel, hub = tiny_packages.conda_channel(tmp_path / "channel"), "/opt/torchyard/hub"
+    node = site.boot("mixed", shares=[channel])
+    node.copy_in(tools.micromamba(), "/usr/local/bin/micromamba")
+    site.nodes = [node]
+    site.use_tiny("lab/plain:1")
+    site.variables.update(pytorch_conda_channels=[str(channel)])
+
+    def listed():
+        return [line.split()[0] + line.partition(" conda")[2].replace(" ", "") for line in node.sh("pytorch-run --list").splitlines()[1:]]
+
+    versions = {"env": {"env_tool": "conda"}}
+    run = site.play(pytorch_versions=versions)
+    assert (run.nodes["mixed"]["engine"], run.nodes["mixed"]["versions"]["env"]["engine"]) == ("nerdctl", "conda")
+    assert (site.play(pytorch_versions=versions).changed, listed()) == (0, ["default", "env"])
+    site.play(pytorch_versions=versions, pytorch_default_version="env")
+    assert (listed(), "nerdctl" in node.sh("pytorch-run --dry-run")) == (["envdefault"], False)
+    site.play()
+    assert (listed(), "nerdctl" in node.sh("pytorch-run --dry-run")) == (["default", "envretired"], True)
+    assert "is retired" in node.sh(f"cat {hub}/modulefiles/pytorch/env")
+    site.play("prune")
+    assert (listed(), {"envs", "modulefiles", "releases"} & set(node.sh(f"ls {hub}").split())) == (["default"], set())

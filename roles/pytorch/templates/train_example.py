@@ -37,7 +37,7 @@ def save(path: str, state: dict[str, object]) -> None:
 
 def agreed(received: list[int], device: torch.device, ranks: int) -> int:
     """Returns the highest signal that any rank has received since the last call, or 0, so that all act at the same step."""
-    number = max([received.pop() for _ in range(len(received))], default=0)
+    number = max([received.pop() for _each in range(len(received))], default=0)
     if ranks == 1:
         return number
     highest = torch.tensor([float(number)], device=device)
