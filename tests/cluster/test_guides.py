@@ -15,7 +15,7 @@ from lab.packaging import commit_copy
 from lab.site import active, image_names
 
 pytestmark = pytest.mark.slow
-ON_A_TERMINAL = "python3 -c 'import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)' bash -c"
+ON_A_TERMINAL = "/usr/bin/python3 -c 'import pty, sys; sys.exit(pty.spawn(sys.argv[1:]) != 0)' bash -c"
 
 
 class Admin:
