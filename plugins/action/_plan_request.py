@@ -13,7 +13,7 @@ from ..plugin_utils._fleet.gathering import CheckedSettings
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.site_needs import SiteNeeds
 from ..plugin_utils._fleet.step import FleetStep
-from ..plugin_utils._planning import bundle_request, environments, plans
+from ..plugin_utils._planning import bundle_request, environments, plans, scope
 from ..plugin_utils._settings import inventory
 from ..plugin_utils._settings.groups import HubSettings, NodeSettings
 from ..plugin_utils._settings.versions import ENVIRONMENT_TOOLS
@@ -51,7 +51,7 @@ class ActionModule(FleetStep):
         fields["site_image"] = None  # which means nothing to an environment
         settings = NodeSettings(**fields)
         named = [each.version for each in node.with_others if each.is_environment]
-        if site_needs.is_replaced(settings.env_tool, named, checked["default_version"]):
+        if scope.replaces_unnamed(settings.env_tool, named, checked["default_version"]):
             return None
         last = run.state.history(node.name)["report"]
         if last and last["engine"] in ENVIRONMENT_TOOLS and not last.get("version"):

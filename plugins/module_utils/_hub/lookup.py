@@ -34,6 +34,12 @@ def newest(found: list[Release]) -> dict[str, Release]:
     return {line_of(release): release for release in sorted(found, key=lambda release: release["serial"])}
 
 
+def latest_by_line(hub: Path, found: list[Release]) -> dict[str, Release]:
+    """Return the release that each line's name gives: its newest with a module file, or else its newest."""
+    offered = [release for release in found if (hub / layout.module_file(release["name"])).exists()]
+    return {**newest(found), **newest(offered)}
+
+
 def is_retired(hub: Path, release: Release) -> bool:
     """Tell whether the next prune removes a release: its version has left the settings, or its module file has been deleted."""
     return release.get("retired", False) or not (hub / layout.module_file(release["name"])).exists()

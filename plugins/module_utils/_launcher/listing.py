@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from .._hub import layout, lookup
+from .._hub import lookup
 from .._hub.records import Release
 from .._node import state as node_state
 from .._node.state import NodeState
@@ -46,9 +46,8 @@ def _of_release(hub: Path, release: Release, is_default: bool, loaded: Release |
 
 def _of_hub(hub: Path, loaded_name: str | None, names_default: bool) -> list[Row]:
     found, default = lookup.releases(hub), lookup.names(hub)["default"]
-    offered = [release for release in found if (hub / layout.module_file(release["name"])).exists()]
     loaded = next((release for release in found if release["name"] == loaded_name), None)
-    latest = {**lookup.newest(found), **lookup.newest(offered)}
+    latest = lookup.latest_by_line(hub, found)
     return [_of_release(hub, release, names_default and line == default, loaded) for line, release in latest.items()]
 
 

@@ -70,9 +70,8 @@ def read(folder: Path) -> Release:
 def named(hub: Path, name: str) -> Release | None:
     """Return the release that "module load pytorch/<name>" gives, for a version's name or a release's."""
     found = lookup.releases(hub)
-    offered = [release for release in found if (hub / layout.module_file(release["name"])).exists()]
     by_name = {release["name"]: release for release in found}
-    return by_name.get(name) or lookup.newest(offered).get(name) or lookup.newest(found).get(name)
+    return by_name.get(name) or lookup.latest_by_line(hub, found).get(name)
 
 
 def deployment(hub: Path, release: Release) -> Deployment:

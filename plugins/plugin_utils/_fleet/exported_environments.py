@@ -10,7 +10,7 @@ from ...module_utils._hub.environment_records import Download, EnvironmentLock
 from ...module_utils._hub.records import PackageSources
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
-from .._planning import bundle_request, environments
+from .._planning import bundle_request, environments, scope
 from .._settings.groups import DEFAULT, MirrorSettings, NodeSettings, SourceSettings
 from .._settings.specs import SPECS
 from .._settings.versions import ENVIRONMENT_TOOLS
@@ -53,7 +53,7 @@ def _declared(action: FleetAction) -> dict[str, NodeSettings]:
     named = {name: each.node for name, each in action.settings.versions().items() if each.engine in ENVIRONMENT_TOOLS}
     own = action.settings.read(NodeSettings)
     is_set_up = site_needs.sets_up_environment(own, functools.partial(action.host_variable, action.variables["inventory_hostname"]))
-    if is_set_up and not site_needs.is_replaced(own.env_tool, list(named), action.settings.value("default_version")):
+    if is_set_up and not scope.replaces_unnamed(own.env_tool, list(named), action.settings.value("default_version")):
         return {UNNAMED: own, **named}
     return named
 

@@ -34,11 +34,6 @@ def sets_up_environment(settings: NodeSettings, get_variable: Callable[[str], An
     return is_named or any(getattr(settings, name) != SPECS[name]["default"] for name in names)
 
 
-def is_replaced(tool: str, named: list[str], default: str) -> bool:
-    """Tell whether one of these named environments has taken the unnamed one's place, as python_env.yml would find."""
-    return tool in named or bool(default and named)
-
-
 def save(run: Run, needs: SiteNeeds) -> None:
     (run.folder / FILE).write_bytes(pickle.dumps(needs))
 

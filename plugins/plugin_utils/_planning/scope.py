@@ -29,10 +29,15 @@ def _held(host: Node, declared: Versions, fitting: Versions) -> Versions:
     return {**fitting, **found}
 
 
+def replaces_unnamed(tool: str, named: list[str], default: str) -> bool:
+    """Tell whether one of these named environments has taken the place of the unnamed one, which has this tool."""
+    return tool in named or bool(default and named)
+
+
 def _environments(host: Node, fitting: Versions, default: str) -> Versions:
     """Return the named environments. The unnamed one comes first, unless a name has taken its place."""
     named = {name: each for name, each in fitting.items() if each.engine in ENVIRONMENT_TOOLS}
-    is_replaced = host.settings.env_tool in named or (bool(default) and bool(named))
+    is_replaced = replaces_unnamed(host.settings.env_tool, list(named), default)
     return named if is_replaced else {UNNAMED: VersionSettings(host.settings), **named}
 
 
