@@ -11,7 +11,7 @@ from ..module_utils._registry.layout import blob_name
 from ..module_utils._system.reference import stored_as
 from ..module_utils._types import MirrorImage
 from ..module_utils._vendors.known import VENDORS
-from ..plugin_utils._fleet import builder, cluster, imported_packages, mirror_host, registry_access
+from ..plugin_utils._fleet import builder, cluster, imported_packages, mirror_host, registry_access, replicas
 from ..plugin_utils._fleet.bundle_folder import bundle_folder
 from ..plugin_utils._fleet.mirror_host import MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep
@@ -82,7 +82,10 @@ class ActionModule(FleetStep):
         registry = mirror_host.choose_registry(self, run)
         registry_access.require_free_ports(self, run)
         self._plan_pins(run, contents, entries)
-        for image in contents["images"]:
+        run.replicas, images = replicas.of_inventory(self, run), contents["images"]
+        if run.replicas and registry_image:  # A replica without a package of Distribution takes it from the first registry.
+            run.program_digests[registry_image["platform"]], images = registry_image["digest"], [*images, registry_image]
+        for image in images:
             run.images.append(PlannedImage(image["name"], image["digest"], image["platform"], image["config"], image["layers"]))
             mirror_host.locate(run, run.images[-1])
 
@@ -92,8 +95,9 @@ class ActionModule(FleetStep):
             **registry,
             "cluster": run.cluster,
             "changes_cluster": True,
-            "needs_mirror": bool(contents["images"]),
-            "images_file": mirror_host.list_in_file(run, contents["images"]),
+            "needs_mirror": bool(images),
+            "has_replicas": bool(run.replicas),
+            "images_file": mirror_host.list_in_file(run, images),
             "blobs": str(folder / "blobs/sha256"),
             "files_to_copy": [] if run.check_mode or self._is_on_controller() else files,
             "copy_name": f"torchyard-bundle-{secrets.token_hex(6)}",

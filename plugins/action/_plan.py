@@ -6,7 +6,7 @@ from __future__ import annotations
 from ansible.utils.display import Display
 
 from ..module_utils._problems import Failure, errors, problem
-from ..plugin_utils._fleet import cluster, environment_locks, mirror_host, orders, registry_access
+from ..plugin_utils._fleet import cluster, environment_locks, mirror_host, orders, registry_access, replicas
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
@@ -14,7 +14,7 @@ from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
 from ..plugin_utils._planning import consequences, holds, rollout, scope, twins
 from ..plugin_utils._planning.plans import plan_environment, plan_image
 from ..plugin_utils._planning.selection import distinct
-from ..plugin_utils._report.advice import speed_warnings
+from ..plugin_utils._report.advice import link_warning, speed_warnings
 from ..plugin_utils._settings.groups import HELD, HubSettings, SourceSettings
 from ..plugin_utils._settings.reading import SOURCES
 from ..plugin_utils._state.node import Node, Plan
@@ -53,15 +53,29 @@ def _changes_cluster(run: Run) -> bool:
     return run.has_new_pins or (bool(nodes) and cluster.is_unsettled(run))
 
 
+def _pulls_from_replicas(run: Run) -> bool:
+    lacking = [node for node in run.ready_versions() if not node.uses_hub and not node.has_image(node.image.local_reference)]
+    return bool(run.replicas and lacking) and not run.check_mode
+
+
 def _steps_before_pull(run: Run) -> list[str]:
     nodes = run.ready_versions()
+    has_waves = _pulls_from_replicas(run)
     is_needed = {
+        "replicas": bool(run.replicas),
         "convert": any(node.uses_hub and not node.is_environment for node in nodes),
         "environments": any(node.is_environment for node in nodes),
         "canaries": not run.check_mode and any(_may_change_image(node) and node.settings.verify_level != "none" for node in nodes),
-        "pull_others": any(node.others for node in run.nodes.values()),
+        "waves": has_waves,
+        "pull_listed": not has_waves and any(node.others for node in run.nodes.values()),
     }
     return [step for step, needed in is_needed.items() if needed]
+
+
+def _steps_before_report(run: Run) -> list[str]:
+    """A replica that has failed a node is mended once all have pulled."""
+    is_needed = {"replicas": _pulls_from_replicas(run), "publish": bool(run.builder)}
+    return [step for step, needed in is_needed.items() if needed] + consequences.steps(run.nodes.values())
 
 
 class ActionModule(FleetStep):
@@ -94,6 +108,7 @@ class ActionModule(FleetStep):
                 node.stop(Failure("bad_setting", f"pytorch_hub must be an absolute path for {what}").problem)
 
     def step(self, run: Run) -> Planned:
+        run.is_slice = True  # until the plan shows otherwise
         run.take_lock()
         if not run.nodes:
             return {**skipped("No node could be surveyed.")}
@@ -104,6 +119,7 @@ class ActionModule(FleetStep):
         try:
             self._refuse_hub_in_a_home(run)
             registry = mirror_host.choose_registry(self, run)
+            run.replicas = replicas.of_inventory(self, run)
             registry_access.require_free_ports(self, run)
             self._plan_nodes(run, fetcher)
             choose_builder(self, run)
@@ -112,9 +128,14 @@ class ActionModule(FleetStep):
                 node.stop_host(failure.problem)
             return {**failed_if([failure.problem])}
 
+        if run.has_new_pins or run.builder or cluster.is_unsettled(run):
+            run.is_slice = False
+            run.take_lock()
         damaged = [node.name for node in run.ready_nodes() if node.facts["standing"]["damaged"]]
         run.problems += [problem("state_mended", f"The state on {host} was damaged, and is written again") for host in damaged]
-        for warning in speed_warnings(list(run.nodes.values()), int(self.variables.get("ansible_forks", 0))):
+        run.problems += replicas.unknown_wishes(self, run)
+        forks = int(self.variables.get("ansible_forks", 0))
+        for warning in [*speed_warnings(list(run.nodes.values()), forks), *link_warning(run.ready_versions(), len(run.replicas))]:
             Display().warning(warning)
         stopped_now = [node for node in ready_before if not node.ready]
         return {
@@ -126,5 +147,5 @@ class ActionModule(FleetStep):
             "changes_cluster": _changes_cluster(run),
             "builder": run.builder,
             "steps_before_pull": _steps_before_pull(run),
-            "steps_before_report": (["publish"] if run.builder else []) + consequences.steps(run.nodes.values()),
+            "steps_before_report": _steps_before_report(run),
         }

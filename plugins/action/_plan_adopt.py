@@ -8,6 +8,7 @@ import shutil
 from ..module_utils._problems import WARNING, Failure, problem
 from ..module_utils._registry.refusals import means_absent
 from ..module_utils._registry.service import writer_endpoint
+from ..module_utils._registry.sources import as_upstream
 from ..module_utils._system.reference import parse_reference
 from ..module_utils._types import ClusterRecord, Lock, PlatformImage
 from ..plugin_utils._fleet import cluster, mirror_host, orders
@@ -76,7 +77,7 @@ class ActionModule(FleetStep):
         arguments = {
             "name": f"{reference.host}/{reference.repository}@{digest}",
             "platforms": [platform],
-            "upstreams": [mirror_host.as_upstream(endpoint, name, reference.host)],
+            "upstreams": [as_upstream(endpoint, name, reference.host)],
         }
         try:
             image: PlatformImage = self.require("image_info", arguments, long=True)["platforms"].get(platform, {"digest": digest})

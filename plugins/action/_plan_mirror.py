@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import functools
 
-from ..plugin_utils._fleet import cluster, mirror_host, registry_access
+from ..plugin_utils._fleet import cluster, mirror_host, registry_access, replicas
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._planning import selection
@@ -18,6 +18,7 @@ class ActionModule(FleetStep):
         run.take_lock()
         cluster.join(self, run)
         registry, settings = mirror_host.choose_registry(self, run), self.settings.read(MirrorSettings)
+        run.replicas = replicas.of_inventory(self, run)
         registry_access.require_free_ports(self, run)
         fetcher = Fetcher(self, run)
         for version, wanted in selection.by_version(settings, self.settings.versions(), self.settings.value("default_version")).items():
@@ -33,5 +34,6 @@ class ActionModule(FleetStep):
             **failed_if(run.problems),
             **mirror_host.images_to_mirror(run),
             "changed": fetcher.changed,
+            "has_replicas": bool(run.replicas),
             "changes_cluster": bool(run.images) and (run.has_new_pins or cluster.is_unsettled(run)),
         }

@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 from ..module_utils._problems import Failure, problem
-from ..plugin_utils._fleet import results
+from ..plugin_utils._fleet import replicas, results
 from ..plugin_utils._fleet.batch import batch_of
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep
@@ -24,6 +24,7 @@ class Planned(Outcome, total=False):
     keep: list[str]  # for a prune
     absent_nodes: list[str]  # for a prune
     registry: dict[str, str | int]  # the fields of RegistrySettings
+    replicas: dict[str, dict[str, str | int]]  # the same, for each replica that is to be cleaned
 
 
 class ActionModule(FleetStep):
@@ -57,16 +58,19 @@ class ActionModule(FleetStep):
         if set(run.remaining_users) <= set(batch_of(self).later):
             return
         shared = ["hub"] if run.hub else []
-        for what in shared if run.has_site_registry else ["registry", *shared]:
+        if not run.has_site_registry or run.replicas:
+            shared.insert(0, "registry")
+        for what in shared:
             run.problems.append(problem("registry_kept", f"The {what} stays, because {names(run.remaining_users)} may still use it"))
 
     def step(self, run: Run) -> Planned:
         self._take_cleanups(run)
         run.cleanups["(registry)"] = None
+        run.replicas = replicas.of_inventory(self, run)
         uninstalling = bool(self._task.args.get("uninstall"))
         if uninstalling:
             self._forget_uninstalled(run)
-        if run.has_site_registry:  # It is left alone.
+        if run.has_site_registry and not run.replicas:  # The site's own is left alone.
             return {"proceed": False}
         try:
             plan: Planned = {"proceed": not run.remaining_users} if uninstalling else self._plan_prune(run)
@@ -74,4 +78,9 @@ class ActionModule(FleetStep):
         except Failure as failure:  # imported.json is damaged, or a history is of a later format.
             run.problems.append(failure.problem)
             return {"failed": True, "msg": str(failure), "proceed": False}
-        return {**plan, "registry": as_data(self.settings.read(RegistrySettings))}
+        return {
+            **plan,
+            "proceed": plan["proceed"] and not run.has_site_registry,
+            "registry": as_data(self.settings.read(RegistrySettings)),
+            "replicas": {host: as_data(replica.settings) for host, replica in run.replicas.items() if plan["proceed"]},
+        }

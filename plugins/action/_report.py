@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 
 from ..module_utils._problems import Failure, errors
+from ..module_utils._types import Problem
 from ..plugin_utils._fleet.batch import batch_of
 from ..plugin_utils._fleet.closing import ClosingStep
 from ..plugin_utils._fleet.remembering import remember
@@ -54,13 +55,19 @@ class ActionModule(ClosingStep):
         known.update(run.entries)
         return {host: known[host] for host in hosts if host in known}
 
+    def _write_files(self, run: Run, problems: list[Problem]) -> dict[str, ReportEntry]:
+        """Slices take turns at this. Each has stored its histories before, so the last one's report has them all."""
+        with files.turn(run.report_dir):
+            fleet = self._whole_fleet(run)
+            files.write(run.report_dir, fleet, problems)
+        return fleet
+
     def _write(self, run: Run) -> str:
         """Return a sentence that says where the report is."""
         newly_failed = [host for host, entry in run.entries.items() if remember(run, host, entry)]
         if not (batch_of(self).is_due_to_report or newly_failed or errors(run.problems)):
             return "The report files follow with a later batch."
-        fleet = self._whole_fleet(run)
-        files.write(run.report_dir, fleet, run.problems)
+        fleet = self._write_files(run, run.problems)
         unvisited = sum(each["code"] == "not_visited" for entry in fleet.values() for each in entry["problems"])
         return f"{f'{unvisited} more never visited. ' if unvisited else ''}Report: {run.report_dir / 'report.html'}"
 
@@ -68,7 +75,7 @@ class ActionModule(ClosingStep):
         """Say so in the report files. The histories stay as they are, since nothing was learnt of the nodes."""
         if run.refusal and not run.check_mode:
             with contextlib.suppress(Failure):
-                files.write(run.report_dir, run.entries, [*run.problems, run.refusal])
+                self._write_files(run, [*run.problems, run.refusal])
 
     def summarise(self, run: Run) -> list[str]:
         if run.check_mode:

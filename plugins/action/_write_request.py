@@ -13,6 +13,7 @@ from ..plugin_utils._fleet.mirror_host import RegistryContents
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep
 from ..plugin_utils._planning import bundle_request, plans
+from ..plugin_utils._settings import inventory
 from ..plugin_utils._settings.groups import RegistrySettings
 from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.node import Node
@@ -52,7 +53,8 @@ class ActionModule(FleetStep):
             run.problems.append({**mirror_host.on_mirror_host(run, failure.problem), "severity": WARNING})
 
         registry_image: WantedImage | None = None
-        if contents["needs_image"]:
+        has_replicas = bool(inventory.replicas(self.groups, run.has_site_registry))  # They are not asked: the image is small.
+        if contents["needs_image"] or (has_replicas and contents["platform"]):
             registry_image = {"name": self.settings.read(RegistrySettings).registry_image, "platform": contents["platform"]}
         return [image for key, image in known.items() if key in contents["present"]], registry_image
 

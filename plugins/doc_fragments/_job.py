@@ -7,10 +7,10 @@ class ModuleDocFragment:
     DOCUMENTATION = r"""
 options:
   job:
-    description: Internal, and set by the action. It names the work, so that a later call waits for the same work.
+    description: Internal. It names the work, so that a later call waits for the same work.
     type: str
   wait:
-    description: Internal, and set by the action. The seconds to wait for the work before answering with its progress.
+    description: Internal. The seconds to wait for the work before answering with its progress.
     type: int
     default: 0
 """

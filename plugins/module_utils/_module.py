@@ -100,6 +100,7 @@ class _NoResult(TypedDict, total=False):
     """What detached work answers in place of a result: its progress, or the problem that ended it."""
 
     progress: str
+    bytes_read: int
     failed: bool
     problem: Problem
 
@@ -109,6 +110,7 @@ class Unfinished:
     """The answer for detached work that is still running."""
 
     progress: str
+    bytes_read: int
 
 
 def failure_keys(problem: Problem) -> FailureKeys:
@@ -164,7 +166,7 @@ class Module(AnsibleModule):
             no_result: _NoResult = {**answer}
             if "problem" in no_result:
                 raise Failure.of(no_result["problem"])
-            return Unfinished(no_result["progress"])
+            return Unfinished(no_result["progress"], no_result["bytes_read"])
 
         return self.perform(wait_for_it)
 
@@ -175,6 +177,6 @@ class Module(AnsibleModule):
         answer = self.attend(work, exclusive)
         if isinstance(answer, Unfinished):
             lease.renew_all()
-            self.exit_json(changed=False, progress=answer.progress)
+            self.exit_json(changed=False, progress=answer.progress, bytes_read=answer.bytes_read)
             raise SystemExit  # exit_json has done so already
         return answer

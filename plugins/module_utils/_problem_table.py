@@ -407,6 +407,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "The engine's daemon fetched an image from the cluster's registry by way of its proxy.",
             "Add the registry's host to the daemon's NO_PROXY, and restart the daemon.",
         ),
+        "replica_failed": (
+            WARNING,
+            "A replica of the registry could not be filled, or failed a node. The nodes used another, or the first registry.",
+            "Mend what the message names. Every run starts and fills the replicas again.",
+        ),
         "blob_corrupt": (
             ERROR,
             "A layer does not match its digest.",

@@ -315,7 +315,11 @@ class MirrorImage(TypedDict):
     donors: list[Donor]
 
 
-class PulledImage(TypedDict):
+class _WhilePulling(TypedDict, total=False):
+    prefetched_as: list[str]  # its names at replicas, which go once it has its own
+
+
+class PulledImage(_WhilePulling):
     """An image that image_pull was asked for."""
 
     name: str
@@ -688,6 +692,11 @@ class Endpoint(_HasAddress, total=False):
     ca_cert: str | None  # PEM text
     cert_dir: str | None  # a folder on the host with a CA and a client certificate
     auth: str | None  # user:password, in base64
+
+
+class FailedReplica(TypedDict):
+    address: str
+    problem: Problem
 
 
 class Upstream(Endpoint, total=False):

@@ -11,7 +11,7 @@ extends_documentation_fragment: torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
 options:
   run: {description: The folder that _begin has returned., type: str, required: true}
-  other_pulls: {description: The variable in which nodes have registered the pulls of their other versions., type: str}
+  listed_pulls: {description: The variable in which nodes have registered their loop of pulls., type: str}
   pulls: {description: The variable in which nodes have registered their pull., type: str}
   switches: {description: The variable in which nodes have registered their switch., type: str}
   probes: {description: The variable in which nodes have registered their probe., type: str}

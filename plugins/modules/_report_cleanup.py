@@ -12,6 +12,8 @@ author: Torchyard maintainers (!UNKNOWN)
 options:
   run: {description: The folder that _begin has returned., type: str, required: true}
   registry_cleanup: {description: The variable in which the registry's clean-up has been registered., type: str}
+  replica_cleanups: {description: The variable in which the replicas' clean-ups have been registered., type: str}
+  uninstall: {description: Whether this is an uninstall and not a prune., type: bool}
 """
 
 EXAMPLES = r"""

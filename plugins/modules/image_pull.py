@@ -39,6 +39,21 @@ options:
     description:
       - The mirror that holds the image, as M(torchyard.cluster.registry) returns it. Engines do not use C(cert_dir).
       - If it is left out, or if O(name) lies in this registry, the image is pulled from its own repository.
+  replicas:
+    description:
+      - Other registries that hold the image, each given like O(registry). The layers come from the first that works.
+      - The image gets the same name as without them, so its manifest is still read from O(registry). If all of them fail,
+        the layers are too.
+    type: list
+    elements: dict
+    default: []
+    suboptions:
+      address: {description: 'As C([http://]host[:port][/prefix]).', type: str}
+      ca_cert: {description: The PEM text of its CA., type: str}
+      cert_dir: {description: Not used., type: str}
+      username: {description: The login's name., type: str}
+      password: {description: The login's password., type: str}
+      auth: {description: 'C(user:password) in base64, in place of those two.', type: str}
   reference:
     description:
       - Pull exactly this, in place of the reference that follows from the options above.
@@ -100,6 +115,12 @@ reference:
   sample: "head:5001/docker.io/pytorch/pytorch@sha256:1c4eef651f65..."
 digest: {description: The digest that the node holds. Null in check mode without one., returned: success, type: str}
 pulled: {description: 'Whether the image was pulled, or in check mode would be.', returned: success, type: bool}
+replica: {description: 'The address of the replica that sent the layers, or null.', returned: success, type: str}
+failed_replicas:
+  description: The C(address) and the C(problem) of each replica that was tried in vain.
+  returned: success
+  type: list
+  elements: dict
 problems: {description: 'Warnings, each like RV(problem).', returned: success, type: list, elements: dict}
 problem:
   description: Why the task failed.
@@ -121,6 +142,7 @@ ARGUMENTS = {
     "name": {"type": "str", "required": True},
     "digest": {"type": "raw"},
     "registry": {"type": "dict", "options": ENDPOINT},
+    "replicas": {"type": "list", "elements": "dict", "options": ENDPOINT, "default": []},
     "reference": {"type": "str"},
     "layers": {"type": "list", "elements": "dict"},
     "timeout": {"type": "int", "default": 7200},

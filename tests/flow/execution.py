@@ -93,6 +93,8 @@ def answer(name, call):
         result = STUBS[name](call)
     except Failure as failure:
         result = {"problem": failure.problem}
+    except world.Refusal as refusal:
+        result = {"problem": Failure(*refusal.args).problem}
     if result.get("problem"):
         result.update(failed=True, msg=f"{result['problem']['message']}. {result['problem']['remedy']}")
     return as_sent({"changed": False, **result})

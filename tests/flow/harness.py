@@ -168,6 +168,13 @@ class Site:
             cluster.publish(CPU_IMAGE, 1)
             cluster.publish(GPU_IMAGE, 1)
 
+    def add_replicas(self, *hosts):
+        """Put hosts in the group of replicas. Those that are no nodes are made."""
+        self.groups.setdefault("pytorch_registry_replicas", []).extend(hosts)
+        with self.world() as cluster:
+            for host in hosts:
+                cluster.machines.setdefault(host, world.Machine(detected("cpu")))
+
     def copy(self, folder):
         """Return a site in the same state, which saves deploying again."""
         twin = copy.deepcopy(self)

@@ -19,7 +19,7 @@ from ansible_collections.torchyard.cluster.plugins.module_utils._system.referenc
 )
 from ansible_collections.torchyard.cluster.plugins.plugin_utils import _payload
 
-from flow.world import PLATFORM
+from flow.world import PLATFORM, Refusal
 
 TORCH = {"version": "2.13.0", "cuda": None, "hip": None, "file": "/opt/torch/__init__.py", "python": "3.12.0"}
 HEALTHY_TFLOPS = 50.0
@@ -116,21 +116,26 @@ def image_pull(call):
     path = stored_as(str(name), digest) if endpoint.get("address") else f"{name.repository}@{digest}"
     reference = params["reference"] or address.locate(path)
 
-    missing = reference not in machine.images
+    if params["job"] and not params["wait"]:  # It is only started.
+        return {"progress": "", "bytes_read": 0}
+    missing, replica, failed_replicas = reference not in machine.images, None, []
     if missing and endpoint.get("address") and not call.check:
-        registry = call.world.registry_at(endpoint["address"])
-        if not registry:
-            raise Failure("registry_unreachable", f"No registry answers at {endpoint['address']}")
-        if registry.ca_cert != endpoint["ca_cert"]:
-            raise Failure("registry_untrusted", f"{endpoint['address']} has a certificate from an unknown authority")
-        if path not in registry.images:
-            raise Failure("image_not_found", f"The registry has no {path}")
+        for each in params["replicas"]:
+            try:
+                call.world.download(each, [path], call.host)
+            except Refusal as refusal:
+                failed_replicas.append({"address": each["address"], "problem": problem(*refusal.args)})
+            else:
+                replica = each["address"]
+                break
+        call.world.download(endpoint, [path], call.host, with_layers=not replica)
 
     layers = params["layers"] or machine.images.get(reference, {}).get("layers", [])
     image = {"name": str(name), "digest": digest, "local_reference": reference, "layers": layers, "engine": engine, "ours": True}
     machine.images[reference] = image
     trusted = _write(machine, engine_of(engine).trust_files(address, endpoint.get("ca_cert")))
-    return {"changed": missing or trusted, "reference": reference, "digest": digest, "pulled": missing, "problems": []}
+    result = {"reference": reference, "digest": digest, "pulled": missing, "replica": replica, "failed_replicas": failed_replicas}
+    return {**result, "changed": missing or trusted, "problems": []}
 
 
 def _find_image(machine, name):

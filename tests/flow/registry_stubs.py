@@ -1,5 +1,6 @@
 """Stand-ins for the modules that talk to upstreams and registries, or serve bundles. Check mode saves none of their changes."""
 
+import dataclasses
 from unittest import mock
 
 from ansible_collections.torchyard.cluster.plugins.module_utils._node import lock_host
@@ -103,7 +104,7 @@ def registry(call):
     if not call.params["address"]:
         return {"problem": problem("bad_setting", "The registry has no address")}
     address = f"{call.params['address']}:{call.params['port']}"
-    call.machine.registry = Registry(address, f"the CA of {call.host}\n", *((before.images, before.described) if before else ()))
+    call.machine.registry = dataclasses.replace(before or Registry("", None), address=address, ca_cert=f"the CA of {call.host}\n")
     changed = call.machine.registry != before
     return {
         "changed": changed,
@@ -113,6 +114,28 @@ def registry(call):
             "ca_cert": None if call.check and not before else call.machine.registry.ca_cert,
         },
     }
+
+
+def replica(call):
+    """A start is answered with progress, as the real module does. The call that follows it does the work."""
+    params = call.params
+    if not params["wait"]:
+        return {"progress": "", "bytes_read": 0}
+    if call.machine.lacks_distribution and not params["image_digest"]:
+        return {"registry": None, "platform": PLATFORM}
+    served = registry(dataclasses.replace(call, params={**params, "state": "present"}))
+    own, wanted = call.machine.registry, [stored_as(image["name"], image["digest"]) for image in params["resolved"]]
+    _ledger(call).claim(params["cluster"], wanted, call.check)
+    damaged = ["sha256:bad"] if params["scrub"] and own.damaged else []
+    if damaged:
+        own.images, own.damaged = [], False
+    lacking = [image for image in wanted if image not in own.images]
+    if lacking and params["fill"]:
+        call.world.download(params["source"], lacking, call.host)
+        own.images += lacking
+    changed = served["changed"] or (bool(lacking) and (params["fill"] or call.check))
+    is_whole = served["ready"] and (params["fill"] or not lacking)
+    return {**served, "changed": changed, "platform": PLATFORM, "is_whole": is_whole, "damaged": damaged, "problems": []}
 
 
 def registry_cleanup(call):
@@ -168,6 +191,7 @@ STUBS = {
     "image_info": image_info,
     "image_mirror": image_mirror,
     "registry": registry,
+    "_replica": replica,
     "_registry_cleanup": registry_cleanup,
     "_cluster_lock": cluster_lock,
     "_cluster_records": cluster_records,

@@ -9,6 +9,10 @@ from dataclasses import asdict, dataclass, field
 PLATFORM = "linux/amd64"
 
 
+class Refusal(Exception):
+    """A registry's failure, as a problem's code and message."""
+
+
 def digest(text):
     return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
 
@@ -23,6 +27,8 @@ class Registry:
     address: str
     ca_cert: str | None
     images: list = field(default_factory=list)  # path@digest
+    damaged: bool = False  # A layer is wrong, which shows when it is read.
+    sent: list = field(default_factory=list)  # the hosts that have got layers from it
     described: dict = field(default_factory=dict)  # digest -> its config and layers
 
 
@@ -42,6 +48,7 @@ class Machine:
     jobs: list = field(default_factory=list)  # the all-reduces that it has joined
     alias_of: str | None = None  # the host that this is only another name for
     lacks_pigz: bool = False
+    lacks_distribution: bool = False  # as a package
     registry: Registry | None = None
 
     # Faults
@@ -95,6 +102,20 @@ class World:
     def registry_at(self, address):
         ours = {each.registry.address: each.registry for each in self.machines.values() if each.registry}
         return {**self.site_registries, **ours}.get(address)
+
+    def download(self, endpoint, images, host, with_layers=True):
+        """Raise what a client would meet that asks a registry for these images."""
+        registry = self.registry_at(endpoint["address"])
+        if not registry:
+            raise Refusal("registry_unreachable", f"No registry answers at {endpoint['address']}")
+        if registry.ca_cert != endpoint["ca_cert"]:
+            raise Refusal("registry_untrusted", f"{endpoint['address']} has a certificate from an unknown authority")
+        if not set(images) <= set(registry.images):
+            raise Refusal("image_not_found", f"The registry has no {images[0]}")
+        if with_layers and registry.damaged:
+            raise Refusal("blob_corrupt", "A layer does not match its digest")
+        if with_layers:
+            registry.sent.append(host)
 
 
 def _load(text):

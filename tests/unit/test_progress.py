@@ -13,7 +13,7 @@ from lab.cache import CHECKOUT
 
 from plugins.module_utils._problems import Failure
 from plugins.module_utils._system import background
-from plugins.plugin_utils._ansible.long_work import ProgressBoard
+from plugins.plugin_utils._ansible.progress import ProgressBoard, Sighting, standing
 from plugins.plugin_utils._report import advice
 from unit.builders import facts, planned_node
 from unit.fake_world import World
@@ -41,7 +41,7 @@ def test_work_is_started_once_and_tells_its_progress(tmp_path):
     token = secrets.token_hex(8)
     answers = (background.attend(token, 0.1, work) for _attempt in range(300))
     try:
-        assert {"progress": "half way"} in answers
+        assert {"progress": "half way", "bytes_read": 0} in answers
     finally:
         (tmp_path / "go").touch()
     assert (background.attend(token, 30, work), (tmp_path / "starts").read_text()) == ({"changed": True}, "x")
@@ -60,16 +60,26 @@ def test_hosts_take_turns_at_telling_and_a_lone_one_tells_in_every_interval(tmp_
     assert board.next_turn("pull", 13) == 4
 
 
-def test_the_board_counts_the_expected_hosts_that_are_done(tmp_path):
+def test_the_board_counts_the_expected_hosts_whose_downloads_have_all_ended(tmp_path):
     board = ProgressBoard(tmp_path / "board")
-    board.mark_done("a")
+    board.note(Sighting("a", "x", 0, has_ended=True))
     assert board.heading("a") == ""
-    board.expect(["a", "b/1", "c"])
-    for host in ("b/1", "unexpected"):
-        ProgressBoard(tmp_path / "board").mark_done(host)
+    board.expect({"a": {"x": 0, "y": 0}, "b/1": {"x": 0}, "c": {"x": 0}})
+    for host in ("a", "b/1", "unexpected"):
+        ProgressBoard(tmp_path / "board").note(Sighting(host, "x", 0, has_ended=True))
     assert board.heading("a") == "1 of 3 nodes done. a: "
-    board.expect(["a", "b/1"])
+    board.expect({"a": {"x": 0}, "b/1": {"x": 0}})
     assert board.heading("a") == "0 of 2 nodes done. a: "
+
+
+def test_the_fleets_bytes_and_time_follow_from_the_last_host_that_was_seen():
+    expected = {host: {"x": 10**10} for host in "abcd"}
+    seen = [Sighting("a", "x", 0), Sighting("b", "x", 0)]
+    assert str(standing(expected, seen, 50)) == "0 of 4 nodes done"
+    seen.append(Sighting("a", "x", 50, bytes_read=5 * 10**9))
+    assert str(standing(expected, seen, 50)) == "0 of 4 nodes done, about 10.0 GB of 40.0 GB, 2 min left"
+    seen += [Sighting("a", "x", 100, has_ended=True), Sighting("b", "x", 100, has_ended=True, has_failed=True), Sighting("c", "x", 100)]
+    assert str(standing(expected, seen, 150)) == "2 of 4 nodes done, about 15.0 GB of 30.0 GB, 2 min left"
 
 
 def play(tree, tasks, *flags, **environment):
@@ -98,7 +108,7 @@ def test_a_long_module_shows_its_progress_where_people_read_and_returns_its_resu
     world = World(tree)
     wanted = world.publish("docker.io/lab/app", architectures=["arm64"])["linux/arm64"]
     world.set(copy_waits_for=f"{tree.root}/seen")
-    ProgressBoard(tree.root / "board").expect(["node1", "node2"])
+    ProgressBoard(tree.root / "board").expect({"node1": {"": 0}, "node2": {"": 0}})
     tree.write("callback_plugins/chosen.py", CALLBACK.format(module=module, base=base))
     arguments = {"images": ["lab/app:1"], "platforms": ["linux/arm64"], "registry": {"address": "site.test:5000"}}
     tasks = [

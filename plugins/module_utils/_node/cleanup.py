@@ -11,7 +11,7 @@ from .._problems import ERROR, WARNING, Failure, problem
 from .._system import disks, fileio
 from .._system.host import Host
 from .._types import Cleanup, Problem, PulledImage
-from . import check_memory, launcher, naming, node_label
+from . import check_memory, launcher, naming, node_label, prefetch
 from . import state as node_state
 from .state import NodeState
 
@@ -46,6 +46,8 @@ def _remove_image(key: str, state: NodeState, check: bool) -> list[str]:
             if not check:
                 naming.take_back(state["names"][name_key])
             del state["names"][name_key]
+        if not check:
+            prefetch.drop_names(engine, image)
         if image["ours"]:
             removed.append(reference)
             if not check and engine.image_id(reference):  # Docker drops the digest along with the last tag.

@@ -12,12 +12,13 @@ from .._engines import daemon_proxy
 from .._engines.base import Engine
 from .._engines.daemon_proxy import Detour
 from .._problems import WARNING, Failure, problem
-from .._registry.endpoints import EndpointParams, read_endpoint
+from .._registry.endpoints import EndpointParams, endpoint_at, read_endpoint
 from .._system import background, fileio, transfer
 from .._system.host import platform_name
 from .._system.numbers import size_text
 from .._system.reference import DIGEST, Address, Reference, parse_address, parse_reference, stored_as
-from .._types import Blob, Endpoint, Problem
+from .._types import Blob, Endpoint, FailedReplica, Problem, PulledImage
+from . import prefetch
 from . import state as node_state
 from .options import EngineParams, chosen_engine
 from .state import NodeState
@@ -33,6 +34,7 @@ class PullParams(EngineParams):
     name: str
     digest: str | dict[str, str] | None
     registry: EndpointParams | None
+    replicas: list[EndpointParams]
     reference: str | None
     layers: list[Blob] | None
     timeout: int
@@ -49,6 +51,8 @@ class Pulled(TypedDict):
     reference: str | None  # None in check mode, while the digest is not known
     digest: str | None
     pulled: bool
+    replica: str | None  # the one that sent the layers
+    failed_replicas: list[FailedReplica]
     problems: list[Problem]
     diff: Diff
 
@@ -78,13 +82,6 @@ def derived_reference(name: Reference, digest: str, registry: Address | None) ->
     if registry is None or own.startswith(f"{registry.locate('')}/"):
         return own
     return registry.locate(stored_as(str(name), digest))
-
-
-def _is_foreign(path: str, state: NodeState) -> bool:
-    """Tell whether a file is a hosts.toml that the site wrote for its own registry. That stays as it is."""
-    if path in state["files"] or not path.endswith("hosts.toml") or not Path(path).exists():
-        return False
-    return "Torchyard" not in Path(path).read_text(encoding="utf-8", errors="replace")
 
 
 def progress_text(name: str, downloaded: int, total: int, seconds: float) -> str:
@@ -119,7 +116,7 @@ def _report_progress(engine: Engine, name: str, layers: list[Blob], state: NodeS
         background.doing(lambda: progress_text(name, 0, 0, time.monotonic() - start))
         return
     total = _bytes_to_download(engine, layers, state)
-    background.doing(lambda: progress_text(name, background.bytes_read_by_children(), total, time.monotonic() - start))
+    background.doing(lambda: progress_text(name, background.bytes_read_by_children(), total, time.monotonic() - start), counts_bytes=True)
 
 
 def _without_digest(name: Reference, check: bool) -> Pulled:
@@ -133,6 +130,8 @@ def _without_digest(name: Reference, check: bool) -> Pulled:
         "reference": None,
         "digest": None,
         "pulled": True,
+        "replica": None,
+        "failed_replicas": [],
         "problems": [problem("bad_setting", message, remedy, WARNING)],
         "diff": {"before": {str(name): "unknown"}, "after": {str(name): "present"}},
     }
@@ -159,6 +158,14 @@ def _download(engine: Engine, reference: str, source: Registry, detour: Detour |
         raise
 
 
+def _with_record(wanted: PulledImage, recorded: PulledImage | None, params: PullParams) -> PulledImage:
+    """Add what the node's state has of an image."""
+    if not recorded:
+        return wanted
+    layers = recorded["layers"] if params["layers"] is None else wanted["layers"]
+    return {**recorded, **wanted, "layers": layers, "ours": wanted["ours"] or recorded["ours"]}
+
+
 def pull(params: PullParams, check: bool) -> Pulled:
     """Do the work of the module image_pull."""
     name = parse_reference(params["name"])
@@ -166,6 +173,7 @@ def pull(params: PullParams, check: bool) -> Pulled:
     if not digest:
         return _without_digest(name, check)
     registry = _registry_of(read_endpoint(params["registry"], "registry"))
+    replicas = [endpoint_at(each["address"], each, f"replicas[{number}]") for number, each in enumerate(params["replicas"])]
     state = node_state.load()
     engine = chosen_engine(params, state)
     if engine.uses_hub and not params["reference"]:
@@ -173,25 +181,21 @@ def pull(params: PullParams, check: bool) -> Pulled:
         raise Failure("bad_setting", message, "Give the path of that as reference, or choose another engine.")
     reference = params["reference"] or derived_reference(name, digest, registry.address if registry else None)
 
-    trust_files = engine.trust_files(registry.address, registry.ca_cert) if registry else {}
-    trust_files = {path: text for path, text in trust_files.items() if not _is_foreign(path, state)}
-    key = node_state.image_key(engine.facts, reference)
-    layers = params["layers"]
-    if layers is None:
-        layers = state["images"][key]["layers"] if key in state["images"] else []
-
+    trust_files = node_state.without_foreign(engine.trust_files(registry.address, registry.ca_cert), state) if registry else {}
     missing = not engine.image_id(reference)
 
     # The files and the image are recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
     state["files"] += trust_files
-    state["images"][key] = {
+    key = node_state.image_key(engine.facts, reference)
+    wanted: PulledImage = {
         "name": str(name),
         "digest": digest,
         "local_reference": reference,
-        "layers": layers,
+        "layers": params["layers"] or [],
         "engine": engine.facts,
-        "ours": missing or (key in state["images"] and state["images"][key]["ours"]),
+        "ours": missing,
     }
+    image = state["images"][key] = _with_record(wanted, state["images"].get(key), params)
     diff: Diff = {"before": {}, "after": {}}
     if node_state.save(state, check):
         diff["before"][str(node_state.PATH)], diff["after"][str(node_state.PATH)] = "outdated", f"records {name}"
@@ -202,15 +206,25 @@ def pull(params: PullParams, check: bool) -> Pulled:
     if missing:
         diff["before"][reference], diff["after"][reference] = "absent", "present"
     detour = _detour(engine, registry) if missing else None
+    prefetched = prefetch.Prefetched()
     if missing and not check:
-        _report_progress(engine, str(name), layers, state)
+        _report_progress(engine, str(name), image["layers"], state)
+        if not engine.uses_hub:
+            prefetched = prefetch.prefetch(engine, image, replicas, state, params["timeout"])
         _download(engine, reference, registry or Registry(NO_REGISTRY), detour, params)
+    if not missing and image.get("prefetched_as"):  # A pull was interrupted at its very end.
+        diff["before"]["names at replicas"], diff["after"]["names at replicas"] = "present", "absent"
+    if not check and "prefetched_as" in image:
+        prefetch.drop_names(engine, image)
+        node_state.save(state, check)
     warnings = [problem("pulled_through_proxy", detour.message, detour.remedy)] if detour else []
     return {
         "changed": bool(diff["after"]),
         "reference": reference,
         "digest": digest,
         "pulled": missing,
+        "replica": prefetched.replica,
+        "failed_replicas": prefetched.failed,
         "problems": warnings if check else warnings + engine.protect(reference),
         "diff": diff,
     }

@@ -92,8 +92,9 @@ def _package(refresh: bool) -> str | None:
     return package if package and os_packages.available(package, refresh) else None
 
 
-def needs_image(image: str) -> bool:
-    return not find(image) and not _package(refresh=False)
+def needs_image(image: str, refresh: bool = False) -> bool:
+    """Tell whether the host could get the program only as an image. refresh lets it update its lists of packages first."""
+    return not find(image) and not _package(refresh)
 
 
 def _load_image(params: ImageParams) -> Program:
@@ -108,7 +109,7 @@ def _load_image(params: ImageParams) -> Program:
     if params["blobs"] and params["image_digest"]:
         origin = in_blobs(params["blobs"], params["image_digest"])
     else:
-        origin = first_source(skopeo, sources_of(image, params), image.version)
+        origin = first_source(skopeo, sources_of(image, params), params["image_digest"] or image.version)
     with tempfile.TemporaryDirectory(prefix="torchyard-") as scratch, origin as source:
         archive = f"{scratch}/registry.tar"
         skopeo.copy(source, Place(f"docker-archive:{archive}:{name}"), exact=False)

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import TypedDict
 
-from .._system.reference import Reference, parse_address, upstream_host
-from .._types import Endpoint, Problem
+from .._system.reference import Reference, parse_address, parse_reference, upstream_host
+from .._types import Endpoint, Problem, Upstream
 from . import omnia_registry, refusals
 from .endpoints import EndpointParams, endpoint_at
 
@@ -41,6 +41,13 @@ class Source:
     repository: str
     proxy: Proxy = Proxy()
     optional: bool = False  # Whatever goes wrong with it, the next is asked.
+
+
+def as_upstream(registry: Endpoint, name: str, host: str | None) -> Upstream:
+    """Return the cluster's registry as a source of the image with this name. With its host, no other source is asked."""
+    reference = parse_reference(name)
+    folder = reference.mirror_path.removesuffix(f"/{reference.repository}")
+    return {**registry, "address": f"{registry['address'].rstrip('/')}/{folder}", "host": host}
 
 
 def _omnia_source(name: Reference, upstream: UpstreamParams, option: str) -> list[Source]:

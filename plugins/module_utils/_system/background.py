@@ -31,6 +31,7 @@ class Progress(TypedDict):
     """The answer while the work is still running."""
 
     progress: str
+    bytes_read: int  # 0 unless the work is a download that can be measured
 
 
 class Crash(TypedDict):
@@ -45,12 +46,16 @@ def _not_started() -> str:
 
 
 _describe: Callable[[], str] = _not_started
+_counts_bytes = False
 
 
-def doing(describe: Callable[[], str]) -> None:
-    """Set the function that gives the work's progress as text. It is called about once a second."""
-    global _describe
-    _describe = describe
+def doing(describe: Callable[[], str], counts_bytes: bool = False) -> None:
+    """Set the function that gives the work's progress as text. It is called about once a second.
+
+    counts_bytes says that what this process's children read is what the work downloads.
+    """
+    global _describe, _counts_bytes
+    _describe, _counts_bytes = describe, counts_bytes
 
 
 def bytes_read_by_children() -> int:
@@ -69,7 +74,8 @@ def _keep_writing_progress(folder: Path) -> None:
     while True:
         time.sleep(1)
         with contextlib.suppress(OSError):
-            (folder / "next").write_text(_describe())
+            progress = Progress(progress=_describe(), bytes_read=bytes_read_by_children() if _counts_bytes else 0)
+            (folder / "next").write_text(json.dumps(progress))
             (folder / "next").replace(folder / "progress")
 
 
@@ -123,7 +129,9 @@ def attend(token: str, wait_seconds: float, work: Callable[[], Result]) -> Resul
     if not _ends_within(folder, wait_seconds):
         if time.time() - folder.stat().st_mtime > SILENT_SECONDS:  # Each line of progress touches the folder.
             raise Failure("no_answer", "The process that does the work has stopped, although its host still answers")
-        return Progress(progress=Host().read(f"{folder}/progress"))
+        written = Host().read(f"{folder}/progress")
+        progress: Progress = json.loads(written) if written else {"progress": "", "bytes_read": 0}
+        return progress
 
     text = (folder / "result").read_text(encoding="utf-8")
     shutil.rmtree(folder, ignore_errors=True)

@@ -14,7 +14,7 @@ from .._problems import Failure
 from . import fileio
 
 SECONDS = 180  # after its last renewal
-FOLDER = Path("/run/torchyard-runs")  # on the lock host, with a file for each cluster
+FOLDER = Path("/run/torchyard-runs")  # on the lock host, with a file for each cluster or slice
 
 
 class Holder(TypedDict):
@@ -28,6 +28,7 @@ class Holder(TypedDict):
 
 class Lease(Holder):
     machines: list[str]  # the nodes that it works on; two first runs on one cluster have no identity in common
+    is_slice: bool  # It changes only those nodes, so the cluster's other slices may run beside it.
 
 
 class Rival(TypedDict):
@@ -45,14 +46,22 @@ def _read(path: Path) -> Lease | None:
     """A file that is damaged holds nothing."""
     with contextlib.suppress(Failure, KeyError):
         stored: Lease = fileio.read_json(path)
-        return {**_holder_in(stored), "machines": stored.get("machines", [])}
+        return {**_holder_in(stored), "machines": stored.get("machines", []), "is_slice": stored.get("is_slice", False)}
     return None
 
 
+def _slice_path(path: Path, holder: Holder) -> Path:
+    """Return the file of one slice's lease. path is that of a lease on the whole cluster."""
+    return path.with_name(f"{path.name}.{fileio.fingerprint(json.dumps(_holder_in(holder)))[:12]}")
+
+
 def _rivals(path: Path, mine: Lease, siblings: bool) -> Iterator[tuple[Path, Rival]]:
-    for each in path.parent.glob("*.lease") if siblings else [path]:
+    for each in path.parent.glob("*.lease*" if siblings else f"{path.name}*"):
         other = _read(each)
-        if other and _holder_in(other) != _holder_in(mine) and (each == path or set(other["machines"]) & set(mine["machines"])):
+        if not other or _holder_in(other) == _holder_in(mine):
+            continue
+        excludes_ours = each.name.startswith(path.name) and not (other["is_slice"] and mine["is_slice"])
+        if excludes_ours or set(other["machines"]) & set(mine["machines"]):
             seconds_left = min(SECONDS, max(0, round(each.stat().st_mtime + SECONDS - time.time())))
             yield each, {"holder": _holder_in(other), "seconds_left": seconds_left}
 
@@ -64,19 +73,23 @@ def take(path: Path, mine: Lease, ended: list[Holder], siblings: bool = False) -
     leases count too if they cover one of the same machines.
     """
     with fileio.locked_folder(path.parent):
+        own_path = _slice_path(path, mine) if mine["is_slice"] else path
+        if not mine["is_slice"]:  # Of two slices that both turn out to need the whole cluster, the second then gets it.
+            _slice_path(path, mine).unlink(missing_ok=True)
         rivals = dict(_rivals(path, mine, siblings))
         standing = [rival for rival in rivals.values() if rival["holder"] not in ended]
         if standing:
             return standing
         for each in rivals:
             each.unlink()
-        if not fileio.write(path, json.dumps(mine)):
-            os.utime(path)
+        if not fileio.write(own_path, json.dumps(mine)):
+            os.utime(own_path)
     return []
 
 
 def release(path: Path, mine: Holder) -> None:
     """Give a lease up, unless somebody else has taken it over."""
+    _slice_path(path, mine).unlink(missing_ok=True)
     held = _read(path)
     if held and _holder_in(held) == _holder_in(mine):
         path.unlink(missing_ok=True)
@@ -85,5 +98,5 @@ def release(path: Path, mine: Holder) -> None:
 def renew_all() -> None:
     """Keep this host's leases from running out. It is for long work, whose controller cannot renew them meanwhile."""
     with contextlib.suppress(OSError):
-        for path in FOLDER.glob("*.lease"):
+        for path in FOLDER.glob("*.lease*"):
             os.utime(path)

@@ -18,7 +18,7 @@ def _remote_address(host: str, hostvars: HostVars) -> str | None:
     return None if is_local or address in LOOPBACK else address
 
 
-def _with_brackets(address: str) -> str:
+def with_brackets(address: str) -> str:
     return f"[{address}]" if ":" in address and not address.startswith("[") else address
 
 
@@ -34,11 +34,11 @@ def own_address(hostvars: HostVars, peers: Iterable[str]) -> str:
         family, kind, _protocol, _name, where = socket.getaddrinfo(target, 22, type=socket.SOCK_DGRAM)[0]
         with socket.socket(family, kind) as route:
             route.connect(where)  # picks a route; sends nothing
-            return _with_brackets(route.getsockname()[0])
+            return with_brackets(route.getsockname()[0])
     return socket.getfqdn()
 
 
 def address_of(host: str, hostvars: HostVars, peers: Iterable[str]) -> str:
     """Return the address under which peers reach a host. One of IPv6 is in brackets, so that a port can follow."""
     address = _remote_address(host, hostvars)
-    return _with_brackets(address) if address else own_address(hostvars, peers)
+    return with_brackets(address) if address else own_address(hostvars, peers)

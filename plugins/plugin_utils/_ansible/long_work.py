@@ -2,70 +2,21 @@
 
 from __future__ import annotations
 
-import contextlib
-import json
 import secrets
-import shutil
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from ...module_utils._module import PROGRESS_INTERVAL
 from ...module_utils._system.diagnosis import printable
 from .deadline import TimedAction, no_answer, seconds_in
 from .output import show
+from .progress import MOST_INTERVALS, ProgressBoard, Sighting
 
-MOST_INTERVALS = 4  # for which a host is left alone
 LONGEST_WORK = 86400  # seconds, for a module that has no timeout of its own
 # The interpreter that was discovered travels in the facts. Without it, every task would look again.
 CARRIED_KEYS = ("ansible_facts", "warnings", "deprecations")
-
-
-class ProgressBoard:
-    """A folder on the controller, through which the hosts of one task take turns at showing their progress."""
-
-    def __init__(self, folder: str | Path) -> None:
-        self.folder = Path(folder)
-        self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-
-    def expect(self, hosts: Iterable[str]) -> None:
-        """Start a count of how many of these hosts are done."""
-        shutil.rmtree(self.folder / "done", ignore_errors=True)
-        (self.folder / "done").mkdir()
-        (self.folder / "expected.json").write_text(json.dumps(list(hosts)), encoding="utf-8")
-
-    def _expected(self) -> list[str]:
-        path = self.folder / "expected.json"
-        return json.loads(path.read_bytes()) if path.exists() else []
-
-    def _done_file(self, host: str) -> Path:
-        return self.folder / "done" / f"{quote(host, safe='')}.done"
-
-    def mark_done(self, host: str) -> None:
-        if (self.folder / "done").is_dir():
-            self._done_file(host).touch()
-
-    def heading(self, host: str) -> str:
-        """Return the start of a host's line of progress. It is empty if no hosts are expected."""
-        expected = self._expected()
-        if not expected:
-            return ""
-        done = sum(self._done_file(each).exists() for each in expected)
-        return f"{done} of {len(expected)} nodes done. {host}: "
-
-    def next_turn(self, work: str, now: int) -> int | None:
-        """Book one of the intervals after now, and return how far ahead it is. None if other hosts have them all.
-
-        Each question costs the host a module's start, so those that work side by side are asked in turn.
-        """
-        for ahead in range(1, MOST_INTERVALS + 1):
-            with contextlib.suppress(FileExistsError):
-                (self.folder / f"turn-{work}-{now + ahead}").touch(exist_ok=False)
-                return ahead
-        return None
 
 
 @dataclass(frozen=True)
@@ -81,6 +32,11 @@ class Pace:
 class LongWorkAction(TimedAction):
     """The base of the actions that execute a module with the options job and wait."""
 
+    def heading(self, task_vars: dict[str, Any]) -> str:
+        """Return what a line of progress starts with."""
+        is_one_of_many = len(task_vars.get("ansible_play_batch", ())) > 1 and not self._task.run_once
+        return f"{task_vars['inventory_hostname']}: " if is_one_of_many else ""
+
     def follow(
         self,
         module: str,
@@ -92,11 +48,19 @@ class LongWorkAction(TimedAction):
         """Execute a module of this collection again and again until its work has ended, and return its last result.
 
         In every interval, one line says how far it has come. A host that misses one answer is given up.
+        If the arguments name a job and a wait of 0, the work is only started, and a later task follows the same job.
         """
         board = ProgressBoard(progress_dir) if progress_dir else None
-        host, job = str(task_vars["inventory_hostname"]), secrets.token_hex(8)
-        is_one_of_many = len(task_vars.get("ansible_play_batch", ())) > 1 and not self._task.run_once
-        carried, first_wait, end = {}, pace.first_wait, time.monotonic() + pace.total
+        host, job = str(task_vars["inventory_hostname"]), arguments.get("job") or secrets.token_hex(8)
+
+        def note(bytes_read: int = 0, has_ended: bool = False, has_failed: bool = False) -> None:
+            if board:
+                board.note(Sighting(host, str(arguments.get("reference") or ""), time.time(), bytes_read, has_ended, has_failed))
+
+        note()
+        if arguments.get("job") and arguments.get("wait") in (0, "0"):
+            return self.execute(module, arguments, task_vars, 0)
+        carried, first_wait, end, has_failed = {}, pace.first_wait, time.monotonic() + pace.total, True
         try:
             while time.monotonic() < end:
                 turn = board.next_turn(module, int(time.time() // pace.interval)) if board else 1
@@ -104,16 +68,14 @@ class LongWorkAction(TimedAction):
                 result = self.execute(module, {**arguments, "job": job, "wait": wait}, task_vars, wait)
                 carried.update({key: result[key] for key in CARRIED_KEYS if result.get(key)})
                 if "progress" not in result:
+                    has_failed = bool(result.get("failed") or result.get("unreachable"))
                     return {**result, **carried}
+                note(result["bytes_read"])
                 if turn and result["progress"]:
-                    heading = board.heading(host) if board else ""
-                    if not heading and is_one_of_many:
-                        heading = f"{host}: "
-                    show(heading + printable(result["progress"]))
+                    show(((board.heading(host) if board else "") or self.heading(task_vars)) + printable(result["progress"]))
             return no_answer(f"The host answers, but the work of {module} has not ended within {pace.total} s")
         finally:
-            if board:
-                board.mark_done(host)
+            note(has_ended=True, has_failed=has_failed)
 
 
 class ProgressAction(LongWorkAction):

@@ -9,6 +9,7 @@ from typing import TypedDict
 from ...module_utils._monitoring.findings import is_sick
 from ...module_utils._monitoring.settings import to_store
 from ...module_utils._node.state import build_of
+from ...module_utils._system.fileio import fingerprint
 from ...module_utils._system.probing import GRACE
 from ...module_utils._types import (
     Blob,
@@ -38,9 +39,11 @@ class PullOrder(TypedDict):
     name: str
     digest: str
     registry: Endpoint | None  # None for the site's own, whose credentials each node has in its settings
+    replicas: list[Endpoint]
     reference: str
     layers: list[Blob]
     progress_dir: str
+    job: str  # names the work on the node, where one task starts it and another follows it
 
 
 class ProbeOrder(TypedDict):
@@ -73,7 +76,9 @@ class Orders(TypedDict):
     """None or False means that the task has nothing to do on this node."""
 
     pull: PullOrder | None
-    other_pulls: list[PullOrder]
+    listed_pulls: list[PullOrder]
+    waves: list[int]  # the one that the node is in, if any
+    starts_ahead: bool
     probe: ProbeOrder | None
     rank: RankOrder | None
     switch: VersionChanges | None
@@ -99,15 +104,18 @@ def _membership(run: Run, node: Node) -> Membership:
 
 
 def _pull_order(run: Run, node: Node) -> PullOrder:
+    host = run.nodes[node.name]
     return {
         "version": node.version,
         "engine": node.engine["name"],
         "name": node.image.name,
         "digest": node.image.digest,
         "registry": None if run.has_site_registry else run.registry,
+        "replicas": [run.replicas[name].endpoint for name in host.replicas],
         "reference": node.image.local_reference,
         "layers": node.image.layers,
-        "progress_dir": str(progress_dir(run, is_of_others=node is not run.nodes[node.name])),
+        "progress_dir": str(progress_dir(run, is_listed=node is not host or bool(host.wave))),
+        "job": fingerprint(f"{run.folder} {node.name} {node.version}")[:16],
     }
 
 
@@ -173,7 +181,9 @@ def _act_order(node: Node, check: Check) -> ActOrder:
 def orders_for(run: Run, host: str) -> Orders:
     orders: Orders = {
         "pull": None,
-        "other_pulls": [],
+        "listed_pulls": [],
+        "waves": [],
+        "starts_ahead": False,
         "probe": None,
         "rank": None,
         "switch": None,
@@ -193,9 +203,10 @@ def orders_for(run: Run, host: str) -> Orders:
         orders["act"] = _act_order(node, node.to_act_on)
     if node.is_left_out:
         return orders
-    if node.ready and node.to_pull:
+    if node.ready and node.to_pull and not node.wave:
         orders["pull"] = _pull_order(run, node)
-    orders["other_pulls"] = [_pull_order(run, each) for each in node.others if each.ready and each.to_pull]
+    orders["listed_pulls"] = [_pull_order(run, each) for each in node.listed_pulls]
+    orders["waves"], orders["starts_ahead"] = [node.wave] if node.wave else [], node.starts_ahead
     orders["probe"], orders["switch"], orders["profile"] = _probe_order(node), _switch_order(run, node), node.profile
     if node.ready and node.rank:
         orders["rank"] = _rank_order(node, node.rank)

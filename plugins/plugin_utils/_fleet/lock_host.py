@@ -33,12 +33,11 @@ def visit(action: FleetAction, run: Run, news: News) -> Visit | None:
     A lock host that is down must not stop a rollback, so that is only a warning. Each node still refuses a stale change.
     """
     storage = None if run.has_site_registry else action.settings.read(RegistrySettings).registry_storage
-    lease = {**run_lock.this_run(), "machines": [node.facts["standing"]["machine"] for node in run.nodes.values()]}
     answers: list[Visit] = []
 
     def attempt(ended: list[Holder]) -> list[Rival]:
         answers.append(
-            action.require("_cluster_lock", {"cluster": run.cluster, "storage": storage, "lease": lease, "ended": ended, **news})
+            action.require("_cluster_lock", {"cluster": run.cluster, "storage": storage, "lease": run.lease, "ended": ended, **news})
         )
         return answers[-1]["rivals"]
 

@@ -10,10 +10,11 @@ from typing import TypedDict
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._registry.refusals import CACHE_REMEDY
+from ...module_utils._registry.sources import as_upstream
 from ...module_utils._system.reference import Reference, parse_address, parse_reference, stored_as
 from ...module_utils._types import Donor, Endpoint, LockEntry, MirrorImage, Problem, Upstream
 from ...module_utils._vendors.known import VENDORS
-from .._ansible.addresses import address_of
+from .._ansible.addresses import address_of, with_brackets
 from .._planning.resolver import CUT_OFF, Resolver
 from .._settings import inventory
 from .._settings.groups import DEFAULT, OmniaRegistry, RegistrySettings, SourceSettings
@@ -58,6 +59,7 @@ class MirrorPlan(Outcome, total=False):
     registry: dict[str, str | int]  # the fields of RegistrySettings
     scrub: bool
     cluster: str  # whose the images are
+    has_replicas: bool
     changes_cluster: bool  # whether the run needs the cluster's run lock
 
 
@@ -69,13 +71,6 @@ def on_mirror_host(run: Run, problem: Problem) -> Problem:
 
 def source_arguments(sources: SourceSettings) -> SourceArguments:
     return {"upstreams": sources.upstreams, "proxy": sources.proxy, "no_proxy": sources.no_proxy, "retries": sources.retries}
-
-
-def as_upstream(registry: Endpoint, name: str, host: str | None) -> Upstream:
-    """Return the cluster's registry as a source of the image with this name. With its host, no other source is asked."""
-    reference = parse_reference(name)
-    folder = reference.mirror_path.removesuffix(f"/{reference.repository}")
-    return {**registry, "address": f"{registry['address'].rstrip('/')}/{folder}", "host": host}
 
 
 def _resolving_arguments(sources: SourceSettings, name: str, is_update: bool) -> SourceArguments:
@@ -163,9 +158,7 @@ def _own_registry(action: FleetAction, run: Run) -> RegistrySettings:
     """Return the settings of our registry, with the name under which nodes reach it filled in."""
     given = action.settings.read(RegistrySettings)
     name = given.registry_address or address_of(run.mirror_host, action.variables["hostvars"], inventory.nodes(action.groups))
-    if ":" in name and not name.startswith("["):
-        name = f"[{name}]"
-    return replace(given, registry_address=name)
+    return replace(given, registry_address=with_brackets(name))
 
 
 def choose_registry(action: FleetAction, run: Run) -> MirrorPlan:

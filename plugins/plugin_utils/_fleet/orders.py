@@ -13,8 +13,9 @@ from ...module_utils._types import (
     Endpoint,
 )
 from .. import _payload
-from .._ansible.long_work import ProgressBoard
-from .._planning import rollout
+from .._ansible.progress import ProgressBoard
+from .._planning import rollout, spreading
+from .._planning.choice import bytes_to_download
 from .._state.node import Node
 from .._state.run import ENVIRONMENTS, Run
 
@@ -27,14 +28,15 @@ def has_files(node: Node, files: dict[str, str]) -> bool:
 def _has_pulled(node: Node, registry: Endpoint) -> bool:
     """Say whether the survey already showed that a pull would do nothing, which saves a remote execution."""
     reference = node.image.local_reference
-    is_recorded = any(image["local_reference"] == reference and image["engine"] == node.engine for image in node.facts["images"])
+    records = [image for image in node.facts["images"] if image["local_reference"] == reference and image["engine"] == node.engine]
+    is_recorded = any("prefetched_as" not in image for image in records)
     address = parse_address(registry["address"], "The registry's address")
     trust_files = engine_of(node.engine).trust_files(address, registry.get("ca_cert"))
     return node.has_image(reference) and is_recorded and has_files(node, trust_files)
 
 
-def progress_dir(run: Run, is_of_others: bool = False) -> Path:
-    return run.folder / ("progress-of-others" if is_of_others else "progress")
+def progress_dir(run: Run, is_listed: bool = False) -> Path:
+    return run.folder / ("progress-of-listed" if is_listed else "progress")
 
 
 def order_pulls(run: Run, nodes: list[Node]) -> None:
@@ -46,11 +48,24 @@ def order_pulls(run: Run, nodes: list[Node]) -> None:
         node.to_pull = is_to_be_had and not _has_pulled(node, run.registry)
 
 
+def _downloads(versions: list[Node]) -> dict[str, int]:
+    return {each.image.local_reference: 0 if each.uses_hub else bytes_to_download(each.facts, each.image.layers) for each in versions}
+
+
+def pulling_hosts(run: Run) -> list[Node]:
+    return [node for node in run.nodes.values() if any(each.ready and each.to_pull for each in node.with_others)]
+
+
 def expect_pulls(run: Run) -> None:
-    """Let the lines of progress count the nodes that are about to pull."""
-    ProgressBoard(progress_dir(run)).expect([node.name for node in run.ready_nodes() if node.to_pull])
-    with_others = [node.name for node in run.nodes.values() if any(each.ready and each.to_pull for each in node.others)]
-    ProgressBoard(progress_dir(run, is_of_others=True)).expect(with_others)
+    """Give the nodes that are about to pull their replicas, and let the lines of progress count them."""
+    hosts, serving = pulling_hosts(run), [host for host, replica in run.replicas.items() if replica.can_serve]
+    downloading = [node for node in hosts if any(each.ready and each.to_pull and not each.uses_hub for each in node.with_others)]
+    for host, chosen in spreading.choose_replicas({node.name: node.settings.replica for node in downloading}, serving).items():
+        run.nodes[host].replicas = chosen
+    alone = [node for node in hosts if node.ready and node.to_pull and not node.wave]
+    ProgressBoard(progress_dir(run)).expect({node.name: _downloads([node]) for node in alone})
+    listed = {node.name: _downloads(node.listed_pulls) for node in hosts if node.listed_pulls}
+    ProgressBoard(progress_dir(run, is_listed=True)).expect(listed)
 
 
 def order_probes(run: Run, nodes: list[Node]) -> None:

@@ -8,7 +8,7 @@ from typing import TypedDict
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import ERROR, problem
 from ...module_utils._system.diagnosis import last_words
-from ...module_utils._types import Cleanup, NodeVersion, ProbeResult, Problem
+from ...module_utils._types import Cleanup, FailedReplica, NodeVersion, ProbeResult, Problem
 from .._state.node import Node
 
 # How Python 3.6, Python 3.8 and Ansible itself refuse our modules.
@@ -40,8 +40,12 @@ class ProbesOutcome(ProbeOutcome, total=False):
     versions: dict[str, ProbeOutcome]
 
 
-class PullsOutcome(WithWarnings, total=False):
-    results: list[WithWarnings]  # one for each order, unless the loop broke off
+class PullOutcome(WithWarnings, total=False):
+    failed_replicas: list[FailedReplica]
+
+
+class PullsOutcome(PullOutcome, total=False):
+    results: list[PullOutcome]  # one for each order, unless the loop broke off
 
 
 class SwitchOutcome(WithWarnings):
@@ -91,9 +95,9 @@ def stops(node: Node, outcome: Outcome) -> bool:
     return failure is not None
 
 
-def take_pull(node: Node, outcome: WithWarnings, closed_port: Problem | None = None) -> None:
+def take_pull(node: Node, outcome: PullOutcome, closed_port: Problem | None = None) -> None:
     """closed_port is the registry's warning about its firewall, which explains a pull that was refused or dropped."""
-    node.to_pull = False
+    node.to_pull, node.failed_replicas = False, outcome.get("failed_replicas", [])
     found = outcome.get("problem")
     if found and closed_port and found["code"] in ("registry_unreachable", "timed_out"):
         message = f"{closed_port['message']}. {found['message']}"
@@ -102,9 +106,9 @@ def take_pull(node: Node, outcome: WithWarnings, closed_port: Problem | None = N
         node.add_problems(*outcome["problems"])
 
 
-def take_other_pulls(node: Node, outcome: PullsOutcome, closed_port: Problem | None) -> None:
+def take_listed_pulls(node: Node, outcome: PullsOutcome, closed_port: Problem | None) -> None:
     results = iter(outcome.get("results", []))
-    for each in [each for each in node.others if each.ready and each.to_pull]:
+    for each in node.listed_pulls:
         take_pull(each, next(results, outcome), closed_port)
 
 

@@ -44,7 +44,7 @@ class FleetAction(LongWorkAction):
         super().run(tmp, task_vars)
         self.variables = task_vars or {}
         self.groups: inventory.Groups = self.variables["groups"]
-        self.settings = Settings(self._setting_variable)
+        self.settings = Settings(self.setting_variable)
         self._carried: dict[str, Any] = {}
         outcome = self.act()
         return {"changed": False, **self._carried, **outcome}
@@ -62,11 +62,13 @@ class FleetAction(LongWorkAction):
     def play_keyword(self, name: str) -> str:
         return str(self._templar.template(getattr(self._task.get_play(), name)))
 
-    def _setting_variable(self, name: str) -> Any:
+    def setting_variable(self, name: str) -> Any:
         if name.startswith("pytorch_registry_"):  # These are as likely to be set on the registry's host as for everybody.
+            host = self.variables["inventory_hostname"]
             try:
                 theirs = self.host_variable(inventory.mirror_host(self.groups), name)
-                if theirs is not None and theirs != self.host_variable(self.variables["inventory_hostname"], name):
+                is_replica = host in inventory.replicas(self.groups)  # Its own values are for its own copy.
+                if (theirs is not None or is_replica) and theirs != self.host_variable(host, name):
                     return theirs
             except AnsibleError as error:
                 raise unevaluable(name, error) from None
@@ -77,6 +79,11 @@ class FleetAction(LongWorkAction):
         name = self._task.args.get(option)
         result = self.variables["hostvars"][host].get(name) if name else None
         return plain_result(result) if result and not result.get("skipped") else None
+
+    def registered_by_delegate(self, option: str) -> dict[str, Any]:
+        """Return host -> result, for a task that has run once, in a loop over the hosts to which it was delegated."""
+        looped = self.registered(self.variables["inventory_hostname"], option) or {}
+        return {each[each["ansible_loop_var"]]: each for each in looped.get("results", []) if not each.get("skipped")}
 
     def call(self, module: str, arguments: dict[str, Any], long: bool = False) -> Any:
         """Run one of our modules on the task's host, and return its result whether or not it failed."""
@@ -149,12 +156,11 @@ class FleetStep(FleetAction):
 
     def _take_results(self, run: Run) -> None:
         """Only nodes with an open order are read, so a result from an earlier use of the role is never taken."""
-        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_pull], "pulls"):
+        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_pull and not node.wave], "pulls"):
             results.take_pull(node, result, run.closed_port)
         hosts = [node for node in run.nodes.values() if not node.is_left_out]
-        pulling = [node for node in hosts if any(each.ready and each.to_pull for each in node.others)]
-        for node, result in self.results_of(pulling, "other_pulls"):
-            results.take_other_pulls(node, result, run.closed_port)
+        for node, result in self.results_of([node for node in hosts if node.listed_pulls], "listed_pulls"):
+            results.take_listed_pulls(node, result, run.closed_port)
         switching = [node for node in hosts if node.to_retire or any(each.ready and each.to_switch for each in node.with_others)]
         for node, result in self.results_of(switching, "switches"):
             results.take_switch(node, result, run.check_mode)

@@ -74,7 +74,7 @@ def look_up_any(names: Sequence[str], platform: str, vendor: str, lookup: Lookup
     raise Failure.of({**absent[0], "message": ". ".join(each["message"] for each in absent)})
 
 
-def _bytes_to_download(facts: NodeFacts, layers: list[Blob]) -> int:
+def bytes_to_download(facts: NodeFacts, layers: list[Blob]) -> int:
     present = [image for image in facts["images"] if image["local_reference"] in facts["present"]]
     on_node = {layer["digest"] for image in present for layer in image["layers"]}
     return sum({layer["digest"]: layer["size"] for layer in layers if layer["digest"] not in on_node}.values())
@@ -86,7 +86,7 @@ def _inodes_text(count: float) -> str:
 
 def judge_room(facts: NodeFacts, layers: list[Blob]) -> list[Problem]:
     """Say whether the engine's store can take the layers that it lacks. The hub's room is judged by the builder."""
-    engine, store, download = facts["engine"], facts["store"], _bytes_to_download(facts, layers)
+    engine, store, download = facts["engine"], facts["store"], bytes_to_download(facts, layers)
     if engine is None or store is None or engine_of(engine).uses_hub or not download:
         return []
     ratio = UNPACKED_RATIO + 1 if engine.get("keeps_compressed", True) else UNPACKED_RATIO

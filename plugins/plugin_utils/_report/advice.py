@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import math
 
+from ...module_utils._system.numbers import duration_text, size_text
+from .._planning import spreading
+from .._planning.choice import bytes_to_download
 from .._state.node import Node
 from .text import names
 
@@ -24,3 +27,19 @@ def speed_warnings(nodes: list[Node], forks: int) -> list[str]:
     if lacking:
         warnings.append(f"Images unpack faster with pigz, which is missing on {names(lacking)}. pytorch_install_pigz=true installs it.")
     return warnings
+
+
+def link_warning(versions: list[Node], replicas: int) -> list[str]:
+    """Say that the pulls will take long for lack of links, if more replicas would help."""
+    lacking = [each for each in versions if not each.uses_hub and not each.has_image(each.image.local_reference)]
+    count = len({each.name for each in lacking})
+    total = sum(bytes_to_download(each.facts, each.image.layers) for each in lacking)
+    needed = spreading.replicas_needed(count, total / count) if count else 0
+    if needed <= replicas:
+        return []
+    now, then = (duration_text(spreading.seconds_needed(count, total / count, each)) for each in (replicas, needed))
+    links = f"the links of {replicas} replicas" if replicas > 1 else "one link"
+    return [
+        f"{count} nodes are to pull {size_text(total)} through {links}, which takes {now} at 10 Gbit/s. "
+        f"With {needed} hosts in the group pytorch_registry_replicas it would take {then}."
+    ]

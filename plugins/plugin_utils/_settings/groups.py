@@ -111,6 +111,7 @@ class NodeSettings(PipSettings):
     site_image: SiteImage | None
     binds: list[Bind]
     canary: bool
+    replica: str
     verify_level: str
     burn_in: int
     verify_network: bool

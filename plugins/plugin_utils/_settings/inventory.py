@@ -48,3 +48,8 @@ def mirror_host(groups: Groups, has_site_registry: bool = False) -> str:
     """Return the host where skopeo runs: our registry's, or the controller."""
     servers = groups.get("pytorch_registry_server")
     return servers[0] if servers and not has_site_registry else "localhost"
+
+
+def replicas(groups: Groups, has_site_registry: bool = False) -> list[str]:
+    """Return the hosts that hold a copy of the registry. Our registry's own host cannot be one."""
+    return [host for host in groups.get("pytorch_registry_replicas", []) if has_site_registry or host != mirror_host(groups)]

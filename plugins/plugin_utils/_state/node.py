@@ -14,6 +14,7 @@ from ...module_utils._types import (
     Deployment,
     DrainCount,
     EngineFacts,
+    FailedReplica,
     Hold,
     LaunchSpec,
     MirrorImage,
@@ -181,6 +182,8 @@ class Node:
     plan: Plan = field(default_factory=Plan)
     is_to_be_solved_again: bool = False  # pytorch_update covers its environment.
     canary: bool = False
+    replicas: list[str] = field(default_factory=list)  # the hosts that it asks for layers, in order
+    failed_replicas: list[FailedReplica] = field(default_factory=list)  # those that it has asked in vain
     result: ProbeResult | None = None
     suspicions: list[Suspicion] = field(default_factory=list)
     network: NetworkAllreduce | None = None
@@ -194,6 +197,8 @@ class Node:
 
     # What its next tasks are to do. Each is cleared once the task's result has been taken.
     to_pull: bool = False
+    wave: int = 0  # With replicas, all of a host's pulls are in one wave, counted from 1.
+    starts_ahead: bool = False  # Its wave has more hosts than Ansible has forks.
     to_probe: bool = False
     to_test_launcher: bool = False
     to_probe_again: list[str] = field(default_factory=list)  # the subjects of its suspicions
@@ -224,6 +229,11 @@ class Node:
     @property
     def with_others(self) -> list[Node]:
         return [self, *self.others]
+
+    @property
+    def listed_pulls(self) -> list[Node]:
+        """The versions that are to be pulled in a loop. Outside a wave, the first has a task of its own."""
+        return [each for each in (self.with_others if self.wave else self.others) if each.ready and each.to_pull]
 
     @property
     def held_images(self) -> list[DeployedImage]:

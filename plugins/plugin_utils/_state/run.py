@@ -13,12 +13,14 @@ from pathlib import Path
 from ...module_utils._hub.environment_records import EnvironmentLock
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
+from ...module_utils._system.lease import Lease
 from ...module_utils._types import Cleanup, Endpoint, Lock, Problem
 from . import lock_file, run_lock
 from .history import StateFolder
 from .lock_file import Entries
 from .node import Node, PlannedImage
 from .records import ReportEntry
+from .replica import Replica
 
 # Which versions a run is about: those that the settings name, only the environments among them, or those that nodes have.
 DECLARED, ENVIRONMENTS, HELD = "declared", "environments", "held"
@@ -55,6 +57,7 @@ class Run:
 
     problems: list[Problem] = field(default_factory=list)  # of the run as a whole
     refusal: Problem | None = None  # what ended the run early
+    is_slice: bool = False  # It leaves the lock file and the hub alone, so its run lock covers only its own nodes.
     has_lock: bool = False  # in the state folder
     has_cluster_lock: bool = False  # on the lock host
 
@@ -71,6 +74,8 @@ class Run:
     has_site_registry: bool = False
     registry_answers: bool = True
     closed_port: Problem | None = None  # what the registry has said of its firewall
+    replicas: dict[str, Replica] = field(default_factory=dict)  # by host
+    program_digests: dict[str, str] = field(default_factory=dict)  # platform -> Distribution's image, in the first registry
     pair_groups: list[list[str]] = field(default_factory=list)  # the hosts that are measured in pairs among each other
 
     builder: str | None = None
@@ -118,10 +123,15 @@ class Run:
         """Whether the survey met a pull or a probe, by which a run that cannot renew its lock shows that it is alive."""
         return any(node.facts["standing"]["working"] for node in self.nodes.values())
 
+    @property
+    def lease(self) -> Lease:
+        machines = [node.facts["standing"]["machine"] for node in self.nodes.values()]
+        return {**run_lock.this_run(), "machines": machines, "is_slice": self.is_slice}
+
     def take_lock(self) -> None:
         """Keep other runs with this state folder from changing the cluster, until this one ends."""
         if not self.check_mode:
-            run_lock.take(self.state.path, self.nodes_at_work)
+            run_lock.take(self.state.path, self.lease, self.nodes_at_work)
             self.has_lock = True
 
     def refuse(self, failure: Failure) -> None:

@@ -1,6 +1,7 @@
-"""Lets one run at a time change a cluster. A run is known by its ansible-playbook process.
+"""Lets one run at a time change a cluster, or several slices that each change only their own nodes.
 
-The lock is a lease in two places: in the state folder, and on the cluster's lock host, where other checkouts see it.
+A run is known by its ansible-playbook process. The lock is a lease in two places: in the state folder, and on the cluster's lock
+host, where other checkouts see it.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from pathlib import Path
 from ...module_utils._problems import Failure
 from ...module_utils._system import fileio, lease
 from ...module_utils._system.host import Host, machine_id
-from ...module_utils._system.lease import Holder, Rival
+from ...module_utils._system.lease import Holder, Lease, Rival
 
 
 def _holder(pid: int) -> Holder:
@@ -54,11 +55,11 @@ def acquire(attempt: Callable[[list[Holder]], list[Rival]], nodes_at_work: bool)
         raise Failure("already_running", "Another run has just begun to change this cluster")
 
 
-def take(state_dir: Path, nodes_at_work: bool) -> None:
+def take(state_dir: Path, mine: Lease, nodes_at_work: bool) -> None:
     """Take or renew the lease in the state folder."""
     path = state_dir / "running"
     try:
-        acquire(lambda ended: lease.take(path, {**this_run(), "machines": []}, ended), nodes_at_work)
+        acquire(lambda ended: lease.take(path, mine, ended), nodes_at_work)
     except OSError as error:
         raise Failure("bad_file", f"Cannot write {path}: {error.strerror}", "Set pytorch_state_dir to a folder of your own.") from error
 

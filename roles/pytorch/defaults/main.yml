@@ -7,6 +7,7 @@ pytorch_default_version: ""
 pytorch_rollback_versions: []
 pytorch_update: false
 pytorch_canary: false
+pytorch_replica: ""
 pytorch_omnia_input: ""
 pytorch_upstreams: {}
 pytorch_registry: {}

@@ -43,6 +43,10 @@ argument_specs:
         description: Set this on a node to have it try new images first for its kind of hardware. Otherwise an idle node is chosen.
         type: bool
         default: false
+      pytorch_replica:
+        description: The host in the group C(pytorch_registry_replicas) that this node pulls from, such as the one in its rack. Empty spreads the nodes evenly.
+        type: str
+        default: ""
       pytorch_omnia_input:
         description: An Omnia C(input) folder on the controller. Its PyTorch images, user registries and proxy are used, and so is Omnia's own registry.
         type: path
@@ -80,7 +84,7 @@ argument_specs:
         type: int
         default: 7200
       pytorch_pull_concurrency:
-        description: How many nodes pull at once. V(0) leaves it to Ansible's C(forks).
+        description: How many nodes pull at once from each replica, or else from the registry. V(0) is no limit. Without replicas, Ansible's C(forks) limit it too.
         type: int
         default: 20
       pytorch_install_pigz:

@@ -42,7 +42,7 @@
 
 # mirror.yml runs the role pytorch_mirror on the mirror host, and registers pytorch_registry_result and pytorch_mirror_result.
 # The plan may add convert.yml and environments.yml, which build in the hub, canaries.yml, which tries a changed image on one
-# node of each kind, and pull_others.yml, which pulls the versions that are not the default and registers __pytorch_other_pulls.
+# node of each kind, and pull_others.yml, which pulls the versions that are not the default and registers __pytorch_listed_pulls.
 - name: Fill the registry
   ansible.builtin.include_tasks: steps/{{ __pytorch_step }}.yml
   loop: "{{ ['mirror'] + __pytorch_plan.steps_before_pull | default([]) }}"

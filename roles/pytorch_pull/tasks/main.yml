@@ -13,6 +13,7 @@
     retries: "{{ lookup('torchyard.cluster._setting', 'pytorch_retries') }}"
     progress_interval: "{{ lookup('torchyard.cluster._setting', 'pytorch_progress_interval') }}"
     # The role pytorch sets these from its plan.
+    replicas: "{{ __pytorch_pull_replicas | default(omit) }}"
     reference: "{{ __pytorch_pull_reference | default(omit) }}"
     layers: "{{ __pytorch_pull_layers | default(omit) }}"
     progress_dir: "{{ __pytorch_pull_progress_dir | default(omit) }}"

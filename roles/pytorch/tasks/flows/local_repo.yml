@@ -23,6 +23,10 @@
 - name: Pin the digests
   ansible.builtin.import_tasks: ../steps/pin.yml
 
+- name: Fill the replicas
+  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/replicas.yml"
+  when: __pytorch_plan.has_replicas | default(false)
+
 - name: List what the registry holds
   torchyard.cluster._report_mirror:
     run: "{{ __pytorch_folder }}"

@@ -22,6 +22,11 @@
   ignore_errors: true
   ignore_unreachable: true
 
+- name: Clean the replicas
+  ansible.builtin.import_tasks: ../steps/clean_replicas.yml
+  vars:
+    __pytorch_uninstall: true
+
 - name: Report
   ansible.builtin.import_tasks: ../steps/report_cleanup.yml
   vars:

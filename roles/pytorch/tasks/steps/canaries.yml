@@ -14,7 +14,7 @@
         __pytorch_to_pull: "{{ __pytorch_orders.pull }}"
 
     - name: Pull the new images of their other versions
-      ansible.builtin.import_tasks: pull_others.yml
+      ansible.builtin.import_tasks: pull_listed.yml
 
     - name: Test the canaries' devices in it
       ansible.builtin.import_tasks: probe.yml
@@ -26,7 +26,7 @@
       torchyard.cluster._judge_canaries:
         run: "{{ __pytorch_folder }}"
         pulls: pytorch_pull_result
-        other_pulls: __pytorch_other_pulls
+        listed_pulls: __pytorch_listed_pulls
         probes: pytorch_verify_result
       run_once: true
       ignore_errors: true  # noqa: ignore-errors

@@ -3,7 +3,7 @@
   torchyard.cluster._compare:
     run: "{{ __pytorch_folder }}"
     pulls: pytorch_pull_result
-    other_pulls: __pytorch_other_pulls
+    listed_pulls: __pytorch_listed_pulls
     switches: __pytorch_switch
     probes: pytorch_verify_result
   register: __pytorch_comparison

@@ -10,7 +10,7 @@
       torchyard.cluster._approve:
         run: "{{ __pytorch_folder }}"
         pulls: pytorch_pull_result
-        other_pulls: __pytorch_other_pulls
+        listed_pulls: __pytorch_listed_pulls
       run_once: true
       ignore_errors: true  # noqa: ignore-errors
 

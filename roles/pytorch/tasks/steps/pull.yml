@@ -7,6 +7,7 @@
     pytorch_pull_image: "{{ __pytorch_to_pull.name }}"
     pytorch_pull_digest: "{{ __pytorch_to_pull.digest }}"
     pytorch_pull_registry: "{{ __pytorch_to_pull.registry or {} }}"
+    __pytorch_pull_replicas: "{{ __pytorch_to_pull.replicas }}"
     __pytorch_pull_engine: "{{ __pytorch_to_pull.engine }}"
     __pytorch_pull_reference: "{{ __pytorch_to_pull.reference }}"
     __pytorch_pull_layers: "{{ __pytorch_to_pull.layers }}"

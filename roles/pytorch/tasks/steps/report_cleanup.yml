@@ -10,6 +10,8 @@
   torchyard.cluster._report_cleanup:
     run: "{{ __pytorch_folder }}"
     registry_cleanup: __pytorch_registry_cleanup
+    replica_cleanups: __pytorch_replica_cleanups
+    uninstall: "{{ __pytorch_uninstall }}"
   run_once: true
   ignore_errors: true  # noqa: ignore-errors
 

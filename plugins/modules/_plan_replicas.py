@@ -1,0 +1,20 @@
+#!/usr/bin/python
+# GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
+# Only the documentation. The work is done on the controller, by plugins/action/_plan_replicas.py.
+
+from __future__ import annotations
+
+DOCUMENTATION = r"""
+module: _plan_replicas
+short_description: Plan the replicas' next round (private)
+extends_documentation_fragment: torchyard.cluster._private
+author: Torchyard maintainers (!UNKNOWN)
+options:
+  run: {description: The folder that _begin has returned., type: str, required: true}
+  started: {description: The variable in which the start of their work has been registered., type: str}
+  ended: {description: The variable in which its end has been registered., type: str}
+"""
+
+EXAMPLES = r"""
+# Used by the role torchyard.cluster.pytorch.
+"""
