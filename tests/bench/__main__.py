@@ -4,14 +4,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from . import acceptance, deployment, health, launcher, mirror, width
+from . import acceptance, controller, deployment, health, launcher, mirror, spreading, width
 
 ALL = (
     deployment.deployment,
     deployment.against_release,
     mirror.mirror_speed,
     mirror.mirror_memory,
+    spreading.spreading,
     width.hundred_nodes,
+    controller.stubbed_nodes,
     width.planning,
     acceptance.probe_rate,
     acceptance.throttled_node,

@@ -61,13 +61,14 @@ def deployment(folder):
             return seconds(lambda: floor(site))
 
         yield ratio_row(
-            "First deployment, 4 nodes, over its floor", *alternate(lambda: wipe(site) or ours(), lambda: wipe(site) or bare()), 1.3
+            "First deployment, 4 nodes, over its floor", *alternate(lambda: wipe(site) or ours(), lambda: wipe(site) or bare(), 5), 1.1
         )
         shares = {step: statistics.median(run.seconds_of(step) for run in runs) for step in ("Mirror", "Pull", "Verify")}
         shares["rest"] = statistics.median(run.seconds - run.seconds_of("Mirror|Pull|Verify") for run in runs)
         yield "Its seconds", ", ".join(f"{step.lower()} {time:.0f}" for step, time in shares.items()), None, None
         ours()
-        yield ratio_row("Converged run with smoke, 4 nodes, over its floor", *alternate(ours, bare, 5), 2.5)
+        yield ratio_row("Converged run with smoke, 4 nodes, over its floor", *alternate(ours, bare, 5), 1.3)
+        yield "Its slowest tasks", runs[-1].slowest(), None, None
 
         output = play(site, "pytorch", "-vvv").output
         counts = sorted({executions(output, node) for node in site.nodes})

@@ -1,5 +1,6 @@
 """What the benchmarks share. Each benchmark yields rows of (work, measured, target, met)."""
 
+import collections
 import os
 import re
 import statistics
@@ -12,28 +13,38 @@ REPEATS = 3
 @dataclass
 class Timed:
     seconds: float
-    tasks: dict  # a task's title -> its seconds
+    tasks: collections.Counter  # a task's title -> its seconds
     output: str
     megabytes: float  # the peak of the largest process
 
     def seconds_of(self, pattern):
         return sum(time for title, time in self.tasks.items() if re.search(pattern, title))
 
+    def slowest(self, count=6):
+        """The tasks that took longest, each by its first words."""
+        named = [(title.split(" : ")[-1].removeprefix("TASK [").split()[:3], time) for title, time in self.tasks.most_common(count)]
+        return ", ".join(f"{' '.join(words).rstrip(',]')} {time:.1f}" for words, time in named)
+
 
 def play(site, playbook="pytorch", *arguments, **variables):
+    return timed(lambda: site.start(playbook, *arguments, **variables))
+
+
+def timed(start_playbook):
     start = time.perf_counter()
-    process = site.start(playbook, *arguments, **variables)
+    process = start_playbook()
     lines = [(time.perf_counter(), line) for line in process.stdout]
     _pid, status, usage = os.wait4(process.pid, 0)  # The playbook's own time limit ends both waits.
     process.returncode = os.waitstatus_to_exitcode(status)
     process.stop()
     seconds, output = time.perf_counter() - start, "".join(line for _time, line in lines)
     if status:
-        raise RuntimeError(f"{playbook} failed:\n{output[-4000:]}")
+        raise RuntimeError(f"{process.args[1]} failed:\n{output[-4000:]}")
     titles = [(moment, line) for moment, line in lines if line.startswith(("TASK", "PLAY RECAP"))]
-    return Timed(
-        seconds, {title: end - moment for (moment, title), (end, _next) in zip(titles, titles[1:])}, output, usage.ru_maxrss / 1000
-    )
+    tasks = collections.Counter()
+    for (moment, title), (end, _next) in zip(titles, titles[1:]):
+        tasks[title.rstrip("* \n")] += end - moment
+    return Timed(seconds, tasks, output, usage.ru_maxrss / 1000)
 
 
 def seconds(work):

@@ -2,8 +2,14 @@
 
 import contextlib
 import copy
+import json
+import re
+import subprocess
+import tempfile
+from pathlib import Path
 from unittest import mock
 
+from flow.harness import mitogen
 from lab import cluster, hardware, machines
 from lab.cache import sh
 from lab.site import Site, each
@@ -30,8 +36,29 @@ def hundred_nodes(folder):
             runs[len(site.nodes)] = play(site)
         yield ratio_row("First deployment for each node, 100 nodes over 10", runs[100].seconds / 100, runs[10].seconds / 10, 1.2)
         yield "The controller's largest process at 100 nodes", f"{runs[100].megabytes:.0f} MB", "500 MB", runs[100].megabytes < 500
-        converged = play(site).seconds
-        yield "The same 100 nodes again, converged", f"{converged / 100:.3g} s for each node", None, None
+        yield from _converged(site)
+
+
+def _converged(site):
+    """A run that changes nothing, beside one task that does nothing. Each starts without open connections."""
+    ping = site.folder / "ping.yml"
+    ping.write_text(json.dumps([{"hosts": "kube_node", "gather_facts": False, "tasks": [{"ansible.builtin.ping": None}]}]))
+    runs = []
+
+    def afresh(playbook, **env):
+        with tempfile.TemporaryDirectory() as sockets, mock.patch.dict(site.env, env, ANSIBLE_SSH_CONTROL_PATH_DIR=sockets):
+            runs.append(play(site, playbook))
+            for socket in Path(sockets).iterdir():
+                subprocess.run(["ssh", "-q", "-S", socket, "-O", "exit", "any"], check=False)
+        if re.search(r" changed=[1-9]", runs[-1].output):
+            raise RuntimeError(f"The run was not converged:\n{runs[-1].output[-4000:]}")
+        return runs[-1].seconds
+
+    ours, theirs = alternate(lambda: afresh("pytorch"), lambda: afresh(str(ping)))
+    yield ratio_row("Converged without the probe, 100 nodes, over one ping", ours, theirs, 2)
+    yield "Its slowest tasks", max(runs, key=lambda run: len(run.tasks)).slowest(), None, None
+    with_mitogen = afresh("pytorch", **mitogen())
+    yield "The same with Mitogen, over that without", f"{with_mitogen / ours:.2f}x ({with_mitogen:.3g} against {ours:.3g} s)", None, None
 
 
 def _planner(folder, kinds, count, locked):

@@ -76,6 +76,15 @@ def declaration(name, arguments):
     raise AssertionError(f"{name} made no AnsibleModule")
 
 
+def validated(name, arguments):
+    """Return what the real module declares, and the parameters that it would make of these arguments."""
+    declared, loaded = declaration(name, arguments)
+    rules = {rule: declared[rule] for rule in RULES if rule in declared}
+    checked = ArgumentSpecValidator(declared["argument_spec"], **rules).validate(loaded)
+    assert not checked.error_messages, f"The module refuses its arguments: {checked.error_messages}"
+    return declared, checked.validated_parameters
+
+
 def as_sent(value):
     """Return a value as a module would receive it. What JSON cannot carry is an error."""
     if isinstance(value, Mapping):
@@ -136,10 +145,7 @@ class StandIn:
 
     def _execute(self, task, host, name, arguments):
         assert name in STUBS, f"There is no stub for {name}"
-        declared, loaded = declaration(name, arguments)
-        rules = {rule: declared[rule] for rule in RULES if rule in declared}
-        checked = ArgumentSpecValidator(declared["argument_spec"], **rules).validate(loaded)
-        assert not checked.error_messages, f"The module refuses its arguments: {checked.error_messages}"
+        declared, params = validated(name, arguments)
         check = bool(task.check_mode)
         with world.opened(self.world_file, save=False) as cluster:  # so that a kill leaves no half of a line in the log
             if self.group not in cluster.killed:
@@ -149,7 +155,7 @@ class StandIn:
             time.sleep(0.05)
         self._die_if_due()
         with world.opened(self.world_file, save=not check) as cluster:
-            call = Call(cluster, host, checked.validated_parameters, check, self.disks)
+            call = Call(cluster, host, params, check, self.disks)
             if call.machine.unreachable or call.machine.lost_at == name or self.group in cluster.killed:
                 raise AnsibleConnectionFailure(f"ssh: connect to host {host} port 22: No route to host")
             if check and not declared.get("supports_check_mode"):

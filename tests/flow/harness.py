@@ -247,7 +247,7 @@ class Site:
         path = self.state_dir / f"nodes/{host}.json"
         return json.loads(path.read_text()) if path.exists() else None
 
-    def _write_inventory(self):
+    def write_inventory(self):
         groups = {
             group: {"hosts": {host: self.host_vars.get(host) for host in hosts}, "vars": self.group_vars.get(group, {})}
             for group, hosts in self.groups.items()
@@ -256,7 +256,7 @@ class Site:
         path.write_text(json.dumps({"all": {"children": groups, "vars": self.group_vars.get("all", {})}}))
         return path
 
-    def _environment(self):
+    def environment(self):
         here = Path(__file__).parent
         return {
             "PATH": os.environ["PATH"],
@@ -287,11 +287,11 @@ class Site:
         log = self.folder / "events.jsonl"
         log.write_text("")
         program = ANSIBLE_FOLDERS[self.ansible]() / "ansible-playbook"
-        argv = [program, path, "-i", self._write_inventory(), "-e", json.dumps(variables), *options]
+        argv = [program, path, "-i", self.write_inventory(), "-e", json.dumps(variables), *options]
         ended = subprocess.run(
             argv,
             cwd=self.folder,
-            env=self._environment(),
+            env=self.environment(),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,

@@ -4,6 +4,7 @@ import gzip
 import hashlib
 import io
 import json
+import os
 import platform
 import shutil
 import tarfile
@@ -86,6 +87,11 @@ def noise_layer(folder, megabytes):
     with open(path, "rb") as stream:
         digest = _sha256(stream)
     return {"diff_id": digest, "digest": digest, "path": path}
+
+
+def random_layer(megabytes):
+    """A new layer that cannot be compressed, and that engines can unpack."""
+    return files_layer({"noise": os.urandom(megabytes * 10**6)})
 
 
 def registry_layer():

@@ -43,7 +43,7 @@ def reset(nodes):
 
 
 def image_names(node, namespace="default"):
-    return set(node.sh(f"ctr -n {namespace} images list -q").split()) - {KEEPER}
+    return set(node.sh(f"ctr -n {namespace} images list -q 2>/dev/null").split()) - {KEEPER}
 
 
 def active(node):

@@ -155,6 +155,13 @@ class Engine:
             return None
         return outcome.require(f"Looking for {name}", "engine_failed").strip()
 
+    def has_name(self, reference: str) -> bool:
+        """Tell whether an image has exactly this repository@digest as a name. podman would find it by the digest alone."""
+        if not self.image_id(reference):
+            return False
+        names = self.call("image", "inspect", "--format={{range .RepoDigests}}{{println .}}{{end}}", reference)
+        return reference in names.require(f"Looking for {reference}", "engine_failed").split()
+
     def pull_flags(self, registry: Address) -> list[str]:
         """Return what a pull from this registry needs beyond the trust files."""
         return []

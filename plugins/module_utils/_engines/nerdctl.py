@@ -114,6 +114,9 @@ class Nerdctl(Engine):
     def image_id(self, name: str) -> str | None:
         return self._digests(name).get(name)
 
+    def has_name(self, reference: str) -> bool:
+        return self.image_id(reference) is not None
+
     def _ctr(self, *words: str) -> process.Outcome | None:
         """Run containerd's own client. Returns None if it is neither on PATH nor beside the daemon or nerdctl."""
         beside = [containerd.program_folder(self.facts["address"]), os.path.dirname(self.facts["path"])]

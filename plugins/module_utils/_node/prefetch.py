@@ -32,7 +32,7 @@ def _fetch(engine: Engine, image: PulledImage, replica: Endpoint, state: NodeSta
     reference = address.locate(stored_as(image["name"], image["digest"]))
     trust_files = node_state.without_foreign(engine.trust_files(address, replica.get("ca_cert")), state)
     state["files"] += trust_files
-    if not engine.image_id(reference):
+    if not engine.has_name(reference):
         image["prefetched_as"] = sorted({*image.get("prefetched_as", []), reference})
     node_state.save(state, check=False)
     for path, text in trust_files.items():
@@ -63,5 +63,5 @@ def prefetch(engine: Engine, image: PulledImage, replicas: list[Endpoint], state
 def drop_names(engine: Engine, image: PulledImage) -> None:
     """Remove the names under which the image came from replicas, and their record."""
     for reference in image.pop("prefetched_as", []):
-        if engine.image_id(reference):
+        if engine.has_name(reference):
             engine.remove_image(reference)

@@ -182,11 +182,12 @@ def pull(params: PullParams, check: bool) -> Pulled:
     reference = params["reference"] or derived_reference(name, digest, registry.address if registry else None)
 
     trust_files = node_state.without_foreign(engine.trust_files(registry.address, registry.ca_cert), state) if registry else {}
-    missing = not engine.image_id(reference)
+    key = node_state.image_key(engine.facts, reference)
+    was_interrupted = key in state["images"] and "prefetched_as" in state["images"][key]
+    missing = not (engine.has_name(reference) if was_interrupted else engine.image_id(reference))
 
     # The files and the image are recorded before they exist, so that an interrupted run leaves nothing unaccounted for.
     state["files"] += trust_files
-    key = node_state.image_key(engine.facts, reference)
     wanted: PulledImage = {
         "name": str(name),
         "digest": digest,
@@ -212,7 +213,7 @@ def pull(params: PullParams, check: bool) -> Pulled:
         if not engine.uses_hub:
             prefetched = prefetch.prefetch(engine, image, replicas, state, params["timeout"])
         _download(engine, reference, registry or Registry(NO_REGISTRY), detour, params)
-    if not missing and image.get("prefetched_as"):  # A pull was interrupted at its very end.
+    if was_interrupted and not missing:
         diff["before"]["names at replicas"], diff["after"]["names at replicas"] = "present", "absent"
     if not check and "prefetched_as" in image:
         prefetch.drop_names(engine, image)

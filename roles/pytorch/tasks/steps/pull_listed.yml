@@ -22,7 +22,7 @@
   loop: "{{ __pytorch_orders.listed_pulls }}"
   loop_control:
     loop_var: __pytorch_listed
-    label: "{{ __pytorch_listed.version }}"
+    label: "{{ __pytorch_listed.version or __pytorch_listed.name }}"
   register: __pytorch_listed_pulls
   become: true
   throttle: "{{ __pytorch_pull_limit | default(pytorch_pull_concurrency) | int }}"
