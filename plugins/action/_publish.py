@@ -46,7 +46,7 @@ def _order_profiles(run: Run, root: str) -> None:
     for node in run.nodes.values():
         in_hub = [each for each in node.with_others if each.ready and each.uses_hub]
         is_enrolled = node.cluster or any(each.switched for each in in_hub)
-        if in_hub and not (orders.has_files(node, {layout.PROFILE: profile}) and is_enrolled):
+        if in_hub and not (orders.has_files(node, orders.fingerprints({layout.PROFILE: profile})) and is_enrolled):
             node.profile = profile
 
 

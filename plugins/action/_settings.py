@@ -9,10 +9,13 @@ from ansible.plugins.action import ActionBase
 from ansible.utils.display import Display
 
 from ..module_utils._problems import Failure
+from ..plugin_utils._ansible.preloading import preload
 from ..plugin_utils._ansible.variables import Variables, settings_of
 from ..plugin_utils._settings.groups import NodeSettings
 from ..plugin_utils._settings.reading import as_data
 from ..plugin_utils._settings.spelling import spelling_warnings
+
+preload()
 
 
 class ActionModule(ActionBase):

@@ -9,10 +9,11 @@ short_description: A pytorch_ variable, checked and in its final form (private)
 version_added: 1.1.0
 description:
   - Private to the collection's roles, and may change in any release.
+  - Given keywords in place of a name, it returns a dictionary with the setting that each keyword names.
   - A variable that is not set gives its default. Text from the command line is converted to the setting's type.
 author: Torchyard maintainers (!UNKNOWN)
 options:
-  _terms: {description: The variable's name., required: true}
+  _terms: {description: The variable's name.}
 """
 
 EXAMPLES = r"""
@@ -34,9 +35,10 @@ from ..plugin_utils._settings.reading import as_data
 
 
 class LookupModule(LookupBase):
-    def run(self, terms: list[str], variables: Variables | None = None, **_options: str) -> list[Any]:
+    def run(self, terms: list[str], variables: Variables | None = None, **named: str) -> list[Any]:
         settings = settings_of(variables or {}, self._templar)
         try:
-            return [as_data(settings.value(name.removeprefix("pytorch_"))) for name in terms]
+            values = {name: as_data(settings.value(name.removeprefix("pytorch_"))) for name in (*terms, *named.values())}
         except Failure as failure:
             raise AnsibleError(f"{failure}. {failure.problem['remedy']}") from None
+        return [{key: values[name] for key, name in named.items()}] if named else [values[name] for name in terms]

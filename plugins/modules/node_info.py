@@ -133,7 +133,10 @@ support:
   returned: always
   type: dict
 python: {description: The Python that C(pytorch-run) uses., returned: always, type: str}
-files: {description: The path and a fingerprint of each file that Torchyard wrote., returned: always, type: dict}
+files:
+  description: The path and a fingerprint of each file that Torchyard wrote. The folder with the library of C(pytorch-run) counts as one.
+  returned: always
+  type: dict
 lacks_pigz: {description: Whether the engine would unpack faster with pigz installed., returned: always, type: bool}
 lacks_toolkit:
   description: Whether the vendor's container toolkit, or its CDI spec, is missing or outdated.

@@ -4,7 +4,7 @@ import dataclasses
 
 from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import engine_of
 from ansible_collections.torchyard.cluster.plugins.module_utils._monitoring import draining
-from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch, state, switching
+from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch, launcher, state, switching
 from ansible_collections.torchyard.cluster.plugins.module_utils._node.state import held_images
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, errors, problem
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.fileio import fingerprint
@@ -85,7 +85,7 @@ def node_info(call):
         "present": sorted(machine.images),
         "named": bool(active) and _is_named(machine, active["image"]),
         "busy": _busy(machine, active) if active else {},
-        "files": machine.files,
+        "files": launcher.summarised(machine.files),
         "lacks_pigz": machine.lacks_pigz,
         "lacks_toolkit": False,
         "standing": _standing(call),

@@ -70,3 +70,16 @@ def failure_of(path: str, deployment: Deployment, version: str = UNNAMED, who: C
         return None
     why = "it does not start the node's image" if outcome.ok else last_words(outcome.output) or "it gave no answer"
     return problem("launcher_broken", f"{path} does not work{f' for {who.name}' if who else ''}: {why}")
+
+
+def summarised(fingerprints: dict[str, str]) -> dict[str, str]:
+    """Give each version of the library one fingerprint, in place of one for each of its many files."""
+    summary: dict[str, str] = {}
+    libraries: dict[str, list[str]] = {}
+    for path, fingerprint in sorted(fingerprints.items()):
+        if path.startswith(f"{LIBRARY}/"):
+            version = path.removeprefix(f"{LIBRARY}/").partition("/")[0]
+            libraries.setdefault(f"{LIBRARY}/{version}", []).append(f"{path} {fingerprint}")
+        else:
+            summary[path] = fingerprint
+    return {**summary, **{folder: fileio.fingerprint("\n".join(lines)) for folder, lines in libraries.items()}}

@@ -23,6 +23,7 @@ from . import state as node_state
 from .busy import in_use
 from .command import as_it_is_now
 from .launch import usable_cards
+from .launcher import summarised
 from .naming import is_named
 from .options import NodeParams, chosen_engine, first_engine, is_for_pods
 from .state import UNNAMED, NodeState, all_versions
@@ -110,7 +111,7 @@ def _facts_without_engine(host: Host, params: NodeParams, state: NodeState) -> N
         "busy": {},
         "support": {},
         "python": launcher_python(),
-        "files": {path: _fingerprint(host, path) for path in state["files"]},
+        "files": summarised({path: _fingerprint(host, path) for path in state["files"]}),
         "lacks_pigz": False,
         "lacks_toolkit": False,
         "standing": _standing(state),

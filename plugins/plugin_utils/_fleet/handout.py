@@ -46,12 +46,18 @@ class PullOrder(TypedDict):
     job: str  # names the work on the node, where one task starts it and another follows it
 
 
-class ProbeOrder(TypedDict):
-    first: VersionProbe | None  # the version that speaks for the node
-    version: str  # its name
+class SharedProbeOptions(TypedDict):
+    version: str  # the name of the one that speaks for the node
     burn_in: int
     load_neighbours: bool
-    others: dict[str, VersionProbe]
+    versions: dict[str, VersionProbe]  # the others
+
+
+class ProbeOrder(TypedDict):
+    """Options of the module image_verify."""
+
+    first: VersionProbe | dict[str, None]  # of the version that speaks for the node; empty if that is not probed
+    shared: SharedProbeOptions
 
 
 class RankOrder(TypedDict):
@@ -72,6 +78,14 @@ class ActOrder(TypedDict):
     is_to_be_drained: bool
 
 
+class Anyone(TypedDict):
+    """Whether any host of the run has such an order."""
+
+    pulls: bool
+    switches: bool
+    fails: bool
+
+
 class Orders(TypedDict):
     """None or False means that the task has nothing to do on this node."""
 
@@ -89,6 +103,7 @@ class Orders(TypedDict):
     result: ReportEntry | None
     failure: str | None  # the message with which the node fails at the end
     refused: bool  # whether it fails even if pytorch_fail_on_error is false
+    anyone: Anyone
 
 
 def _membership(run: Run, node: Node) -> Membership:
@@ -145,7 +160,13 @@ def _probe_order(node: Node) -> ProbeOrder | None:
     if not first and not others:
         return None
     burn_in = 0 if node.to_probe_again else node.settings.burn_in
-    return {"first": first, "version": node.version, "burn_in": burn_in, "load_neighbours": bool(node.to_probe_again), "others": others}
+    shared: SharedProbeOptions = {
+        "version": node.version,
+        "burn_in": burn_in,
+        "load_neighbours": bool(node.to_probe_again),
+        "versions": others,
+    }
+    return {"first": first or {}, "shared": shared}
 
 
 def _switch_order(run: Run, node: Node) -> VersionChanges | None:
@@ -194,6 +215,7 @@ def orders_for(run: Run, host: str) -> Orders:
         "result": run.entries.get(host),
         "failure": run.refusal["message"] if run.refusal else run.failures.get(host),
         "refused": run.refusal is not None,
+        "anyone": {"pulls": False, "switches": False, "fails": False},
     }
     node = run.nodes.get(host)
     if node is None or run.refusal:
@@ -222,8 +244,14 @@ def _path(folder: Path, host: str) -> Path:
 def hand_out(run: Run) -> None:
     """Write a file for each host, so that its tasks read only their own part."""
     (run.folder / "orders").mkdir(exist_ok=True)
-    for host in run.hosts:
-        _path(run.folder, host).write_text(json.dumps(orders_for(run, host)))
+    by_host = {host: orders_for(run, host) for host in run.hosts}
+    anyone: Anyone = {
+        "pulls": any(orders["pull"] for orders in by_host.values()),
+        "switches": any(orders["switch"] for orders in by_host.values()),
+        "fails": any(orders["failure"] is not None for orders in by_host.values()),
+    }
+    for host, orders in by_host.items():
+        _path(run.folder, host).write_text(json.dumps({**orders, "anyone": anyone}))
 
 
 def read(folder: Path, host: str) -> Orders:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._monitoring.settings import to_store
+from ...module_utils._node.launcher import summarised
 from ...module_utils._system.fileio import fingerprint
 from ...module_utils._system.reference import parse_address
 from ...module_utils._types import (
@@ -20,9 +21,13 @@ from .._state.node import Node
 from .._state.run import ENVIRONMENTS, Run
 
 
-def has_files(node: Node, files: dict[str, str]) -> bool:
-    """Say whether the survey found that we have written exactly these files on the node."""
-    return all(node.facts["files"].get(path) == fingerprint(text.strip()) for path, text in files.items())
+def fingerprints(files: dict[str, str]) -> dict[str, str]:
+    """Return what the survey finds of these files, once we have written them."""
+    return summarised({path: fingerprint(text.strip()) for path, text in files.items()})
+
+
+def has_files(node: Node, wanted: dict[str, str]) -> bool:
+    return wanted.items() <= node.facts["files"].items()
 
 
 def _has_pulled(node: Node, registry: Endpoint) -> bool:
@@ -32,7 +37,7 @@ def _has_pulled(node: Node, registry: Endpoint) -> bool:
     is_recorded = any("prefetched_as" not in image for image in records)
     address = parse_address(registry["address"], "The registry's address")
     trust_files = engine_of(node.engine).trust_files(address, registry.get("ca_cert"))
-    return node.has_image(reference) and is_recorded and has_files(node, trust_files)
+    return node.has_image(reference) and is_recorded and has_files(node, fingerprints(trust_files))
 
 
 def progress_dir(run: Run, is_listed: bool = False) -> Path:
@@ -73,7 +78,9 @@ def order_probes(run: Run, nodes: list[Node]) -> None:
         node.to_probe = not run.check_mode and node.settings.verify_level != "none"
 
 
-_launcher_files = functools.cache(_payload.launcher_files)
+@functools.cache
+def _launcher_files(python: str) -> dict[str, str]:
+    return fingerprints(_payload.launcher_files(python))
 
 
 def lacks_enrolment(run: Run, node: Node) -> bool:

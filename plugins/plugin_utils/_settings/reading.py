@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import inspect
 import re
@@ -16,7 +17,7 @@ from .checks import bad, known_keys
 from .groups import DEFAULT, HELD, NodeSettings, OmniaInput
 from .refinements import REFINEMENTS
 from .registry_checks import omnia_proxy
-from .specs import SPECS, typed
+from .specs import DEFAULTS, SPECS, typed
 from .versions import VersionSettings
 
 Group = TypeVar("Group")
@@ -32,6 +33,11 @@ HUB = (
 STEP_INPUTS = ("mirror_images", "pull_image", "pull_digest", "pull_registry", "verify_image")
 
 
+def _differs(given: Any, default: Any) -> bool:
+    """Tell whether a value needs checking. To Python, 0 equals False."""
+    return given not in (None, "") and (given != default or type(given) is not type(default))
+
+
 class Settings:
     """Reads each setting when it is first used. get_variable gives a variable's value, or None if it is not set."""
 
@@ -44,7 +50,7 @@ class Settings:
         """Return pytorch_<name>, checked and in its final form, or raise bad_setting. An empty value means the default."""
         if name not in self._values:
             spec, given = SPECS[name], self._get_variable(f"pytorch_{name}")
-            value = typed(name, spec, spec["default"] if given in (None, "") else given)
+            value = typed(name, spec, given) if _differs(given, spec["default"]) else copy.copy(DEFAULTS[name])
             if value != spec["default"]:
                 self._customised.add(name)
             self._values[name] = REFINEMENTS[name](name, value) if name in REFINEMENTS else value

@@ -61,3 +61,6 @@ def typed(name: str, shape: Shape, value: Any) -> Any:
         is_one_word = isinstance(value, str) and value.isalnum() and shape["type"] != "dict"
         raise bad(name, f"{f'is {value!r}, but ' if is_one_word else ''}must be {_requirement(shape)}")
     return result.validated_parameters[name]
+
+
+DEFAULTS = {name: typed(name, spec, spec["default"]) for name, spec in SPECS.items()}

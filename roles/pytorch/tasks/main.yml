@@ -1,9 +1,7 @@
 ---
+# Each node is surveyed here. flows/deploy.yml then plans, mirrors, pulls, verifies, switches and reports.
 # Node tasks ignore errors, so that one bad node stops neither the others nor the report. The last step fails it.
-# Fleet steps run once, take the results that nodes have registered, and give each node its next __pytorch_orders.
-# They ignore errors too: each notes its own failure in the run, and the verdict gives it.
-# They are in dynamic includes, so that run_once lands on a host that takes part.
-- name: Survey and plan
+- name: Survey
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
   block:
     # Registers __pytorch_settings and __pytorch_survey.
@@ -36,53 +34,7 @@
       ignore_errors: true
       ignore_unreachable: true
 
-    # Takes the three results above, and the lock file. Registers __pytorch_run, __pytorch_plan and __pytorch_claim.
-    - name: Choose each node's image
-      ansible.builtin.include_tasks: steps/plan.yml
-
-# mirror.yml runs the role pytorch_mirror on the mirror host, and registers pytorch_registry_result and pytorch_mirror_result.
-# The plan may add convert.yml and environments.yml, which build in the hub, canaries.yml, which tries a changed image on one
-# node of each kind, and pull_others.yml, which pulls the versions that are not the default and registers __pytorch_listed_pulls.
-- name: Fill the registry
-  ansible.builtin.include_tasks: steps/{{ __pytorch_step }}.yml
-  loop: "{{ ['mirror'] + __pytorch_plan.steps_before_pull | default([]) }}"
-  loop_control:
-    loop_var: __pytorch_step
-  vars:
-    __pytorch_mirror_resolved: "{{ lookup('ansible.builtin.file', __pytorch_plan.images_file) | from_json }}"
-    __pytorch_mirror_scrub: "{{ __pytorch_plan.scrub }}"
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
-
-# Runs the role pytorch_pull. Registers pytorch_pull_result.
-- name: Pull the image
-  ansible.builtin.import_tasks: steps/pull.yml
-  vars:
-    __pytorch_to_pull: "{{ __pytorch_orders.pull }}"
-  tags: [pytorch_pull, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]
-
-# Runs the role pytorch_verify. Registers pytorch_verify_result.
-- name: Test the devices in each version
-  ansible.builtin.import_tasks: steps/probe.yml
-  vars:
-    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
-    __pytorch_depends_on: "{{ pytorch_pull_result | default({}) }}"
-  tags: [pytorch_verify, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
-
-# Takes pytorch_pull_result and pytorch_verify_result. Compares rates, approves nodes and writes the lock file.
-- name: Judge the results
-  ansible.builtin.include_tasks: steps/judge.yml
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
-
-# Runs image_activate. Registers __pytorch_switch.
-- name: Switch to the verified image
-  ansible.builtin.import_tasks: steps/switch.yml
-  tags: [pytorch_activate]
-
-# Takes __pytorch_switch. Writes the report files, sets pytorch_result, fails the nodes that have errors, and prints the table.
-# Where nodes use the hub, publish.yml first offers it to researchers. Where they drain themselves or write metrics, act.yml does that.
-- name: Report
-  ansible.builtin.include_tasks: steps/{{ __pytorch_step }}.yml
-  loop: "{{ __pytorch_plan.steps_before_report | default([]) + ['report'] }}"
-  loop_control:
-    loop_var: __pytorch_step
+# The include is dynamic, so that run_once lands on a host that takes part.
+- name: Deploy and verify
+  ansible.builtin.include_tasks: flows/deploy.yml
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]

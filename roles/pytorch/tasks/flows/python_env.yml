@@ -17,8 +17,6 @@
 
 - name: Test the devices
   ansible.builtin.import_tasks: ../steps/probe.yml
-  vars:
-    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
 
 - name: Compare the rates
   ansible.builtin.import_tasks: ../steps/compare.yml
@@ -34,9 +32,5 @@
   ansible.builtin.import_tasks: ../steps/switch.yml
   tags: [pytorch_activate]
 
-# Where nodes use the hub, publish.yml first offers it to researchers.
 - name: Report
-  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/{{ __pytorch_step }}.yml"
-  loop: "{{ __pytorch_plan.steps_before_report | default([]) + ['report'] }}"
-  loop_control:
-    loop_var: __pytorch_step
+  ansible.builtin.import_tasks: ../steps/report.yml

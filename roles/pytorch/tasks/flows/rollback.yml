@@ -23,15 +23,10 @@
 - name: Test the devices
   ansible.builtin.import_tasks: ../steps/probe.yml
   vars:
-    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
     __pytorch_depends_on: "{{ __pytorch_switch }}"
 
 - name: Compare the rates
   ansible.builtin.import_tasks: ../steps/compare.yml
 
-# Where nodes use the hub, publish.yml first offers it to researchers. Where they drain themselves or write metrics, act.yml does that.
 - name: Report
-  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/{{ __pytorch_step }}.yml"
-  loop: "{{ __pytorch_plan.steps_before_report | default([]) + ['report'] }}"
-  loop_control:
-    loop_var: __pytorch_step
+  ansible.builtin.import_tasks: ../steps/report.yml

@@ -13,15 +13,9 @@
 
 - name: Test the devices
   ansible.builtin.import_tasks: ../steps/probe.yml
-  vars:
-    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
 
 - name: Compare the rates
   ansible.builtin.import_tasks: ../steps/compare.yml
 
-# Where nodes drain themselves or write metrics, act.yml comes first.
 - name: Report
-  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/{{ __pytorch_step }}.yml"
-  loop: "{{ __pytorch_plan.steps_before_report | default([]) + ['report'] }}"
-  loop_control:
-    loop_var: __pytorch_step
+  ansible.builtin.import_tasks: ../steps/report.yml

@@ -19,7 +19,6 @@
     - name: Test the canaries' devices in it
       ansible.builtin.import_tasks: probe.yml
       vars:
-        __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
         __pytorch_depends_on: "{{ pytorch_pull_result | default({}) }}"
 
     - name: Hold back the kinds whose canary did not pass

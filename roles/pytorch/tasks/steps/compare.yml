@@ -16,3 +16,4 @@
   loop: "{{ __pytorch_comparison.further_steps | default([]) }}"
   loop_control:
     loop_var: __pytorch_step
+  run_once: "{{ not __pytorch_comparison.further_steps | default([]) }}"

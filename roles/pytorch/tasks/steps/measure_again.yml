@@ -1,8 +1,6 @@
 ---
 - name: Measure slow devices again, with their neighbours under load
   ansible.builtin.import_tasks: probe.yml
-  vars:
-    __pytorch_to_probe: "{{ __pytorch_orders.probe }}"
 
 - name: Name the devices that were slow twice
   torchyard.cluster._judge_slow:

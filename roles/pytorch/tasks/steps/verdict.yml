@@ -8,12 +8,10 @@
         cacheable: true  # so that it is in ansible_facts too
       when: __pytorch_orders.result is mapping
 
-    - name: Fail the hosts that have errors
-      ansible.builtin.fail:
-        msg: "{{ __pytorch_orders.failure }}"
-      when:
-        - __pytorch_orders.failure is string
-        - __pytorch_orders.refused or lookup('torchyard.cluster._setting', 'pytorch_fail_on_error')
+    - name: Find the hosts that have errors
+      ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/fail.yml"
+      when: __pytorch_orders.failure is string
+      run_once: "{{ not __pytorch_orders.anyone.fails }}"
   always:
     - name: Summary
       torchyard.cluster._finish:
