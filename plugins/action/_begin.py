@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from ..module_utils._problems import Failure
+from ..plugin_utils._ansible.variables import OUT_OF_ORDER
 from ..plugin_utils._fleet import early_report, handout, home, results
 from ..plugin_utils._fleet.gathering import CheckedSettings, Survey, new_node
 from ..plugin_utils._fleet.results import Outcome
@@ -134,6 +135,9 @@ class ActionModule(FleetAction):
             scope=self._task.args.get("versions", DECLARED),
         )
         self._add_nodes(run, folders.state_dir)
+        if not run.hosts:
+            run.folder.rmdir()
+            return {"failed": True, "msg": OUT_OF_ORDER}
         is_first_batch = self.variables["ansible_play_batch"][0] == self.variables["ansible_play_hosts"][0]
         if reports and not run.check_mode and is_first_batch:
             with contextlib.suppress(Failure):  # The report's own step will say that its folder cannot be written.

@@ -10,7 +10,7 @@ from plugins.plugin_utils._planning.spreading import copies_in_turn
 
 from .measuring import play, ratio_row
 
-NODES, REPLICAS, MEGABYTES, LINK = 32, 4, 25, "20mbit"
+NODES, REPLICAS, MEGABYTES, LINK = 32, 4, 25, "10mbit"
 # From the first look at a replica to the end of the last pull.
 SPREADING = r"replica|round|wave|Pull |Note which nodes"
 
@@ -57,3 +57,4 @@ def spreading(folder):
         yield ratio_row("The same, over the time that its links need", ours, needed, 1.25)
         yield "Copies that the first registry sends then", f"{copies:.1f}", "at most 4", copies <= 4
         yield "The whole playbooks", f"{with_them.seconds:.3g} against {without.seconds:.3g} s", None, None
+        yield "The slowest tasks with replicas", with_them.slowest(), None, None

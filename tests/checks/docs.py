@@ -17,7 +17,7 @@ GROUPS = {
     "Versions": "versions default_version rollback_versions",
     "Nodes and engines": (
         "vendor require_accelerator ignore_devices ignore_checks detect_timeout containerd_namespace containerd_address "
-        "install_nvidia_toolkit install_pigz canary"
+        "install_nvidia_toolkit install_pigz canary replica"
     ),
     "Containers": "launch_flags shm_size engine_args apptainer_args apptainer_program",
     "Verification": (
@@ -26,7 +26,7 @@ GROUPS = {
         "slow_datasheet_fraction slow_is_error"
     ),
     "Draining and metrics": "metrics_dir drain drain_limit node_label",
-    "Our registry": "registry_address registry_port registry_push_port registry_open_firewall registry_storage registry_image replica",
+    "Our registry": "registry_address registry_port registry_push_port registry_open_firewall registry_storage registry_image",
     "Transfers": "omnia_input no_proxy retries transfer_timeout pull_concurrency progress_interval",
     "Mirroring without nodes, and bundles": (
         "mirror_vendors mirror_platforms mirror_gaudi_versions bundle bundle_request bundle_registry_image"

@@ -52,9 +52,8 @@ def test_the_role_says_that_it_needs_the_linear_strategy(site):
     assert not site.running()
 
 
-def test_starting_in_the_middle_of_the_role_points_at_the_tags(site, first_deployment):
-    pull = next(name for name, _output in first_deployment.run.tasks if "Pull" in name)
-    run = site.run("pytorch", f"--start-at-task={pull.rpartition(' : ')[2]}", succeeds=False)
+def test_starting_in_the_middle_of_the_role_points_at_the_tags(site):
+    run = site.run("pytorch", "--start-at-task=Deploy and verify", succeeds=False)
     assert "--start-at-task" in run.output
     assert "tag" in run.output
     assert not run.executions

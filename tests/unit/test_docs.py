@@ -24,7 +24,7 @@ def test_every_code_that_is_raised_is_listed_and_every_listed_code_is_used():
 
 
 def test_the_docs_name_only_variables_and_pages_that_exist():
-    others = {"nodes", "registry_server", "result", "cpu", "amd", "nvidia", "gaudi"}  # groups, a fact, Omnia's names
+    others = {"nodes", "registry_server", "registry_replicas", "result", "cpu", "amd", "nvidia", "gaudi"}  # groups, a fact, Omnia's names
     for step in ("registry", "mirror", "pull", "verify", "activate"):  # roles and tags, and what the roles register
         others |= {step, f"{step}_result"}
     for page in PAGES:

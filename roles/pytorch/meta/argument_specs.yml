@@ -44,7 +44,7 @@ argument_specs:
         type: bool
         default: false
       pytorch_replica:
-        description: The host in the group C(pytorch_registry_replicas) that this node pulls from, such as the one in its rack. Empty spreads the nodes evenly.
+        description: The host in the group C(pytorch_registry_replicas) that this node pulls from, such as its rack's. Empty spreads the nodes evenly.
         type: str
         default: ""
       pytorch_omnia_input:
@@ -84,7 +84,7 @@ argument_specs:
         type: int
         default: 7200
       pytorch_pull_concurrency:
-        description: How many nodes pull at once from each replica, or else from the registry. V(0) is no limit. Without replicas, Ansible's C(forks) limit it too.
+        description: How many nodes pull at once from each replica. Without replicas, from the registry, and at most Ansible's C(forks). V(0) is no limit.
         type: int
         default: 20
       pytorch_install_pigz:
