@@ -3,9 +3,13 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 from ..module_utils._node.launcher import PYTHON_PLACEHOLDER
-from ..plugin_utils._ansible.long_work import ProgressAction
+from ..plugin_utils._ansible.long_work import Pace, ProgressAction
 from ..plugin_utils._payload import launcher_files
+
+USUAL_SECONDS = 60  # at most. Each question for its progress would send all the files again.
 
 
 class ActionModule(ProgressAction):
@@ -13,3 +17,6 @@ class ActionModule(ProgressAction):
 
     def files(self) -> dict[str, str]:
         return launcher_files(PYTHON_PLACEHOLDER)
+
+    def pace(self) -> Pace:
+        return dataclasses.replace(super().pace(), first_wait=USUAL_SECONDS)

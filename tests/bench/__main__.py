@@ -29,4 +29,4 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or BENCHMARKS:
         with tempfile.TemporaryDirectory() as folder:
             for work, measured, target, met in BENCHMARKS[name](Path(folder)):
-                print(f"{work:<58}{measured:<52}" + (f"{target}: {'met' if met else 'MISSED'}" if target else "-"), flush=True)
+                print(f"{work:<58}{measured:<50}  " + (f"{target}: {'met' if met else 'MISSED'}" if target else "-"), flush=True)

@@ -39,7 +39,7 @@ def timed(start_playbook):
     process.stop()
     seconds, output = time.perf_counter() - start, "".join(line for _time, line in lines)
     if status:
-        raise RuntimeError(f"{process.args[1]} failed:\n{output[-4000:]}")
+        raise RuntimeError(f"{process.args[1]} failed:\n{output.partition('PLAY RECAP')[0][-4000:]}")
     titles = [(moment, line) for moment, line in lines if line.startswith(("TASK", "PLAY RECAP"))]
     tasks = collections.Counter()
     for (moment, title), (end, _next) in zip(titles, titles[1:]):

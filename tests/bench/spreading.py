@@ -12,7 +12,7 @@ from .measuring import play, ratio_row
 
 NODES, REPLICAS, MEGABYTES, LINK = 32, 4, 25, "10mbit"
 # From the first look at a replica to the end of the last pull.
-SPREADING = r"replica|round|wave|Pull |Note which nodes"
+SPREADING = r"replica|round|wave|Pull |pulls ahead|Note which nodes"
 
 
 def sent(machine):

@@ -17,6 +17,12 @@ def warnings(run):
     return [each["message"] for each in run.report["problems"] if each["code"] == "replica_failed"]
 
 
+def stages_of(run):
+    """The pulls in the order of their calls, three at a time, each with whether it was waited for."""
+    calls = [(each.host, bool(each.arguments["wait"])) for each in run.calls("image_pull")]
+    return [sorted(calls[start : start + 3]) for start in range(0, len(calls), 3)]
+
+
 @pytest.fixture(scope="module")
 def spread(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("spread"), **dict.fromkeys(NODES, "cpu"))
@@ -42,10 +48,20 @@ def test_replicas_fill_each_other_and_serve_every_node_under_the_first_registrys
 
 
 def test_a_wave_has_one_node_for_each_replica_and_all_start_before_any_is_followed(spread):
-    calls = [(each.host, bool(each.arguments["wait"])) for each in spread.run.calls("image_pull")]
-    stages = [sorted(calls[start : start + 3]) for start in range(0, len(calls), 3)]
     first, second = ["n1", "n3", "n4"], ["n2", "n5", "n6"]
-    assert stages == [[(host, is_followed) for host in wave] for wave in (first, second) for is_followed in (False, True)]
+    assert stages_of(spread.run) == [[(host, is_followed) for host in wave] for wave in (first, second) for is_followed in (False, True)]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ansible", ["oldest", "newest"])
+def test_rounds_and_waves_keep_their_order_in_other_releases_of_ansible(spread, fleet, ansible):
+    fleet.ansible = ansible
+    fleet.publish(CPU_IMAGE, 2)
+    run = fleet.run("pytorch", "--forks=2", pytorch_pull_concurrency=1, pytorch_update=True)
+    assert stages_of(run) == stages_of(spread.run)
+    assert (fleet.running(), run.report["problems"]) == (dict.fromkeys(NODES, V2), [])
+    fleet.run("uninstall")
+    assert [fleet.mirrored(host) for host in REPLICAS] == [None] * 3
 
 
 def test_a_converged_run_looks_at_each_replica_and_changes_nothing(fleet):
@@ -110,8 +126,11 @@ def test_local_repo_fills_replicas_and_gives_one_without_a_package_the_program(s
     run = site.run("pytorch")
     assert [site.machine(host).registry.address for host in ("mirror", "n1")] == ["mirror:5001", "n1-fast:5001"]
     assert "pytorch_replica is 'gone' on n1, and there is no such replica" in run.text
+    site.host_vars["r1"] = {"pytorch_registry_port": "many"}
+    assert "On the replica r1: pytorch_registry_port is 'many'" in site.run("pytorch", succeeds=False).text
 
 
+@pytest.mark.slow
 def test_prune_and_uninstall_reach_the_replicas(fleet):
     with fleet.world() as cluster:
         cluster.machines["r1"].registry.images.append(f"docker.io/somebody/else@{V3}")

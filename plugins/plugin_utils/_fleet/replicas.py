@@ -7,7 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ...module_utils._problems import problem
+from ...module_utils._problems import Failure, problem
 from ...module_utils._registry.serving import ReaderEndpoint
 from ...module_utils._system.masking import quoted
 from ...module_utils._types import Endpoint, MirrorImage, Problem
@@ -58,7 +58,7 @@ class VisitOrder(TypedDict):
     scrub: bool
 
 
-def _settings_of(action: FleetAction, run: Run, host: str) -> RegistrySettings:
+def _settings_of(action: FleetAction, host: str) -> RegistrySettings:
     """Return the first registry's settings, with whatever the inventory sets otherwise for this host, and its own address."""
 
     def variable(name: str) -> Any:
@@ -67,7 +67,10 @@ def _settings_of(action: FleetAction, run: Run, host: str) -> RegistrySettings:
             return own if own != action.setting_variable(name) else None
         return action.setting_variable(name) if own is None else own
 
-    given = Settings(variable).read(RegistrySettings)
+    try:
+        given = Settings(variable).read(RegistrySettings)
+    except Failure as failure:
+        raise Failure.of({**failure.problem, "message": f"On the replica {host}: {failure}"}) from failure
     name = given.registry_address or address_of(host, action.variables["hostvars"], inventory.nodes(action.groups))
     return replace(given, registry_address=with_brackets(name))
 
@@ -76,7 +79,7 @@ def of_inventory(action: FleetAction, run: Run) -> dict[str, Replica]:
     """Return the replicas. A second name for one of them, or for the first registry, is left out."""
     by_address: dict[str, Replica] = {}
     for host in inventory.replicas(action.groups, run.has_site_registry):
-        replica = Replica(host, _settings_of(action, run, host))
+        replica = Replica(host, _settings_of(action, host))
         if replica.address != run.registry["address"]:
             by_address.setdefault(replica.address, replica)
     return {replica.host: replica for replica in by_address.values()}
