@@ -18,9 +18,10 @@ def warnings(run):
 
 
 def stages_of(run):
-    """The pulls in the order of their calls, three at a time, each with whether it was waited for."""
-    calls = [(each.host, bool(each.arguments["wait"])) for each in run.calls("image_pull")]
-    return [sorted(calls[start : start + 3]) for start in range(0, len(calls), 3)]
+    """The pulls in the order of their calls, three at a time, each with whether it was waited for. Either wave may come first."""
+    calls = [(each.host, int(each.arguments["wait"]) > 0) for each in run.calls("image_pull")]
+    stages = [sorted(calls[start : start + 3]) for start in range(0, len(calls), 3)]
+    return [stage for wave in sorted([stages[:2], stages[2:]]) for stage in wave]
 
 
 @pytest.fixture(scope="module")
