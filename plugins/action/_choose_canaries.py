@@ -22,5 +22,6 @@ class ActionModule(FleetStep):
         for node in run.ready_versions():
             if not node.canary:
                 node.to_pull = node.to_probe = False
+        orders.assign_replicas(run)
         orders.expect_pulls(run)
         return {"canaries": list(dict.fromkeys(node.name for node in canaries))}

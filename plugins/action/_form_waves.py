@@ -19,7 +19,7 @@ class Formed(Outcome, total=False):
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Formed:
         replicas.take_complaints(run)  # of the canaries
-        orders.expect_pulls(run)
+        orders.assign_replicas(run)
         sources = {node.name: next(iter(node.replicas), "") for node in orders.pulling_hosts(run)}
         waves = spreading.waves(sources, self.settings.value("pull_concurrency"))
         sizes, forks = collections.Counter(waves.values()), int(self.variables.get("ansible_forks", 0))

@@ -34,5 +34,6 @@ class ActionModule(FleetStep):
         followers = [node for node in run.ready_versions() if not node.canary]
         orders.order_pulls(run, followers)
         orders.order_probes(run, followers)
+        orders.assign_replicas(run)
         orders.expect_pulls(run)
         return {"held": list(dict.fromkeys(held))}

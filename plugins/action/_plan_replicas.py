@@ -57,5 +57,5 @@ class ActionModule(FleetStep):
         visits = spreading.next_visits(run.replicas.values(), may_fill) if replicas.images_for(run) else {}
         for host, visit in visits.items():
             replicas.write_order(run, run.replicas[host], visit, secrets.token_hex(8))
-        orders.expect_pulls(run)
+        orders.assign_replicas(run)
         return {"changed": changed, "replicas": list(visits)}

@@ -44,22 +44,21 @@ class Visited(TypedDict):
     problems: list[Problem]
 
 
-def _from_source(source: Endpoint | None, names: list[str], params: ReplicaParams) -> SourceParams:
-    """Return the options with which these images are taken from the source alone. A failed replica is not asked twice."""
+def _from_source(source: Endpoint | None, name: str, params: ReplicaParams) -> SourceParams:
+    """Return the options with which this image is taken from the source alone. A failed replica is not asked twice."""
     if not source:
         return {"upstreams": [], "proxy": None, "no_proxy": [], "retries": 0}
     unset: UpstreamParams = {
         "address": None, "ca_cert": None, "cert_dir": None, "username": None, "password": None, "auth": None, "host": None, "omnia": False,
     }  # fmt: skip
-    by_host = {parse_reference(name).host: name for name in names}
-    upstreams: list[UpstreamParams] = [{**unset, **as_upstream(source, name, host)} for host, name in by_host.items()]
+    upstreams: list[UpstreamParams] = [{**unset, **as_upstream(source, name, parse_reference(name).host)}]
     host = parse_address(source["address"], "source.address").host.rsplit(":", 1)[0]
     return {"upstreams": upstreams, "proxy": None, "no_proxy": [host], "retries": 0 if params["source_is_replica"] else params["retries"]}
 
 
 def _serve(params: ReplicaParams, source: Endpoint | None, check: bool) -> serving.Served:
     wanted: serving.RegistryParams = {
-        **_from_source(source, [params["image"]], params),
+        **_from_source(source, params["image"], params),
         "state": "present",
         "address": params["address"],
         "port": params["port"],
@@ -90,7 +89,7 @@ def _examine(storage: Storage, images: list[MirrorImage], scrub: bool) -> tuple[
 
 def _copy(image: MirrorImage, source: Endpoint, params: ReplicaParams) -> None:
     wanted: mirror.MirrorParams = {
-        **_from_source(source, [image["name"]], params),
+        **_from_source(source, image["name"], params),
         "images": [],
         "platforms": None,
         "resolved": [image],

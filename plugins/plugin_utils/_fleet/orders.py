@@ -61,12 +61,17 @@ def pulling_hosts(run: Run) -> list[Node]:
     return [node for node in run.nodes.values() if any(each.ready and each.to_pull for each in node.with_others)]
 
 
-def expect_pulls(run: Run) -> None:
-    """Give the nodes that are about to pull their replicas, and let the lines of progress count them."""
+def assign_replicas(run: Run) -> None:
+    """Give the nodes that are about to pull their replicas."""
     hosts, serving = pulling_hosts(run), [host for host, replica in run.replicas.items() if replica.can_serve]
     downloading = [node for node in hosts if any(each.ready and each.to_pull and not each.uses_hub for each in node.with_others)]
     for host, chosen in spreading.choose_replicas({node.name: node.settings.replica for node in downloading}, serving).items():
         run.nodes[host].replicas = chosen
+
+
+def expect_pulls(run: Run) -> None:
+    """Let the lines of progress count the nodes that are about to pull."""
+    hosts = pulling_hosts(run)
     alone = [node for node in hosts if node.ready and node.to_pull and not node.wave]
     ProgressBoard(progress_dir(run)).expect({node.name: _downloads([node]) for node in alone})
     listed = {node.name: _downloads(node.listed_pulls) for node in hosts if node.listed_pulls}
