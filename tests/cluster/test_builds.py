@@ -23,9 +23,9 @@ def machines(tmp_path_factory):
 
 @pytest.fixture
 def centre(machines):
-    """With an empty hub."""
+    """With an empty hub, and a researcher who has installed nothing."""
     site, nodes, variables = machines
-    site.login.sh(f"rm -rf {HUB}")
+    site.login.sh(f"rm -rf {HUB}; find ~researcher -mindepth 1 -maxdepth 1 ! -name .ssh -exec rm -r {{}} +")
     for node in nodes:
         node.sh(f"{hardware.UNPLUG} rm -rf /var/lib/torchyard")
     shutil.rmtree(site.lock.parent, ignore_errors=True)
