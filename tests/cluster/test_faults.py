@@ -80,7 +80,8 @@ def test_the_registry_dies_in_mid_copy_and_in_mid_pull(site, upstream):
     node.sh(f"iptables -A {rule}")
     try:
         process = site.start("pytorch", pytorch_progress_interval=1)
-        assert prints(process, r"0 of 1 nodes done. node1: Pulling docker.io/lab/faults:1: [\d.]+ MB of [\d.]+ MB downloaded")
+        fleet = r"0 of 1 nodes done, about [\d.]+ MB of [\d.]+ MB, .* left"
+        assert prints(process, rf"{fleet}\. node1: Pulling docker.io/lab/faults:1: [\d.]+ MB of [\d.]+ MB downloaded")
         daemon.wait_for("the pull", lambda: node.run("find /var/lib/containerd/*content*/ingest -name data -size +500k | grep .").rc == 0)
         site.head.sh("systemctl kill --signal=KILL torchyard-registry; systemctl stop torchyard-registry")
     finally:
