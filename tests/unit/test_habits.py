@@ -203,6 +203,30 @@ def test_a_process_whose_signals_were_blocked_from_outside_survives_them():
         assert (server.communicate(b"data", 60)[0], server.returncode) == (b"data", 0)
 
 
+# Apptainer forks for its own tools before it mounts anything, and until exec such a child has Apptainer's command line.
+LIKE_APPTAINER = """
+import os, subprocess, sys, time
+if os.fork() == 0:
+    time.sleep(0.5)
+    os._exit(0)
+os.wait()
+server = subprocess.Popen([sys.argv[1], "60"])
+container = subprocess.Popen(["sh", "-c", "read line", "/init.py"])
+container.wait()
+server.send_signal(10)
+server.kill()
+print(server.wait())
+"""
+
+
+def test_an_image_is_protected_once_its_container_runs_and_not_before(tmp_path):
+    (tmp_path / "squashfuse").symlink_to("/bin/sleep")
+    argv = [sys.executable, "-c", LIKE_APPTAINER, tmp_path / "squashfuse", "exec", "image.sif", "/init.py", "train.py"]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as apptainer:
+        image_servers.protect(apptainer.pid)
+        assert int(apptainer.communicate(b"\n", 60)[0]) == -signal.SIGKILL
+
+
 def test_the_job_helper_runs_the_hosts_scontrol_for_the_container(tmp_path):
     (tmp_path / "scontrol").write_text('#!/bin/sh\nprintf "[%s]" "$@"; echo refused >&2; exit 3\n')
     (tmp_path / "scontrol").chmod(0o755)

@@ -34,11 +34,17 @@ def _children(pid: int) -> list[int]:
     return [int(word) for thread in _threads(pid) for word in HOST.read(f"/proc/{pid}/task/{thread}/children").split()]
 
 
+def _is_in_container(pid: int) -> bool:
+    """Tell whether a process runs init.py. Apptainer's "exec" names that too, and so does each fork of it for a moment."""
+    before, found, _rest = HOST.read(f"/proc/{pid}/cmdline").partition("/init.py\0")
+    return bool(found) and "\0exec\0" not in before
+
+
 def _has_started(apptainer: int) -> bool:
     """Tell whether the container runs, and so all is mounted. With --pid, an init of Apptainer's comes between."""
     children = _children(apptainer)
     below = [*children, *(each for child in children for each in _children(child))]
-    return any("/init.py\0" in HOST.read(f"/proc/{pid}/cmdline") for pid in below)
+    return any(_is_in_container(pid) for pid in below)
 
 
 def _blocked(thread: int) -> int:
