@@ -47,7 +47,7 @@ def other_engines(site):
 def names_in(node):
     if not node.name.startswith(("podman", "docker")):
         return image_names(node)
-    return set(node.sh(f"{node.name[:6]} images --digests --format '{{{{.Repository}}}}@{{{{.Digest}}}}'").split())
+    return set(node.sh(f"{node.name[:6]} images --digests --format '{{{{.Repository}}}}@{{{{.Digest}}}}' 2>/dev/null").split())
 
 
 def is_sending(registry):
