@@ -4,12 +4,14 @@ import collections
 import contextlib
 import socket
 import subprocess
+from unittest import mock
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils._problems import Failure
+from plugins.module_utils._node import prefetch
+from plugins.module_utils._problems import Failure, problem
 from plugins.module_utils._system import process, watchdog
 from plugins.plugin_utils._planning import spreading
 from plugins.plugin_utils._report.advice import link_warning
@@ -74,6 +76,20 @@ def test_a_run_that_its_links_would_limit_says_how_many_replicas_would_help(tree
     facts, image = builders.facts(tree), PlannedImage("app", layers=[{"digest": "sha256:a", "size": 10**10}], local_reference="app")
     fleet = [Node(f"n{number}", builders.settings(), facts, plan=Plan(image=image)) for number in range(nodes)]
     assert [words in warning for warning in link_warning(fleet, count)] == ([True] if words else [])
+
+
+def test_damage_is_tried_again_only_where_a_replica_may_have_left_it(monkeypatch):
+    monkeypatch.setattr("time.sleep", lambda _seconds: None)
+    damage = Failure("blob_corrupt", "unexpected commit digest")
+    failed = [{"address": "r0:5001", "problem": problem("blob_corrupt", "unexpected commit digest")}]
+    download = mock.Mock(side_effect=[damage, damage, None])
+    prefetch.past_leftovers(download, failed)
+    assert download.call_count == 3
+    for earlier, failure, calls in (([], damage, 1), (failed, Failure("disk_full", "no space"), 1), (failed, damage, 6)):
+        download = mock.Mock(side_effect=failure)
+        with pytest.raises(Failure):
+            prefetch.past_leftovers(download, earlier)
+        assert download.call_count == calls
 
 
 def test_a_download_from_a_frozen_server_is_ended(monkeypatch):

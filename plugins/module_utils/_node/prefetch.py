@@ -6,12 +6,14 @@ private registry, and cannot give an image a name that has a digest.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from .._engines.base import Engine
 from .._problems import Failure
-from .._system import fileio, watchdog
+from .._system import fileio, transfer, watchdog
 from .._system.reference import parse_address, stored_as
 from .._types import Endpoint, FailedReplica, PulledImage
 from . import state as node_state
@@ -19,12 +21,21 @@ from .state import NodeState
 
 # What no other replica would mend.
 OF_THE_NODE = ("disk_full", "engine_stopped", "kernel_limit", "bad_file")
+RETRIES_FOR_LEFTOVERS = 5  # half a minute of pauses
 
 
 @dataclass
 class Prefetched:
     replica: str | None = None  # the address of the one that served; None if none did
     failed: list[FailedReplica] = field(default_factory=list)
+
+
+def past_leftovers(download: Callable[[], None], failed: list[FailedReplica]) -> None:
+    """Download, and try again if the damage may be what one of the failed replicas left.
+
+    containerd keeps a damaged layer until its next garbage collection, and uses it whichever source is asked.
+    """
+    transfer.with_retries(download, RETRIES_FOR_LEFTOVERS if failed else 0, ("blob_corrupt",))
 
 
 def _fetch(engine: Engine, image: PulledImage, replica: Endpoint, state: NodeState, timeout: int) -> None:
@@ -49,7 +60,7 @@ def prefetch(engine: Engine, image: PulledImage, replicas: list[Endpoint], state
     result = Prefetched()
     for replica in replicas:
         try:
-            _fetch(engine, image, replica, state, timeout)
+            past_leftovers(partial(_fetch, engine, image, replica, state, timeout), result.failed)
         except Failure as failure:
             if failure.problem["code"] in OF_THE_NODE:
                 raise

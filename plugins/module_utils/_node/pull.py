@@ -212,7 +212,7 @@ def pull(params: PullParams, check: bool) -> Pulled:
         _report_progress(engine, str(name), image["layers"], state)
         if not engine.uses_hub:
             prefetched = prefetch.prefetch(engine, image, replicas, state, params["timeout"])
-        _download(engine, reference, registry or Registry(NO_REGISTRY), detour, params)
+        prefetch.past_leftovers(lambda: _download(engine, reference, registry or Registry(NO_REGISTRY), detour, params), prefetched.failed)
     if was_interrupted and not missing:
         diff["before"]["names at replicas"], diff["after"]["names at replicas"] = "present", "absent"
     if not check and "prefetched_as" in image:

@@ -17,13 +17,13 @@ T = TypeVar("T")
 TRANSIENT_CODES = ("registry_unreachable", "registry_error", "token_expired")
 
 
-def with_retries(attempt: Callable[[], T], retries: int) -> T:
-    """Call attempt, and after a transient failure up to retries more times, with growing pauses."""
+def with_retries(attempt: Callable[[], T], retries: int, codes: tuple[str, ...] = TRANSIENT_CODES) -> T:
+    """Call attempt, and after a failure with one of these codes up to retries more times, with growing pauses."""
     for number in range(retries):
         try:
             return attempt()
         except Failure as failure:
-            if failure.problem["code"] not in TRANSIENT_CODES:
+            if failure.problem["code"] not in codes:
                 raise
         time.sleep(min(2**number, 30))
     return attempt()
