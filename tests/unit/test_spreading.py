@@ -85,7 +85,13 @@ def test_damage_is_tried_again_only_where_a_replica_may_have_left_it(monkeypatch
     download = mock.Mock(side_effect=[damage, damage, None])
     prefetch.past_leftovers(download, failed)
     assert download.call_count == 3
-    for earlier, failure, calls in (([], damage, 1), (failed, Failure("disk_full", "no space"), 1), (failed, damage, 6)):
+    down = [{"address": "r1:5001", "problem": problem("registry_unreachable", "connection refused")}]
+    for earlier, failure, calls in (
+        ([], damage, 1),
+        (down, damage, 1),
+        (failed, Failure("disk_full", "no space"), 1),
+        (failed + down, damage, 6),
+    ):
         download = mock.Mock(side_effect=failure)
         with pytest.raises(Failure):
             prefetch.past_leftovers(download, earlier)

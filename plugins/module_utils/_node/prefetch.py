@@ -35,7 +35,8 @@ def past_leftovers(download: Callable[[], None], failed: list[FailedReplica]) ->
 
     containerd keeps a damaged layer until its next garbage collection, and uses it whichever source is asked.
     """
-    transfer.with_retries(download, RETRIES_FOR_LEFTOVERS if failed else 0, ("blob_corrupt",))
+    was_sent_damage = any(replica["problem"]["code"] == "blob_corrupt" for replica in failed)
+    transfer.with_retries(download, RETRIES_FOR_LEFTOVERS if was_sent_damage else 0, ("blob_corrupt",))
 
 
 def _fetch(engine: Engine, image: PulledImage, replica: Endpoint, state: NodeState, timeout: int) -> None:
