@@ -57,7 +57,8 @@ def _converged(site):
     ours, theirs = alternate(lambda: afresh("pytorch"), lambda: afresh(str(ping)))
     yield ratio_row("Converged without the probe, 100 nodes, over one ping", ours, theirs, 2)
     yield "Its slowest tasks", max(runs, key=lambda run: len(run.tasks)).slowest(), None, None
-    with_mitogen = afresh("pytorch", **mitogen(), ANSIBLE_HOST_KEY_CHECKING="false")
+    # Under Mitogen, Ansible's 10 s for a connection must also cover starting Python, which 50 nodes do here on two cores.
+    with_mitogen = afresh("pytorch", **mitogen(), ANSIBLE_HOST_KEY_CHECKING="false", ANSIBLE_TIMEOUT="60")
     yield "The same with Mitogen, over that without", f"{with_mitogen / ours:.2f}x ({with_mitogen:.3g} against {ours:.3g} s)", None, None
 
 
