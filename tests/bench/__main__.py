@@ -2,6 +2,7 @@
 
 import sys
 import tempfile
+from multiprocessing import get_context
 from pathlib import Path
 
 from . import acceptance, controller, deployment, health, launcher, mirror, spreading, width
@@ -24,9 +25,19 @@ ALL = (
 )
 BENCHMARKS = {each.__name__: each for each in ALL}
 
+
+def print_rows(benchmark):
+    with tempfile.TemporaryDirectory() as folder:
+        for work, measured, target, met in benchmark(Path(folder)):
+            print(f"{work:<58}{measured:<50}  " + (f"{target}: {'met' if met else 'MISSED'}" if target else "-"), flush=True)
+
+
 if __name__ == "__main__":
-    print(f"{'WORK':<58}{'MEASURED':<52}TARGET")
+    print(f"{'WORK':<58}{'MEASURED':<52}TARGET", flush=True)
     for name in sys.argv[1:] or BENCHMARKS:
-        with tempfile.TemporaryDirectory() as folder:
-            for work, measured, target, met in BENCHMARKS[name](Path(folder)):
-                print(f"{work:<58}{measured:<50}  " + (f"{target}: {'met' if met else 'MISSED'}" if target else "-"), flush=True)
+        # Linux counts a process's peak memory into that of each program it starts, so benchmarks must not share one.
+        process = get_context("fork").Process(target=print_rows, args=[BENCHMARKS[name]])
+        process.start()
+        process.join()
+        if process.exitcode:
+            sys.exit(f"The benchmark {name} failed.")

@@ -1,5 +1,7 @@
 """What the controller itself costs: a converged run in which stubs answer for the modules."""
 
+import contextlib
+import io
 import re
 from pathlib import Path
 
@@ -22,7 +24,8 @@ def converged(site, count):
 
 def stubbed_nodes(folder):
     site = Site(folder, model="nvidia")
-    site.run("pytorch")
+    with contextlib.redirect_stdout(io.StringIO()):
+        site.run("pytorch")
     before, many, after = (converged(site, count) for count in (100, 1000, 100))
     yield ratio_row("The controller's time, 1,000 stubbed nodes over 100", many.seconds, (before.seconds + after.seconds) / 2, 11)
     yield "Its largest process at 1,000", f"{many.megabytes:.0f} MB", "300 MB", many.megabytes <= 300
