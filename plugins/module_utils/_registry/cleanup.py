@@ -10,7 +10,7 @@ from typing import TypedDict
 from .._problems import Failure, problem
 from .._system import fileio, process
 from .._types import Cleanup, ClusterRecord
-from . import firewall, ownership, program, service
+from . import firewall, ownership, packaged_unit, program, service
 from .skopeo import Skopeo, in_registry
 from .storage import Storage
 
@@ -34,6 +34,7 @@ def _nothing() -> Cleanup:
 def _collect_garbage(image: str, storage: str, push_port: int) -> None:
     """Delete the blobs that no manifest names. Untagged manifests are somebody else's, and stay.
 
+    What broken uploads have left goes too, which Distribution's collector passes over.
     The writer is stopped meanwhile, as Distribution demands. Nodes go on pulling.
     """
     found = program.find(image)
@@ -43,6 +44,8 @@ def _collect_garbage(image: str, storage: str, push_port: int) -> None:
     argv = found.argv(words, "torchyard-registry-gc", service.mounts(storage, writable=True), pwd.getpwnam(service.USER))
     service.run("Pausing pushes", "systemctl", "stop", service.WRITER)
     try:
+        for folder in Storage(storage).upload_sizes():
+            shutil.rmtree(folder)
         process.run(argv, 3600).require("Collecting the registry's garbage", "registry_failed")
     finally:
         service.start(service.WRITER, push_port)
@@ -52,12 +55,13 @@ def _delete(images: list[str], params: CleanupParams, check: bool) -> Cleanup:
     """Delete images through the registry, which goes on serving, and collect its garbage."""
     storage, push_port = params["storage"], params["push_port"]
     store = Storage(storage)
-    unused_bytes = sum(store.blobs_only_of(images).values())
+    upload_bytes = sum(store.upload_sizes().values())
+    unused_bytes = sum(store.blobs_only_of(images).values()) + upload_bytes
     result: Cleanup = {"changed": bool(images or unused_bytes), "removed": images, "freed": unused_bytes, "problems": []}
     if check or not result["changed"]:
         return result
 
-    size_before = sum(store.blob_sizes().values())
+    size_before = sum(store.blob_sizes().values()) + upload_bytes
     service.start(service.WRITER, push_port)
     for image in images:
         with in_registry(service.writer_endpoint(push_port), image) as place:
@@ -124,7 +128,7 @@ def uninstall(storage: str, image: str, doomed: list[str] | None, check: bool) -
     removed = [*units, str(service.FOLDER)] if service.FOLDER.exists() else list(units)
     if found and found.engine:
         removed.append(found.name)
-    removed += firewall.close(check)
+    removed += firewall.close(check) + packaged_unit.unmask(check)
     if not check:
         _remove_units(units)
         if found and found.engine:

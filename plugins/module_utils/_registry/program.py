@@ -6,6 +6,7 @@ import contextlib
 import pwd
 import tempfile
 from dataclasses import dataclass
+from pathlib import Path
 
 from .._engines.base import Container, Engine
 from .._engines.known import WITH_STORE, find_engine
@@ -13,6 +14,7 @@ from .._problems import Failure
 from .._system import os_packages, process
 from .._system.reference import parse_reference
 from .._vendors.base import new_spec
+from . import packaged_unit
 from .service import Mounts
 from .skopeo import Place, Skopeo, ensure_installed, first_source, in_blobs
 from .sources import SourceParams, sources_of
@@ -111,9 +113,9 @@ def _load_image(params: ImageParams) -> Program:
     else:
         origin = first_source(skopeo, sources_of(image, params), params["image_digest"] or image.version)
     with tempfile.TemporaryDirectory(prefix="torchyard-") as scratch, origin as source:
-        archive = f"{scratch}/registry.tar"
+        archive = Path(scratch, "registry.tar")
         skopeo.copy(source, Place(f"docker-archive:{archive}:{name}"), exact=False)
-        engine.call("load", "--input", archive).require("Loading the registry's image", "registry_failed")
+        engine.call("load", "--input", str(archive)).require("Loading the registry's image", "registry_failed")
     return Program(name, engine)
 
 
@@ -121,6 +123,6 @@ def install(params: ImageParams) -> Program:
     package = _package(refresh=True)
     if not package:
         return _load_image(params)
-    process.run(["systemctl", "mask", f"{package}.service"], 60)  # The package would start a registry of its own.
+    packaged_unit.mask(f"{package}.service")
     os_packages.install(package)
     return find(params["image"]) or Program(f"/usr/bin/{package}")

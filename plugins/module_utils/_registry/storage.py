@@ -30,6 +30,11 @@ class Storage:
     def blob_sizes(self) -> dict[str, int]:
         return {f"sha256:{path.parent.name}": path.stat().st_size for path in self._top.glob("blobs/sha256/*/*/data")}
 
+    def upload_sizes(self) -> dict[Path, int]:
+        """Return the folder of each upload that has not been finished, and how much of it has arrived."""
+        folders = self._top.glob("repositories/**/_uploads/*")
+        return {folder: sum(path.stat().st_size for path in folder.glob("data")) for folder in folders if folder.is_dir()}
+
     def manifests(self) -> dict[tuple[str, str], list[str]]:
         """Return (repository, digest) -> its tags, for every manifest."""
         found: dict[tuple[str, str], list[str]] = {}
