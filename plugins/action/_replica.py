@@ -6,6 +6,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Any
 
+from ..plugin_utils._ansible import logins
 from ..plugin_utils._ansible.long_work import Pace
 from ..plugin_utils._fleet import replicas
 from ..plugin_utils._fleet.results import Outcome
@@ -20,12 +21,13 @@ class ActionModule(FleetAction):
     def act(self) -> Outcome:
         order = replicas.read_order(Path(self._task.args["run"]), str(self._task.delegate_to))
         sources, transfer = self.settings.read(SourceSettings), self.settings.read(TransferSettings)
-        arguments = {**order, "retries": sources.retries, "timeout": transfer.transfer_timeout}
+        arguments = {**order, "retries": sources.retries, "timeout": transfer.transfer_timeout, "login_key": logins.key()}
         if sources.registry and not order["source"]:
             arguments["source"] = sources.registry.endpoint
         if self._task.args.get("only_start"):
             arguments["wait"] = 0
         result = self.follow("_replica", arguments, self.variables, Pace(transfer.progress_interval, transfer.transfer_timeout))
+        logins.take_from(result)
         result.pop("invocation", None)  # It lists every layer.
         outcome: Outcome = {**result}  # type: ignore[typeddict-item]
         return outcome

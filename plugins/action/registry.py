@@ -1,10 +1,11 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Executes the module registry, and gives it the address of its host if the task does not."""
+"""Executes the module registry, gives it the address of its host if the task does not, and keeps its login for later tasks."""
 
 from __future__ import annotations
 
 from typing import Any
 
+from ..plugin_utils._ansible import logins
 from ..plugin_utils._ansible.addresses import address_of, own_address
 from ..plugin_utils._ansible.long_work import LongWorkAction, Pace
 
@@ -20,4 +21,6 @@ class ActionModule(LongWorkAction):
             else:
                 host = str(self._task.delegate_to or variables["inventory_hostname"])
                 arguments["address"] = address_of(host, hostvars, peers)
-        return self.follow("registry", arguments, variables, Pace())
+        result = self.follow("registry", {**arguments, "login_key": logins.key()}, variables, Pace())
+        logins.take_from(result)
+        return result

@@ -17,6 +17,8 @@ options:
   port: {description: The port that nodes pull from., type: int, required: true}
   push_port: {description: The port for pushes., type: int, required: true}
   storage: {description: The folder for images., type: str, required: true}
+  anonymous: {description: Whether anybody may pull., type: bool, default: false}
+  login_key: {description: The key with which this registry's login is sealed for the action., type: str}
   open_firewall: {description: Whether to open the port in firewalld., type: bool, default: false}
   image: {description: Distribution's image., type: str, required: true}
   image_digest: {description: The digest under which O(source) has that image., type: str}
@@ -52,6 +54,8 @@ ARGUMENTS = {
     "port": {"type": "int", "required": True},
     "push_port": {"type": "int", "required": True},
     "storage": {"type": "str", "required": True},
+    "anonymous": {"type": "bool", "default": False},
+    "login_key": {"type": "str", "no_log": True},
     "open_firewall": {"type": "bool", "default": False},
     "image": {"type": "str", "required": True},
     "image_digest": {"type": "str"},

@@ -9,6 +9,8 @@ short_description: Make a node trust a registry and hold an image, by digest
 version_added: 1.1.0
 description:
   - Gives the node's engine the registry's CA, pulls the image unless it is there, and records it on the node.
+  - The node keeps the login of a registry that M(torchyard.cluster.registry) runs, where only root can read it, and uses
+    it whenever no other is given. It keeps no other login.
   - An image that was there already stays its owner's, and no clean-up removes it.
   - It never changes what users run. M(torchyard.cluster.image_activate) does that.
 author: Torchyard maintainers (!UNKNOWN)

@@ -9,8 +9,10 @@ short_description: Run a TLS registry on this host, or remove it
 version_added: 1.1.0
 description:
   - Runs CNCF Distribution under systemd, from the OS's package where there is one, and else from its image.
-  - Nodes pull from O(port), which is read-only. Pushes go to O(push_port), which listens on loopback and needs a
-    client certificate that only root can read.
+  - Nodes pull from O(port), which is read-only and needs a login. Pushes go to O(push_port), which listens on loopback
+    and needs a client certificate that only root can read.
+  - The login is in no result. This collection's modules get it by themselves when a later task of the same playbook gives
+    them RV(registry). Its user is C(torchyard), and root can read its password in C(/etc/torchyard/registry/password).
   - It creates the user C(torchyard-registry), two units, and a CA and certificates in C(/etc/torchyard/registry). A
     certificate is renewed when it is near its end or O(address) changes.
 author: Torchyard maintainers (!UNKNOWN)
@@ -22,7 +24,7 @@ attributes:
     description: Says whether it would change anything.
     support: full
   diff_mode:
-    description: Shows the state, ports and storage before and after, and names what is written or removed.
+    description: Shows the state, ports, storage and O(anonymous) before and after, and names what is written or removed.
     support: full
 options:
   state:
@@ -44,6 +46,15 @@ options:
     description: The port for pushes, on loopback.
     type: int
     default: 5002
+  anonymous:
+    description: Let anybody who reaches O(port) pull, without the login.
+    type: bool
+    default: false
+    version_added: 2.0.0
+  login_key:
+    description: Set by the module's action, which alone can then read the login that the module returns. Leave it out.
+    type: str
+    version_added: 2.0.0
   open_firewall:
     description:
       - Open O(port) if firewalld runs and has it closed, in the zone of the interface that has O(address).
@@ -144,6 +155,8 @@ ARGUMENTS = {
     "address": {"type": "str"},
     "port": {"type": "int", "default": 5001},
     "push_port": {"type": "int", "default": 5002},
+    "anonymous": {"type": "bool", "default": False},
+    "login_key": {"type": "str", "no_log": True},
     "open_firewall": {"type": "bool", "default": False},
     "storage": {"type": "str", "default": "/var/lib/torchyard/registry"},
     "image": {"type": "str", "default": "docker.io/library/registry:2.8.3"},

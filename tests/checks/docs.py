@@ -26,7 +26,9 @@ GROUPS = {
         "slow_datasheet_fraction slow_is_error"
     ),
     "Draining and metrics": "metrics_dir drain drain_limit node_label",
-    "Our registry": "registry_address registry_port registry_push_port registry_open_firewall registry_storage registry_image",
+    "Our registry": (
+        "registry_address registry_port registry_push_port registry_open_firewall registry_anonymous registry_storage registry_image"
+    ),
     "Transfers": "omnia_input no_proxy retries transfer_timeout pull_concurrency progress_interval",
     "Mirroring without nodes, and bundles": (
         "mirror_vendors mirror_platforms mirror_gaudi_versions bundle bundle_request bundle_registry_image"

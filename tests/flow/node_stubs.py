@@ -147,7 +147,7 @@ def image_pull(call):
     layers = params["layers"] or machine.images.get(reference, {}).get("layers", [])
     image = {"name": str(name), "digest": digest, "local_reference": reference, "layers": layers, "engine": engine, "ours": True}
     machine.images[reference] = image
-    trusted = _write(machine, engine_of(engine).trust_files(address, endpoint.get("ca_cert")))
+    trusted = _write(machine, engine_of(engine).trust_files(address, endpoint.get("ca_cert"), endpoint.get("auth")))
     result = {"reference": reference, "digest": digest, "pulled": missing, "replica": replica, "failed_replicas": failed_replicas}
     return {**result, "changed": missing or trusted, "problems": []}
 

@@ -1,12 +1,13 @@
 """Stand-ins for the modules that talk to upstreams and registries, or serve bundles. Check mode saves none of their changes."""
 
+import base64
 import dataclasses
 from unittest import mock
 
 from ansible_collections.torchyard.cluster.plugins.module_utils._node import lock_host
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, problem
-from ansible_collections.torchyard.cluster.plugins.module_utils._registry import cleanup, ownership
-from ansible_collections.torchyard.cluster.plugins.module_utils._system import lease
+from ansible_collections.torchyard.cluster.plugins.module_utils._registry import cleanup, login, ownership
+from ansible_collections.torchyard.cluster.plugins.module_utils._system import lease, own_registry
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.ledger import NO_CLUSTER, Ledger
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.reference import (
     mirror_tag,
@@ -14,7 +15,7 @@ from ansible_collections.torchyard.cluster.plugins.module_utils._system.referenc
     stored_as,
 )
 
-from flow.world import PLATFORM, Registry
+from flow.world import PLATFORM, Registry, login_of
 
 
 def _resolve(world, name):
@@ -96,6 +97,11 @@ def _cleanup(removed):
     return {"changed": bool(removed), "removed": removed, "freed": 10**9 * len(removed), "problems": []}
 
 
+def _ca_of(host):
+    body = base64.b64encode(f"{own_registry.CA_SUBJECT} of {host}".encode()).decode()
+    return f"-----BEGIN CERTIFICATE-----\n{body}\n-----END CERTIFICATE-----\n"
+
+
 def registry(call):
     before = call.machine.registry
     if call.params["state"] == "absent":
@@ -104,7 +110,8 @@ def registry(call):
     if not call.params["address"]:
         return {"problem": problem("bad_setting", "The registry has no address")}
     address = f"{call.params['address']}:{call.params['port']}"
-    call.machine.registry = dataclasses.replace(before or Registry("", None), address=address, ca_cert=f"the CA of {call.host}\n")
+    auth = None if call.params["anonymous"] else login_of(call.host)
+    call.machine.registry = dataclasses.replace(before or Registry("", None), address=address, ca_cert=_ca_of(call.host), auth=auth)
     changed = call.machine.registry != before
     return {
         "changed": changed,
@@ -112,6 +119,7 @@ def registry(call):
         "registry": {
             "address": address,
             "ca_cert": None if call.check and not before else call.machine.registry.ca_cert,
+            "sealed_login": login.seal(login_of(call.host), call.params["login_key"]),
         },
     }
 

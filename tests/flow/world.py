@@ -1,5 +1,6 @@
 """The fake cluster that stubbed modules act on. It is one JSON file, shared by a test and Ansible's workers."""
 
+import base64
 import contextlib
 import fcntl
 import hashlib
@@ -22,6 +23,10 @@ def image_digest(name, version):
     return digest(f"{name} {version}")
 
 
+def login_of(host):
+    return base64.b64encode(f"torchyard:the password of {host}".encode()).decode()
+
+
 @dataclass
 class Registry:
     address: str
@@ -30,6 +35,7 @@ class Registry:
     damaged: bool = False  # A layer is wrong, which shows when it is read.
     sent: list = field(default_factory=list)  # the hosts that have got layers from it
     described: dict = field(default_factory=dict)  # digest -> its config and layers
+    auth: str | None = None  # the login that it asks for
 
 
 @dataclass
@@ -111,6 +117,8 @@ class World:
             raise Refusal("registry_unreachable", f"No registry answers at {endpoint['address']}")
         if registry.ca_cert != endpoint["ca_cert"]:
             raise Refusal("registry_untrusted", f"{endpoint['address']} has a certificate from an unknown authority")
+        if registry.auth and registry.auth != endpoint["auth"]:
+            raise Refusal("registry_denied", f"{endpoint['address']}: authentication required")
         if not set(images) <= set(registry.images):
             raise Refusal("image_not_found", f"The registry has no {images[0]}")
         if with_layers and registry.damaged:

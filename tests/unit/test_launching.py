@@ -196,7 +196,7 @@ def test_a_probe_has_no_terminal_no_network_and_never_pulls(tree, engine):
 def test_plain_http_only_when_asked_for(tree):
     engine = engine_of(facts(tree)["engine"])
     assert engine.trust_files(parse_address("head:5000", ""), None) == {}
-    assert '[host."http://head:5000"]' in engine.trust_files(parse_address("http://head:5000", ""), None)["/certs/head:5000/hosts.toml"]
+    assert 'server = "http://head:5000"' in engine.trust_files(parse_address("http://head:5000", ""), None)["/certs/head:5000/hosts.toml"]
 
 
 def test_folders_with_odd_names():

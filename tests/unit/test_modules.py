@@ -481,11 +481,10 @@ def test_the_units_are_those_of_the_first_release():
     user = pwd.struct_passwd(("torchyard-registry", "x", 901, 902, "", "/", "/sbin/nologin"))
     found = program.Program("/usr/bin/docker-registry")
     texts = [
-        text
+        serving.unit_files(unit, port, "/srv/100% $full", found, user, anonymous=False)[service.unit_path(unit)]
         for unit, port in ((service.READER, 5001), (service.WRITER, 5002))
-        for text in serving.unit_files(unit, port, "/srv/100% $full", found, user).values()
     ]
-    assert fileio.fingerprint("".join(texts)) == "011c18b65ee05df0e20b4bfa0259b21a1b27288b90ca5b55cc8c8d1ef8c6f08f"
+    assert fileio.fingerprint("".join(texts)) == "7c03e6e90a7e4ac3585cc3c451d16ae4d47a3d8c89c623bea1edd47e74fb572f"
 
 
 @pytest.mark.parametrize(

@@ -9,14 +9,16 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from .._problems import Failure
-from .._system import process, transfer
+from .._system import own_registry, process, transfer
 from .._system.diagnosis import diagnose
 from .._system.numbers import dotted, version_of
 from .._system.reference import Address
 from .._types import EngineFacts, GpuRequest, LaunchSpec, OciRuntime, Problem
 from .daemon_proxy import DaemonProxy
+from .hosts_toml import CA_NAME
 
 TIMEOUT = 120
+LOGIN_NAME = "config.json"  # so that DOCKER_CONFIG can name its folder
 E = TypeVar("E", bound="Engine")
 
 
@@ -144,9 +146,19 @@ class Engine:
 
     # Images
 
-    def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
-        """Return path -> text of the files that make the engine trust this one registry."""
+    def trust_folder(self, registry: Address) -> str:
+        """Return the folder in which the engine looks for this one registry's certificates."""
         raise NotImplementedError
+
+    def trust_files(self, registry: Address, ca_cert: str | None, auth: str | None = None) -> dict[str, str]:
+        """Return path -> text of the files with which the engine reaches this one registry. Only our own registry's login is kept."""
+        if not ca_cert or self.uses_hub:
+            return {}
+        folder = self.trust_folder(registry)
+        files = {f"{folder}/{CA_NAME}": ca_cert}
+        if auth and own_registry.is_its_ca(ca_cert):
+            files[f"{folder}/{LOGIN_NAME}"] = transfer.auth_text(registry.host, auth)
+        return files
 
     def image_id(self, name: str) -> str | None:
         """Return an id that all names of one image share, or None if the engine lacks that name."""
@@ -162,8 +174,8 @@ class Engine:
         names = self.call("image", "inspect", "--format={{range .RepoDigests}}{{println .}}{{end}}", reference)
         return reference in names.require(f"Looking for {reference}", "engine_failed").split()
 
-    def pull_flags(self, registry: Address) -> list[str]:
-        """Return what a pull from this registry needs beyond the trust files."""
+    def pull_flags(self, registry: Address, scratch: Path) -> list[str]:
+        """Return what a pull from this registry needs beyond the trust files. scratch is a folder that lasts for the pull."""
         return []
 
     def daemon_proxy(self) -> DaemonProxy | None:
@@ -177,8 +189,12 @@ class Engine:
             if auth:
                 env["DOCKER_CONFIG"] = folder
                 env["REGISTRY_AUTH_FILE"] = str(transfer.write_auth_file(Path(folder), registry.host, auth))
-            argv = self.argv("pull", "--quiet", *self.pull_flags(registry), reference)
+            argv = self.argv("pull", "--quiet", *self.pull_flags(registry, Path(folder)), reference)
             process.run(argv, timeout, env).require(f"Pulling {reference}", "engine_failed")
+
+    def load(self, archive: Path) -> process.Outcome:
+        """Take in an archive that we have written, in a temporary folder."""
+        return self.call("load", "--input", str(archive))
 
     def tag(self, reference: str, name: str) -> None:
         self.call("tag", reference, name).require(f"Naming the image {name}", "engine_failed")

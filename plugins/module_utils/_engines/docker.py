@@ -75,8 +75,8 @@ class Docker(Engine):
     def may_run(self) -> bool:
         return os.geteuid() == 0 or os.access(self.users_socket, os.W_OK)
 
-    def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
-        return {f"/etc/docker/certs.d/{registry.host}/torchyard-ca.crt": ca_cert} if ca_cert else {}
+    def trust_folder(self, registry: Address) -> str:
+        return f"/etc/docker/certs.d/{registry.host}"
 
     def daemon_proxy(self) -> DaemonProxy:
         info, config_file = self._info(), CONFIG if '"proxies"' in Host().read(CONFIG) else None

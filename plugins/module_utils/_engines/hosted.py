@@ -22,9 +22,6 @@ class HostedEngine(Engine):
         self.facts["gpu_method"] = "host"
         self.facts["runtimes"] = []
 
-    def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
-        return {}
-
     def may_run(self) -> bool:
         return True
 

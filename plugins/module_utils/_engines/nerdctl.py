@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import json
 import os
 import re
 import shutil
+from pathlib import Path
 
 from .._problems import problem
 from .._system import kubelet, process, transfer
@@ -13,9 +13,10 @@ from .._system.host import Host
 from .._system.numbers import dotted, version_of
 from .._system.reference import DIGEST, Address
 from .._types import Problem
-from . import containerd
-from .base import TIMEOUT, Engine, EngineOptions
+from . import containerd, hosts_toml
+from .base import LOGIN_NAME, TIMEOUT, Engine, EngineOptions
 from .daemon_proxy import DaemonProxy
+from .hosts_toml import STRING
 
 PODS_NAMESPACE = "k8s.io"
 TAG_TIMEOUT = 7200  # as for a pull, since it may be one
@@ -23,11 +24,9 @@ TAG_TIMEOUT = 7200  # as for a pull, since it may be one
 
 def parse_config(text: str) -> dict[str, list[str]]:
     """Return the strings of each top-level key in nerdctl.toml. Python before 3.11 has no TOML parser."""
-    string = r"""(?:"[^"\n]*"|'[^'\n]*')"""
-    without_comments = re.sub(rf"({string})|#.*", lambda found: found[1] or "", text.lstrip("\ufeff"))
-    array = rf"\[(?:{string}|[\s,])*\]"
-    pairs = re.findall(rf"^[ \t]*(\w+)[ \t]*=[ \t]*({string}|{array})", without_comments, re.MULTILINE)
-    return {key: [item[1:-1] for item in re.findall(string, value)] for key, value in pairs}
+    array = rf"\[(?:{STRING}|[\s,])*\]"
+    pairs = re.findall(rf"^[ \t]*(\w+)[ \t]*=[ \t]*({STRING}|{array})", hosts_toml.without_comments(text), re.MULTILINE)
+    return {key: [item[1:-1] for item in re.findall(STRING, value)] for key, value in pairs}
 
 
 def _usual_socket(for_pods: bool) -> str:
@@ -75,22 +74,18 @@ class Nerdctl(Engine):
     def may_run(self) -> bool:
         return os.geteuid() == 0
 
-    def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
+    def trust_folder(self, registry: Address) -> str:
+        return f"{self.facts['hosts_dir']}/{registry.host}"
+
+    def trust_files(self, registry: Address, ca_cert: str | None, auth: str | None = None) -> dict[str, str]:
+        """The login is in hosts.toml too, where containerd finds it when it pulls for kubelet."""
+        files, folder = super().trust_files(registry, ca_cert, auth), Path(self.trust_folder(registry))
         if not ca_cert and not registry.plain_http:
-            return {}
-        folder = f"{self.facts['hosts_dir']}/{registry.host}"
-        scheme = "http" if registry.plain_http else "https"
-        url = json.dumps(f"{scheme}://{registry.host}")  # A JSON string is a TOML string too.
-        files = {}
-        ca_line = ""
-        if ca_cert:
-            ca_file = f"{folder}/torchyard-ca.crt"
-            files[ca_file] = ca_cert
-            ca_line = f"ca = {json.dumps(ca_file)}\n"
-        # containerd 1.6 ignores the file unless it has a [host] table.
-        host_table = f'[host.{url}]\ncapabilities = ["pull", "resolve"]\n{ca_line}'
-        files[f"{folder}/hosts.toml"] = f"# Written by Torchyard.\nserver = {url}\n{ca_line}\n{host_table}"
-        return files
+            return files
+        url = f"{'http' if registry.plain_http else 'https'}://{registry.host}"
+        is_login_kept = any(path.endswith(LOGIN_NAME) for path in files)
+        own = hosts_toml.HostsFile(url, [str(folder / hosts_toml.CA_NAME)] if ca_cert else [], auth if is_login_kept else None)
+        return {**files, str(folder / hosts_toml.NAME): own.text()}
 
     def daemon_proxy(self) -> DaemonProxy | None:
         """From 2.3 on, nerdctl leaves the download to containerd, if that is 2.0 or later."""

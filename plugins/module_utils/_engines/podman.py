@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 import os
+from pathlib import Path
 
+from .._system import own_registry, process
+from .._system.host import Host
 from .._system.reference import Address
 from .base import Engine, EngineOptions
+from .hosts_toml import CA_NAME
+
+
+def _accepting(transport: str, scope: str, scratch: Path) -> list[str]:
+    policy = own_registry.policy_accepting(transport, scope, scratch)
+    return [f"--signature-policy={policy}"] if policy else []
 
 
 class Podman(Engine):
@@ -27,8 +36,14 @@ class Podman(Engine):
     def may_run(self) -> bool:
         return os.geteuid() == 0  # anybody else has a store of their own, without the image
 
-    def trust_files(self, registry: Address, ca_cert: str | None) -> dict[str, str]:
-        return {f"/etc/containers/certs.d/{registry.host}/torchyard-ca.crt": ca_cert} if ca_cert else {}
+    def trust_folder(self, registry: Address) -> str:
+        return f"/etc/containers/certs.d/{registry.host}"
 
-    def pull_flags(self, registry: Address) -> list[str]:
-        return ["--tls-verify=false"] if registry.plain_http else []
+    def pull_flags(self, registry: Address, scratch: Path) -> list[str]:
+        if registry.plain_http:
+            return ["--tls-verify=false"]
+        is_ours = own_registry.is_its_ca(Host().read(f"{self.trust_folder(registry)}/{CA_NAME}"))
+        return _accepting("docker", registry.host, scratch) if is_ours else []
+
+    def load(self, archive: Path) -> process.Outcome:
+        return self.call("load", *_accepting("docker-archive", "", archive.parent), "--input", str(archive))

@@ -9,14 +9,14 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 
 from .._engines.base import Engine
 from .._problems import Failure
-from .._system import fileio, transfer, watchdog
+from .._system import transfer, watchdog
 from .._system.reference import parse_address, stored_as
 from .._types import Endpoint, FailedReplica, PulledImage
 from . import state as node_state
+from . import trust
 from .state import NodeState
 
 # What no other replica would mend.
@@ -42,13 +42,12 @@ def past_leftovers(download: Callable[[], None], failed: list[FailedReplica]) ->
 def _fetch(engine: Engine, image: PulledImage, replica: Endpoint, state: NodeState, timeout: int) -> None:
     address = parse_address(replica["address"], "A replica's address")
     reference = address.locate(stored_as(image["name"], image["digest"]))
-    trust_files = node_state.without_foreign(engine.trust_files(address, replica.get("ca_cert")), state)
+    trust_files = trust.without_foreign(engine.trust_files(address, replica.get("ca_cert")), state)
     state["files"] += trust_files
     if not engine.has_name(reference):
         image["prefetched_as"] = sorted({*image.get("prefetched_as", []), reference})
     node_state.save(state, check=False)
-    for path, text in trust_files.items():
-        fileio.write(Path(path), text)
+    trust.write(trust_files, check=False)
     if address.plain_http:
         engine.pull(reference, address, replica.get("auth"), timeout)
         return

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TypedDict
 
 from .._engines import daemon_proxy
@@ -13,12 +12,12 @@ from .._engines.base import Engine
 from .._engines.daemon_proxy import Detour
 from .._problems import WARNING, Failure, problem
 from .._registry.endpoints import EndpointParams, endpoint_at, read_endpoint
-from .._system import background, fileio, transfer
+from .._system import background, own_registry, transfer
 from .._system.host import platform_name
 from .._system.numbers import size_text
 from .._system.reference import DIGEST, Address, Reference, parse_address, parse_reference, stored_as
 from .._types import Blob, Endpoint, FailedReplica, Problem, PulledImage
-from . import prefetch
+from . import prefetch, trust
 from . import state as node_state
 from .options import EngineParams, chosen_engine
 from .state import NodeState
@@ -27,6 +26,10 @@ from .state import NodeState
 NO_REGISTRY = Address("localhost", "", plain_http=False)
 # The problems that a proxy in the way can cause.
 FROM_A_PROXY = ("proxy_failed", "registry_unreachable", "registry_error", "registry_untrusted", "timed_out")
+NO_LOGIN = (
+    "Only the cluster's hosts may pull from Torchyard's registry. Run pytorch.yml on this node, or the module registry "
+    "earlier in the same playbook, which hands its login on."
+)
 START_UP_BYTES = 2_000_000  # more than nerdctl reads before it downloads: its settings and the system's certificates
 
 
@@ -137,10 +140,11 @@ def _without_digest(name: Reference, check: bool) -> Pulled:
     }
 
 
-def _registry_of(endpoint: Endpoint | None) -> Registry | None:
+def _registry_of(endpoint: Endpoint | None, engine: Engine) -> Registry | None:
     if not endpoint:
         return None
-    return Registry(parse_address(endpoint["address"], "registry.address"), endpoint.get("ca_cert"), endpoint.get("auth"))
+    address = parse_address(endpoint["address"], "registry.address")
+    return Registry(address, endpoint.get("ca_cert"), endpoint.get("auth") or trust.kept_login(engine, address))
 
 
 def _detour(engine: Engine, registry: Registry | None) -> Detour | None:
@@ -155,6 +159,8 @@ def _download(engine: Engine, reference: str, source: Registry, detour: Detour |
     except Failure as failure:
         if detour and failure.problem["code"] in FROM_A_PROXY:
             raise Failure("proxy_failed", f"{detour.message}. {failure}", detour.remedy) from failure
+        if failure.problem["code"] == "registry_denied" and own_registry.is_its_ca(source.ca_cert):
+            raise Failure.of({**failure.problem, "remedy": NO_LOGIN}) from failure
         raise
 
 
@@ -172,16 +178,17 @@ def pull(params: PullParams, check: bool) -> Pulled:
     digest = chosen_digest(name, params["digest"], platform_name())
     if not digest:
         return _without_digest(name, check)
-    registry = _registry_of(read_endpoint(params["registry"], "registry"))
+    endpoint = read_endpoint(params["registry"], "registry")
     replicas = [endpoint_at(each["address"], each, f"replicas[{number}]") for number, each in enumerate(params["replicas"])]
     state = node_state.load()
     engine = chosen_engine(params, state)
+    registry = _registry_of(endpoint, engine)
     if engine.uses_hub and not params["reference"]:
         message = f"The engine {engine.name} pulls nothing: it runs what was built in the hub"
         raise Failure("bad_setting", message, "Give the path of that as reference, or choose another engine.")
     reference = params["reference"] or derived_reference(name, digest, registry.address if registry else None)
 
-    trust_files = node_state.without_foreign(engine.trust_files(registry.address, registry.ca_cert), state) if registry else {}
+    trust_files = trust.without_foreign(engine.trust_files(registry.address, registry.ca_cert, registry.auth), state) if registry else {}
     key = node_state.image_key(engine.facts, reference)
     was_interrupted = key in state["images"] and "prefetched_as" in state["images"][key]
     missing = not (engine.has_name(reference) if was_interrupted else engine.image_id(reference))
@@ -200,9 +207,8 @@ def pull(params: PullParams, check: bool) -> Pulled:
     diff: Diff = {"before": {}, "after": {}}
     if node_state.save(state, check):
         diff["before"][str(node_state.PATH)], diff["after"][str(node_state.PATH)] = "outdated", f"records {name}"
-    for path, text in trust_files.items():
-        if fileio.write(Path(path), text, check=check):
-            diff["before"][path], diff["after"][path] = "missing or outdated", "current"
+    for path in trust.write(trust_files, check):
+        diff["before"][path], diff["after"][path] = "missing or outdated", "current"
 
     if missing:
         diff["before"][reference], diff["after"][reference] = "absent", "present"

@@ -58,17 +58,6 @@ def image_key(engine: EngineFacts, reference: str) -> str:
     return f"{engine['name']} {engine.get('namespace', '-')} {reference}"
 
 
-def without_foreign(files: dict[str, str], state: NodeState) -> dict[str, str]:
-    """Leave out each hosts.toml that the site wrote for its own registry. That stays as it is."""
-
-    def is_foreign(path: str) -> bool:
-        if path in state["files"] or not path.endswith("hosts.toml") or not Path(path).exists():
-            return False
-        return "Torchyard" not in Path(path).read_text(encoding="utf-8", errors="replace")
-
-    return {path: text for path, text in files.items() if not is_foreign(path)}
-
-
 def build_of(image: DeployedImage) -> str:
     """Return what tells one image from another. A site image has its base's digest, and a recipe of its own."""
     return image.get("recipe") or image["digest"]

@@ -18,7 +18,7 @@ from .._system.ledger import Ledger
 from .._types import EngineView, NodeFacts, NodeVersion, Problem, Standing
 from .._vendors.detection import detect
 from .._vendors.known import VENDORS
-from . import open_findings, rdma
+from . import open_findings, rdma, trust
 from . import state as node_state
 from .busy import in_use
 from .command import as_it_is_now
@@ -74,6 +74,8 @@ def pci_addresses(typed: list[str]) -> list[str]:
 
 def _fingerprint(host: Host, path: str) -> str:
     """Return a file's fingerprint. One that users cannot read, or a script that they cannot run, counts as empty."""
+    if os.path.basename(path) in trust.MAY_BE_SECRET:
+        return fileio.fingerprint(trust.as_given(Path(path)))
     text = host.read(path)
     needed = 0o005 if text.startswith("#!") and not path.endswith(".py") else 0o004
     return fileio.fingerprint(text if text and host.path(path).stat().st_mode & needed == needed else "")

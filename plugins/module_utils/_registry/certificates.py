@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._system import fileio, process
+from .._system.own_registry import CA_SUBJECT
 
 DAY = 86400
 CA_DAYS, LEAF_DAYS, RENEW_DAYS = 7300, 825, 180
@@ -76,7 +77,7 @@ class Certificates:
             "Torchyard admin",
             f"{LEAF_EXTENSIONS}extendedKeyUsage=clientAuth\n",
         )
-        return [_Wanted(self.ca, self.folder / "ca.key", "Torchyard registry CA", CA_EXTENSIONS), server, client]
+        return [_Wanted(self.ca, self.folder / "ca.key", CA_SUBJECT, CA_EXTENSIONS), server, client]
 
     def _lasts(self, wanted: _Wanted) -> bool:
         """Tell whether a certificate is valid now, and still in RENEW_DAYS. One made while the clock was ahead is not yet."""

@@ -115,7 +115,7 @@ def _load_image(params: ImageParams) -> Program:
     with tempfile.TemporaryDirectory(prefix="torchyard-") as scratch, origin as source:
         archive = Path(scratch, "registry.tar")
         skopeo.copy(source, Place(f"docker-archive:{archive}:{name}"), exact=False)
-        engine.call("load", "--input", str(archive)).require("Loading the registry's image", "registry_failed")
+        engine.load(archive).require("Loading the registry's image", "registry_failed")
     return Program(name, engine)
 
 

@@ -23,6 +23,8 @@ class ReplicaParams(TypedDict):
     push_port: int
     storage: str
     open_firewall: bool
+    anonymous: bool
+    login_key: str | None
     image: str
     image_digest: str | None  # set once the source has Distribution's image
     cluster: str
@@ -65,6 +67,8 @@ def _serve(params: ReplicaParams, source: Endpoint | None, check: bool) -> servi
         "push_port": params["push_port"],
         "storage": params["storage"],
         "open_firewall": params["open_firewall"],
+        "anonymous": params["anonymous"],
+        "login_key": params["login_key"],
         "image": params["image"],
         "image_digest": params["image_digest"],
         "blobs": None,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import http.client
 import ssl
 import time
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
@@ -14,6 +15,7 @@ from .._system import fileio, process
 from .._system.diagnosis import last_words
 from .._types import Endpoint
 from .certificates import Certificates
+from .login import Login
 
 FOLDER = Path("/etc/torchyard/registry")
 UNITS = Path("/etc/systemd/system")
@@ -22,6 +24,8 @@ USER = "torchyard-registry"
 READER, WRITER = "torchyard-registry", "torchyard-registry-push"
 CERTIFICATES = Certificates(FOLDER)
 START_SECONDS = 20
+# Distribution would keep what a broken copy has left for a week.
+UPLOAD_PURGING = {"enabled": True, "age": "24h", "interval": "1h", "dryrun": False}
 
 Mounts = list[tuple[str, str, bool]]  # source, target, read-only
 
@@ -33,7 +37,7 @@ class _Switch(TypedDict):
 class _Storage(TypedDict, total=False):
     filesystem: dict[str, str]
     delete: _Switch
-    maintenance: dict[str, _Switch]
+    maintenance: dict[str, Mapping[str, object]]
 
 
 class _Tls(TypedDict, total=False):
@@ -47,7 +51,11 @@ class _Http(TypedDict):
     tls: _Tls
 
 
-class Config(TypedDict):
+class _Auth(TypedDict, total=False):
+    auth: dict[str, dict[str, str]]
+
+
+class Config(_Auth):
     """Distribution's configuration file, as far as we use it."""
 
     version: str
@@ -62,11 +70,16 @@ class Listener:
 
     port: int
     storage: str
+    anonymous: bool  # whether it asks for no login
 
 
 def writer_endpoint(push_port: int) -> Endpoint:
     """Return how root on the registry's host reaches it for pushes."""
     return {"address": f"127.0.0.1:{push_port}", "cert_dir": str(CERTIFICATES.client_folder)}
+
+
+def login() -> Login:
+    return Login(FOLDER)
 
 
 def config_path(unit: str) -> Path:
@@ -77,17 +90,21 @@ def unit_path(unit: str) -> Path:
     return UNITS / f"{unit}.service"
 
 
-def config(port: int, storage: str, writable: bool) -> Config:
+def config(port: int, storage: str, writable: bool, anonymous: bool) -> Config:
     """Return a listener's configuration. It has no cache, so that the two always agree on what the storage holds."""
     tls: _Tls = {"certificate": str(FOLDER / "server.crt"), "key": str(FOLDER / "server.key")}
     store: _Storage = {"filesystem": {"rootdirectory": storage}}
     if writable:
         tls["clientcas"] = [str(FOLDER / "ca.crt")]
         store["delete"] = {"enabled": True}
+        store["maintenance"] = {"uploadpurging": UPLOAD_PURGING}
     else:
         store["maintenance"] = {"readonly": {"enabled": True}, "uploadpurging": {"enabled": False}}
     address = f"127.0.0.1:{port}" if writable else f":{port}"
-    return {"version": "0.1", "log": {"level": "warn"}, "storage": store, "http": {"addr": address, "tls": tls}}
+    result: Config = {"version": "0.1", "log": {"level": "warn"}, "storage": store, "http": {"addr": address, "tls": tls}}
+    if not writable and not anonymous:
+        result["auth"] = {"htpasswd": {"realm": "Torchyard", "path": str(login().htpasswd)}}
+    return result
 
 
 def configured(unit: str) -> Listener | None:
@@ -97,7 +114,8 @@ def configured(unit: str) -> Listener | None:
         return None
     stored: Config = fileio.read_json(path)
     try:
-        return Listener(int(stored["http"]["addr"].rpartition(":")[2]), stored["storage"]["filesystem"]["rootdirectory"])
+        port = int(stored["http"]["addr"].rpartition(":")[2])
+        return Listener(port, stored["storage"]["filesystem"]["rootdirectory"], "auth" not in stored)
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise Failure("bad_file", f"{path} names no port or no storage", "Set the registry up again.") from error
 
@@ -114,12 +132,13 @@ def run(doing: str, *argv: str) -> str:
 
 
 def answers(port: int) -> bool:
-    """Tell whether our registry listens on this port."""
+    """Tell whether our registry listens on this port, and lets us in."""
     context = ssl.create_default_context(cafile=CERTIFICATES.ca)
     context.load_cert_chain(CERTIFICATES.client_folder / "client.cert", CERTIFICATES.client_folder / "client.key")
     link = http.client.HTTPSConnection("127.0.0.1", port, timeout=5, context=context)
+    auth = login().auth()
     try:
-        link.request("GET", "/v2/")
+        link.request("GET", "/v2/", headers={"Authorization": f"Basic {auth}"} if auth else {})
         return link.getresponse().status == 200
     except (OSError, http.client.HTTPException):
         return False

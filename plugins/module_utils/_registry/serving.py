@@ -15,7 +15,7 @@ from .._system import fileio, os_packages, process
 from .._system.masking import quoted
 from .._system.reference import HOST, parse_reference
 from .._types import Cleanup, Problem
-from . import cleanup, firewall, ownership, ports, program, service
+from . import cleanup, firewall, login, ownership, ports, program, service
 from .service import CERTIFICATES, FOLDER, READER, USER, WRITER
 
 
@@ -27,9 +27,15 @@ class RegistryParams(program.ImageParams):
     storage: str
     remove_data: bool
     open_firewall: bool
+    anonymous: bool
+    login_key: str | None
 
 
-class ReaderEndpoint(TypedDict):
+class _ForTheAction(TypedDict, total=False):
+    sealed_login: str  # if there is a login_key
+
+
+class ReaderEndpoint(_ForTheAction):
     """How nodes reach the registry."""
 
     address: str
@@ -43,6 +49,7 @@ class Summary(TypedDict, total=False):
     port: int
     push_port: int
     storage: str
+    anonymous: bool
     written: list[str]
     removed: list[str]
 
@@ -69,7 +76,13 @@ def _summary() -> Summary:
     with contextlib.suppress(Failure):  # A damaged configuration is about to be replaced or removed.
         reader, writer = service.configured(READER), service.configured(WRITER)
         if reader and writer:
-            return {"state": "present", "port": reader.port, "push_port": writer.port, "storage": writer.storage}
+            return {
+                "state": "present",
+                "port": reader.port,
+                "push_port": writer.port,
+                "storage": writer.storage,
+                "anonymous": reader.anonymous,
+            }
     return {"state": "absent"}
 
 
@@ -169,13 +182,13 @@ def unit_text(description: str, settings: program.UnitSettings, storage: str) ->
     return "\n".join(lines) + "\n"
 
 
-def unit_files(unit: str, port: int, storage: str, found: program.Program, user: pwd.struct_passwd) -> dict[Path, str]:
+def unit_files(unit: str, port: int, storage: str, found: program.Program, user: pwd.struct_passwd, anonymous: bool) -> dict[Path, str]:
     """Return path -> text of a listener's configuration and of its unit."""
     writable, config_path = unit == WRITER, service.config_path(unit)
     settings = found.unit_settings(unit, str(config_path), service.mounts(storage, writable), user)
     description = f"Torchyard's registry ({'for pushes' if writable else 'read-only'})"
     return {
-        config_path: fileio.json_text(service.config(port, storage, writable)),
+        config_path: fileio.json_text(service.config(port, storage, writable, anonymous)),
         service.unit_path(unit): unit_text(description, settings, storage),
     }
 
@@ -215,10 +228,12 @@ def _converge(params: RegistryParams, name: str, storage: str, check: bool) -> t
         parts.append("certificates")
         if check:
             return parts, None
+    if service.login().ensure(user.pw_gid, params["anonymous"], check):
+        parts.append("login")
     if _ensure_storage(storage, user, check):
         parts.append("storage")
     for unit, port in ((READER, params["port"]), (WRITER, params["push_port"])):
-        if _ensure_unit(unit, port, unit_files(unit, port, storage, found, user), check):
+        if _ensure_unit(unit, port, unit_files(unit, port, storage, found, user, params["anonymous"]), check):
             parts.append(f"{unit}.service")
     return parts, CERTIFICATES.ca.read_text()
 
@@ -243,13 +258,18 @@ def serve(params: RegistryParams, check: bool) -> Served:
         if not check:
             firewall.open_port(closed_zone, params["port"])
     after: Summary = {"state": "present", "port": params["port"], "push_port": params["push_port"], "storage": storage}
+    after["anonymous"] = params["anonymous"]
     if parts:
         after["written"] = parts
+    endpoint: ReaderEndpoint = {"address": f"{name}:{params['port']}", "ca_cert": ca_cert}
+    auth = service.login().auth()
+    if auth and params["login_key"]:
+        endpoint["sealed_login"] = login.seal(auth, params["login_key"])
     return {
         "changed": bool(parts),
         "ready": is_ready,
         "problems": problems,
-        "registry": {"address": f"{name}:{params['port']}", "ca_cert": ca_cert},
+        "registry": endpoint,
         "diff": {"before": before, "after": after},
     }
 

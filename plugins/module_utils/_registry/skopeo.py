@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import os
 import re
 import tempfile
 from collections.abc import Callable, Iterator
@@ -13,7 +12,8 @@ from pathlib import Path
 from typing import TypeVar
 
 from .._problems import Failure
-from .._system import fileio, os_packages, process, transfer
+from .._system import fileio, os_packages, own_registry, process, transfer
+from .._system.host import Host
 from .._system.numbers import version_of
 from .._system.reference import parse_address
 from .._types import Endpoint, Problem
@@ -50,6 +50,7 @@ class Place:
     name: str
     options: tuple[str, ...] = ()
     proxy: Proxy = Proxy()
+    policy: Path | None = None  # the signature policy for a copy from there, if it is not the site's own
 
     def flags(self, prefix: str = "") -> list[str]:
         return [f"--{prefix}{option}" for option in self.options]
@@ -68,7 +69,9 @@ def in_registry(endpoint: Endpoint, path: str, proxy: Proxy | None = None) -> It
             options.append(f"cert-dir={cert_dir or scratch}")
         if auth:
             options.append(f"authfile={transfer.write_auth_file(Path(scratch), address.host, auth)}")
-        yield Place(f"docker://{address.locate(path)}", tuple(options), proxy or Proxy())
+        is_ours = own_registry.is_its_ca(Host().read(f"{cert_dir}/ca.crt") if cert_dir else ca_cert)
+        policy = own_registry.policy_accepting("docker", address.host, Path(scratch)) if is_ours else None
+        yield Place(f"docker://{address.locate(path)}", tuple(options), proxy or Proxy(), policy)
 
 
 def in_source(source: Source, version: str) -> contextlib.AbstractContextManager[Place]:
@@ -120,8 +123,9 @@ class Skopeo:
 
     def _run(self, words: list[str], doing: str, timeout: float, place: Place) -> str:
         env = transfer.proxy_env(self.local_host, place.proxy.url, place.proxy.bypass)
-        # A site's signature policy is honoured. Without one, skopeo would refuse everything.
-        policy = [] if os.path.exists("/etc/containers/policy.json") else ["--insecure-policy"]
+        policy = [f"--policy={place.policy}"] if place.policy else []
+        if not own_registry.site_policy():  # skopeo would refuse everything.
+            policy = ["--insecure-policy"]
 
         def attempt() -> str:
             return process.run(["skopeo", *policy, *words], timeout, env).require(doing, "copy_failed")

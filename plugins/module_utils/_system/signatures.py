@@ -43,6 +43,9 @@ REGISTRY_CLIENT = (
               "A proxy could not reach the registry. Check that the registry runs, and that the proxy is meant to be used for it."),
     Signature(r"will exceed the configured upper limit|quota has been exceeded", "disk_full",
               "Have the registry's owner raise the project's quota, or delete images there."),
+    Signature(r"Source image rejected", "bad_setting",
+              "This host's /etc/containers/policy.json rejects that source. Add a rule for it there: under docker for a registry, "
+              "or under dir for a bundle."),
     Signature(r"toomanyrequests|too many requests", "rate_limited"),
     Signature(r"server gave HTTP response to HTTPS client", "registry_plain_http"),
     Signature(r"certificate has expired or is not yet valid", "registry_untrusted",

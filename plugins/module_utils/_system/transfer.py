@@ -29,9 +29,13 @@ def with_retries(attempt: Callable[[], T], retries: int, codes: tuple[str, ...] 
     return attempt()
 
 
+def auth_text(host: str, auth: str) -> str:
+    """Return credentials in the form that skopeo and all engines read from a file, which keeps them out of argv."""
+    return json.dumps({"auths": {host: {"auth": auth}}}) + "\n"
+
+
 def write_auth_file(folder: Path, host: str, auth: str) -> Path:
-    """Write credentials in the form that skopeo and all engines read, which keeps them out of argv."""
-    fileio.write(folder / "config.json", json.dumps({"auths": {host: {"auth": auth}}}), 0o600)
+    fileio.write(folder / "config.json", auth_text(host, auth), 0o600)
     return folder / "config.json"
 
 

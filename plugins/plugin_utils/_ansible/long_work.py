@@ -10,6 +10,7 @@ from typing import Any
 
 from ...module_utils._module import PROGRESS_INTERVAL
 from ...module_utils._system.diagnosis import printable
+from . import logins
 from .deadline import TimedAction, no_answer, seconds_in
 from .output import show
 from .progress import MOST_INTERVALS, ProgressBoard, Sighting
@@ -50,6 +51,7 @@ class LongWorkAction(TimedAction):
         In every interval, one line says how far it has come. A host that misses one answer is given up.
         If the arguments name a job and a wait of 0, the work is only started, and a later task follows the same job.
         """
+        arguments = logins.supplied(arguments)
         board = ProgressBoard(progress_dir) if progress_dir else None
         host, job = str(task_vars["inventory_hostname"]), arguments.get("job") or secrets.token_hex(8)
 

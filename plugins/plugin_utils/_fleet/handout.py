@@ -41,7 +41,7 @@ class PullOrder(TypedDict):
     registry: Endpoint | None  # None for the site's own, whose credentials each node has in its settings
     replicas: list[Endpoint]
     reference: str
-    layers: list[Blob]
+    layers: list[Blob] | None  # None leaves those that the node has recorded
     progress_dir: str
     job: str  # names the work on the node, where one task starts it and another follows it
 
@@ -127,7 +127,7 @@ def _pull_order(run: Run, node: Node) -> PullOrder:
         "registry": None if run.has_site_registry else run.registry,
         "replicas": [run.replicas[name].endpoint for name in host.replicas],
         "reference": node.image.local_reference,
-        "layers": node.image.layers,
+        "layers": None if node.image.on_node else node.image.layers,
         "progress_dir": str(progress_dir(run, is_listed=node is not host or bool(host.wave))),
         "job": fingerprint(f"{run.folder} {node.name} {node.version}")[:16],
     }

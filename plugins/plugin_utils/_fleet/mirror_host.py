@@ -11,9 +11,11 @@ from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._registry.refusals import CACHE_REMEDY
 from ...module_utils._registry.sources import as_upstream
+from ...module_utils._system.own_registry import is_its_ca
 from ...module_utils._system.reference import Reference, parse_address, parse_reference, stored_as
 from ...module_utils._types import Donor, Endpoint, LockEntry, MirrorImage, Problem, Upstream
 from ...module_utils._vendors.known import VENDORS
+from .._ansible import logins
 from .._ansible.addresses import address_of, with_brackets
 from .._planning.resolver import CUT_OFF, Resolver
 from .._settings import inventory
@@ -167,6 +169,9 @@ def choose_registry(action: FleetAction, run: Run) -> MirrorPlan:
     run.has_site_registry = site is not None
     if site:
         run.registry = {"address": site.endpoint["address"], "ca_cert": site.endpoint.get("ca_cert")}
+        auth = site.endpoint.get("auth")
+        if auth and is_its_ca(run.registry["ca_cert"]):  # It is another cluster's, so nodes keep its login too.
+            logins.remember(run.registry, auth)
         return {"registry": as_data(action.settings.read(RegistrySettings))}
     own = _own_registry(action, run)
     run.registry = {"address": f"{own.registry_address}:{own.registry_port}", "ca_cert": None}

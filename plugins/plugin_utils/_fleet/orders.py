@@ -14,6 +14,7 @@ from ...module_utils._types import (
     Endpoint,
 )
 from .. import _payload
+from .._ansible import logins
 from .._ansible.progress import ProgressBoard
 from .._planning import rollout, spreading
 from .._planning.room import bytes_to_download
@@ -36,7 +37,7 @@ def _has_pulled(node: Node, registry: Endpoint) -> bool:
     records = [image for image in node.facts["images"] if image["local_reference"] == reference and image["engine"] == node.engine]
     is_recorded = any("prefetched_as" not in image for image in records)
     address = parse_address(registry["address"], "The registry's address")
-    trust_files = engine_of(node.engine).trust_files(address, registry.get("ca_cert"))
+    trust_files = engine_of(node.engine).trust_files(address, registry.get("ca_cert"), logins.remembered(registry))
     return node.has_image(reference) and is_recorded and has_files(node, fingerprints(trust_files))
 
 
@@ -45,10 +46,14 @@ def progress_dir(run: Run, is_listed: bool = False) -> Path:
 
 
 def order_pulls(run: Run, nodes: list[Node]) -> None:
-    """Have these nodes pull their images, unless they hold them already. In check mode there may be nothing to pull from."""
+    """Have these nodes pull their images, unless they hold them already. In check mode there may be nothing to pull from.
+
+    The pull also brings the registry's CA and login, which a node needs even while it is held on an image from there.
+    """
     for node in nodes:
         image = node.image
-        is_made_elsewhere = image.on_node or image.environment or image.name.startswith("/")
+        is_from_registry = not run.has_site_registry and image.local_reference.startswith(f"{run.registry['address']}/")
+        is_made_elsewhere = (image.on_node and not is_from_registry) or image.environment or image.name.startswith("/")
         is_to_be_had = bool(image.digest) and run.registry_answers and not is_made_elsewhere
         node.to_pull = is_to_be_had and not _has_pulled(node, run.registry)
 

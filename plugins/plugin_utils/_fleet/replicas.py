@@ -48,6 +48,7 @@ class VisitOrder(TypedDict):
     push_port: int
     storage: str
     open_firewall: bool
+    anonymous: bool
     image: str
     image_digest: str | None
     cluster: str
@@ -118,6 +119,7 @@ def write_order(run: Run, replica: Replica, visit: Visit, job: str) -> None:
         "push_port": replica.settings.registry_push_port,
         "storage": replica.settings.registry_storage,
         "open_firewall": replica.settings.registry_open_firewall,
+        "anonymous": replica.settings.registry_anonymous,
         "image": replica.settings.registry_image,
         "image_digest": run.program_digests.get(replica.platform),
         "cluster": run.cluster,

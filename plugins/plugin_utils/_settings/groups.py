@@ -177,6 +177,7 @@ class RegistrySettings:
     registry_storage: str
     registry_image: str
     registry_open_firewall: bool = False
+    registry_anonymous: bool = False
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,10 @@ argument_specs:
         description: Open the port from which nodes pull, if firewalld has it closed. Uninstalling closes it again.
         type: bool
         default: false
+      pytorch_registry_anonymous:
+        description: Let anybody pull from our registry and its replicas. Otherwise only the cluster's hosts can.
+        type: bool
+        default: false
       pytorch_registry_storage:
         description: The folder for the registry's images.
         type: str

@@ -5,6 +5,7 @@
     port: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_port') }}"
     push_port: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_push_port') }}"
     open_firewall: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_open_firewall') }}"
+    anonymous: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_anonymous') }}"
     storage: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_storage') }}"
     image: "{{ lookup('torchyard.cluster._setting', 'pytorch_registry_image') }}"
     upstreams: "{{ lookup('torchyard.cluster._setting', 'pytorch_upstreams') }}"

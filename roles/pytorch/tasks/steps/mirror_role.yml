@@ -19,5 +19,6 @@
         pytorch_registry_port: "{{ __pytorch_plan.registry.registry_port }}"
         pytorch_registry_push_port: "{{ __pytorch_plan.registry.registry_push_port }}"
         pytorch_registry_open_firewall: "{{ __pytorch_plan.registry.registry_open_firewall }}"
+        pytorch_registry_anonymous: "{{ __pytorch_plan.registry.registry_anonymous }}"
         pytorch_registry_storage: "{{ __pytorch_plan.registry.registry_storage }}"
         pytorch_registry_image: "{{ __pytorch_plan.registry.registry_image }}"
