@@ -4,7 +4,7 @@ import contextlib
 import statistics
 
 from lab import cluster, images
-from lab.site import Site, each
+from lab.site import Site, each, password_of
 
 from plugins.plugin_utils._planning.spreading import copies_in_turn
 
@@ -29,7 +29,8 @@ def publish(site, name, megabytes):
 def one_copy(site, name, layer):
     """The seconds in which the capped link carries the image once, as curl finds them."""
     url = f"https://{site.head.address}:5001/v2/docker.io/{name.partition(':')[0]}/blobs/{layer['digest']}"
-    return statistics.median(float(site.nodes[0].sh(f"curl -sfk -o /dev/null -w %{{time_total}} {url}")) for _repeat in range(3))
+    curl = f"curl -sfk -u torchyard:{password_of(site.head)} -o /dev/null -w %{{time_total}} {url}"
+    return statistics.median(float(site.nodes[0].sh(curl)) for _repeat in range(3))
 
 
 def spreading(folder):

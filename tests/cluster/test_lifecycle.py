@@ -7,7 +7,7 @@ import time
 
 import pytest
 from lab import cluster, daemon, hardware, images
-from lab.site import SNAPSHOT, active, can_pull, image_names
+from lab.site import LOGIN, SNAPSHOT, active, can_pull, image_names
 
 pytestmark = pytest.mark.slow
 ARCHES = ("amd64", "arm64")
@@ -146,7 +146,7 @@ def test_a_certificate_is_renewed_before_it_expires(site):
         openssl x509 -req -in /tmp/request -CA ca.crt -CAkey ca.key -copy_extensions copy -days 30 -out server.crt
         systemctl restart torchyard-registry
     """)
-    daemon.wait_for("the registry", lambda: site.head.run("curl -skf https://127.0.0.1:5001/v2/").rc == 0)
+    daemon.wait_for("the registry", lambda: site.head.run(f"curl -skf -u {LOGIN} https://127.0.0.1:5001/v2/").rc == 0)
     assert served_certificate_days(site.head) <= 30
     site.use_tiny("lab/renewal:2")
     site.play()

@@ -3,7 +3,7 @@ import re
 
 import pytest
 from lab import cluster, daemon, images
-from lab.site import SNAPSHOT, blob_requests, executions, fetched, image_names
+from lab.site import LOGIN, SNAPSHOT, blob_requests, executions, fetched, image_names
 
 
 def test_a_second_run_is_idle_and_needs_no_upstream(site):
@@ -144,7 +144,7 @@ def test_local_repo_fills_the_registry_before_any_node_exists(site):
     }
     run = site.play("local_repo", **wanted)
     assert "vault.habana.ai/gaudi-docker/1.21.2/ubuntu22.04/habanalabs/pytorch-installer-2.6.0@sha256:" in run.output
-    tags = json.loads(site.head.sh("curl -sk https://127.0.0.1:5001/v2/docker.io/lab/multi/tags/list"))["tags"]
+    tags = json.loads(site.head.sh(f"curl -sk -u {LOGIN} https://127.0.0.1:5001/v2/docker.io/lab/multi/tags/list"))["tags"]
     assert sorted(tags) == [f"1-{arch}-{digests[arch][7:19]}" for arch in ("amd64", "arm64")]
 
     site.upstream.container.stop()
@@ -182,7 +182,9 @@ def test_without_a_package_the_registry_runs_from_its_image(site):
     assert site.head.sh("nerdctl ps --format '{{.Names}}' | sort").split() == ["torchyard-registry", "torchyard-registry-push"]
     assert site.head.sh("ls '/srv/our images 100%/docker/registry/v2/repositories/docker.io/lab'") == "contained\n"
     site.head.sh("systemctl restart torchyard-registry torchyard-registry-push")
-    daemon.wait_for("the registry", lambda: site.head.run("curl -skf https://127.0.0.1:6001/v2/ && ss -ltn | grep 5002").rc == 0)
+    daemon.wait_for(
+        "the registry", lambda: site.head.run(f"curl -skf -u {LOGIN} https://127.0.0.1:6001/v2/ && ss -ltn | grep 5002").rc == 0
+    )
     site.upstream.container.stop()
     assert site.play().changed == 0
 

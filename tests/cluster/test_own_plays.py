@@ -8,7 +8,7 @@ import ansible_mitogen
 import pytest
 from lab import cluster, images, machines
 from lab.cache import CHECKOUT
-from lab.site import KEEPER, active, executions, image_names
+from lab.site import KEEPER, LOGIN, active, executions, image_names
 
 SITE_IMAGE = "registry.example.org/team/torch:2"
 
@@ -34,7 +34,7 @@ def test_the_manuals_play_mirrors_pulls_and_probes(site, layer):
 
     run = site.play("own.yml")
     assert len(re.findall(r"\"pass: \[\{'float32': [\d.]+\}\]\"", run.output)) == 2
-    repositories = json.loads(site.head.sh("curl -sk https://127.0.0.1:5001/v2/_catalog?n=1000"))["repositories"]
+    repositories = json.loads(site.head.sh(f"curl -sk -u {LOGIN} https://127.0.0.1:5001/v2/_catalog?n=1000"))["repositories"]
     assert {"docker.io/library/alpine", "docker.io/pytorch/pytorch"} <= set(repositories)
     for node in site.nodes:
         assert image_names(node) == {SITE_IMAGE, f"{site.head.address}:5001/docker.io/library/alpine@{digest}"}

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from lab import cluster, daemon, images, systems
-from lab.site import Site, active, blob_requests, can_pull, each, fetched, image_names
+from lab.site import LOGIN, Site, active, blob_requests, can_pull, each, fetched, image_names
 
 pytestmark = pytest.mark.slow
 BLOBS = "/var/lib/torchyard/registry/docker/registry/v2/blobs/sha256"
@@ -74,7 +74,7 @@ def test_every_engine_gets_its_layers_from_a_replica_and_clean_ups_reach_all(sit
     assert {node["image"]["local_reference"] for node in run.nodes.values()} == {f"{site.head.address}:5001/docker.io/lab/spread@{digest}"}
     for node in site.nodes:
         assert not [name for name in names_in(node) if name.startswith(tuple(f"{replica.address}:" for replica in replicas))]
-    assert site.nodes[0].run(f"curl -sfk -X POST https://{replicas[0].address}:5001/v2/x/blobs/uploads/").rc == 22
+    assert replicas[0].sh(f"curl -sk -u {LOGIN} -o /dev/null -w %{{http_code}} -X POST https://127.0.0.1:5001/v2/x/blobs/uploads/") == "405"
     assert site.play().changed == 0
 
     for _update in range(2):

@@ -135,7 +135,7 @@ def test_the_registry_mends_itself(site, harm):
     site.use_tiny("lab/mended:1")
     site.play()
     site.head.sh(harm)
-    assert site.head.run(f"curl -sf --cacert {CERTIFICATES}/ca.crt https://{site.head.address}:5001/v2/").rc != 0
+    assert site.head.run(f"curl -s --cacert {CERTIFICATES}/ca.crt https://{site.head.address}:5001/v2/").rc != 0
     digest = site.use_tiny("lab/mended:2")[images.ARCH]
     site.play()
     assert (active(site.nodes[0]), site.play().changed) == (digest, 0)

@@ -14,6 +14,8 @@ from .cache import CHECKOUT
 
 PLAYBOOK_SECONDS = 900
 KEEPER = f"{cluster.UPSTREAM}/lab/keeper:1"
+PASSWORD = "/etc/torchyard/registry/password"
+LOGIN = f"torchyard:$(cat {PASSWORD})"  # for a command on the registry's own host
 SNAPSHOT = "find /etc /usr /var/lib /opt -xdev -type f -printf '%p %s %T@\\n' | sort | md5sum"
 RESET = f"""
 systemctl start containerd
@@ -61,9 +63,15 @@ def blob_requests(head):
     return head.sh("journalctl -u torchyard-registry -u torchyard-registry-push -o cat").count("/blobs/")
 
 
+def password_of(head):
+    return head.sh(f"cat {PASSWORD}").strip()
+
+
 def can_pull(head, name):
     """Whether every part of an image can be read from Torchyard's registry."""
-    return head.run(f"skopeo copy -q --all --src-tls-verify=false docker://127.0.0.1:5001/{name} dir:$(mktemp -d)").rc == 0
+    return (
+        head.run(f"skopeo copy -q --all --src-tls-verify=false --src-creds={LOGIN} docker://127.0.0.1:5001/{name} dir:$(mktemp -d)").rc == 0
+    )
 
 
 def executions(output, node):

@@ -38,10 +38,15 @@ def test_only_our_registry_is_configured(host, entry):
     assert host.file("/etc/containerd/certs.d").listdir() == [entry["image"]["local_reference"].partition("/")[0]]
 
 
-def test_a_node_can_read_the_registry_but_not_write(host, entry):
+def test_only_root_on_a_node_can_read_the_registry_and_not_write(host, entry):
     registry = entry["image"]["local_reference"].partition("/")[0]
-    curl = f"curl -s -o /dev/null -w '%{{http_code}}' --cacert /etc/containerd/certs.d/{registry}/torchyard-ca.crt"
+    folder = f"/etc/containerd/certs.d/{registry}"
+    curl = f"curl -s -o /dev/null -w '%{{http_code}}' --cacert {folder}/torchyard-ca.crt"
     manifest = f"https://{registry}/v2/docker.io/pytorch/pytorch/manifests/{entry['image']['digest']}"
+    assert host.run(f"{curl} {manifest}").stdout == "401"
+    with host.sudo("researcher"):
+        assert [host.run(f"cat {folder}/{name}").failed for name in ("config.json", "hosts.toml")] == [True, True]
+    curl += f" -H 'Authorization: Basic {json.loads(host.file(f'{folder}/config.json').content)['auths'][registry]['auth']}'"
     assert host.run(f"{curl} -H 'Accept: application/vnd.oci.image.manifest.v1+json' {manifest}").stdout == "200"
     assert host.run(f"{curl} -X DELETE {manifest}").stdout == "405"
     assert host.run(f"{curl} -X POST https://{registry}/v2/new/blobs/uploads/").stdout == "405"

@@ -2,6 +2,7 @@ import pytest
 
 testinfra_hosts = ["ansible://pytorch_registry_server"]
 UPLOAD = "curl -sk -o /dev/null -w '%{http_code}' -X POST https://127.0.0.1:5002/v2/new/blobs/uploads/"
+LOGIN = "torchyard:$(cat /etc/torchyard/registry/password)"
 CERTIFICATE = " --cert /etc/torchyard/registry/push/client.cert --key /etc/torchyard/registry/push/client.key"
 
 
@@ -27,4 +28,4 @@ def test_only_root_can_push(host):
 
 
 def test_only_the_needed_image_is_mirrored(host):
-    assert host.check_output("curl -sk https://127.0.0.1:5001/v2/_catalog") == '{"repositories":["docker.io/pytorch/pytorch"]}'
+    assert host.check_output(f"curl -sk -u {LOGIN} https://127.0.0.1:5001/v2/_catalog") == '{"repositories":["docker.io/pytorch/pytorch"]}'
