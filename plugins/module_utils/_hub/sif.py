@@ -187,8 +187,9 @@ class Converter:
         auth = self.registry.get("auth")
         if auth:
             login = scratch / "login"
-            transfer.write_auth_file(login, address.host, auth).rename(login / "docker-config.json")
-            env[f"{prefix}_CONFIGDIR"] = str(login)
+            (login / "docker-config.json").symlink_to(transfer.write_auth_file(login, address.host, auth))
+            # The first variable came with Apptainer 1.2 and SingularityCE 3.11.4. Earlier releases fall back on the second.
+            env[f"{prefix}_CONFIGDIR"] = env["DOCKER_CONFIG"] = str(login)
         flags = ["--no-https"] if address.plain_http else []
         return flags, env
 
