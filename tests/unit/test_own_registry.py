@@ -172,6 +172,8 @@ def test_our_ca_is_told_from_any_other(serve, tls):
 def test_prune_frees_what_a_broken_upload_has_left(serve, monkeypatch):
     ours = serve()
     digest, _layer = ours.push("lab/app")
+    push = ["--dest-cert-dir", service.CERTIFICATES.client_folder]
+    images.push(f"{LOOPBACK}:{ours.push_port}/lab/odd:_uploads", [images.files_layer({"a": "tag"})], options=push)
     location = ours.ask("/v2/lab/app/blobs/uploads/", method="POST", pushing=True).getheader("Location")
     assert ours.ask(location, method="PATCH", body=bytes(3_000_000), pushing=True).status == 202
     ownership.mark(str(ours.storage), check=False)
@@ -183,10 +185,11 @@ def test_prune_frees_what_a_broken_upload_has_left(serve, monkeypatch):
     def prune(check):
         nothing = {"known": [], "keep": [], "absent_nodes": [], "uninstall": False, "remove_data": False, "image": ""}
         result = cleanup.clean({**nothing, "cluster": "0123456789ab", "storage": str(ours.storage), "push_port": ours.push_port}, check)
-        return result["changed"], result["freed"], len(list(ours.storage.glob("**/_uploads/*")))
+        return result["changed"], result["freed"], len(list(ours.storage.glob("**/app/_uploads/*")))
 
     assert [prune(check) for check in (True, False, False)] == [(True, 3_000_000, 1), (True, 3_000_000, 0), (False, 0, 0)]
-    assert ours.ask(f"/v2/lab/app/manifests/{digest}", service.login().auth()).status == 200
+    for image in (f"app/manifests/{digest}", "odd/manifests/_uploads"):
+        assert ours.ask(f"/v2/lab/{image}", service.login().auth()).status == 200
 
 
 # The site's signature policy

@@ -32,7 +32,7 @@ class Storage:
 
     def upload_sizes(self) -> dict[Path, int]:
         """Return the folder of each upload that has not been finished, and how much of it has arrived."""
-        folders = self._top.glob("repositories/**/_uploads/*")
+        folders = self._top.glob("repositories/**/_uploads/????????-????-????-????-????????????")  # A tag may be named _uploads too.
         return {folder: sum(path.stat().st_size for path in folder.glob("data")) for folder in folders if folder.is_dir()}
 
     def manifests(self) -> dict[tuple[str, str], list[str]]:
