@@ -126,8 +126,10 @@ class StandIn:
             raise PermissionError("A flow test starts no process")
         if event in LOOKUP_EVENTS or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
             raise PermissionError("A flow test has no network")
-        if event == "os.rename" and Path(arguments[1]).is_relative_to(self.folder) and not Path(arguments[1]).is_relative_to(self.disks):
-            self.log("write", path=str(arguments[1]))
+        if event == "os.rename" and Path(arguments[1]).is_relative_to(self.folder):
+            others = (self.disks, self.folder / ".ansible/tmp")  # Ansible removes its own folder when the playbook ends.
+            if not any(Path(arguments[1]).is_relative_to(folder) for folder in others):
+                self.log("write", path=str(arguments[1]))
 
     def execute(self, action, module_name, module_args, task_vars):
         """Stand in for ActionBase._execute_module."""

@@ -28,8 +28,10 @@ def old(tmp_path):
 
 def test_a_cluster_of_release_1_1_keeps_its_images_its_history_and_its_findings(old):
     lock, rates = old.lock_file.read_text(), old.history("n1")["rates"]
+    sent = old.machine("mirror").registry.sent
     run = old.run("pytorch", succeeds=False, pytorch_drain=True)
-    assert (old.running(), old.lock_file.read_text(), run.calls("image_pull")) == (OMNIAS, lock, [])
+    assert (old.running(), old.lock_file.read_text(), old.machine("mirror").registry.sent) == (OMNIAS, lock, sent)
+    assert all("/certs/mirror:5001/config.json" in old.machine(host).files for host in OMNIAS)
     assert (run.statuses, run.report["problems"]) == ({"n1": "pass", "g1": "pass", "g2": "fail"}, [])
     assert all(old.history("n1")["rates"][key][:-1] == values for key, values in rates.items())
     assert [(each["device"], each["tests"]) for each in run.report["nodes"]["g2"]["findings"]] == [
