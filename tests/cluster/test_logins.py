@@ -2,13 +2,15 @@
 
 import base64
 import json
+import re
 
 import pytest
-from lab import cluster, hpc, images, systems
+from lab import cluster, hpc, images, systems, tools
 from lab.kubernetes import Kubernetes
 from lab.site import active, each, password_of
 
 REJECT = json.dumps({"default": [{"type": "reject"}]})
+READ_CERTS_D = '[plugins."io.containerd.cri.v1.images".registry]\nconfig_path = "/etc/containerd/certs.d"'
 
 
 def answers(client, registry, name, digest, layer, options=""):
@@ -104,7 +106,7 @@ def test_containerd_still_asks_the_sites_default_mirror_and_shows_its_client_cer
     site.head = head = site.boot("own-head")
     site.play("local_repo", pytorch_mirror_vendors=["cpu"])
     folder = "/etc/containerd/certs.d/127.0.0.1:5002"
-    head.sh(f"mkdir {folder}; cp /etc/torchyard/registry/push/client.* {folder}")
+    head.sh(f"mkdir -p {folder}; cp /etc/torchyard/registry/push/client.* {folder}")
     registry = {"address": "127.0.0.1:5002", "ca_cert": head.sh("cat /etc/torchyard/registry/ca.crt")}
     task = {"torchyard.cluster.image_pull": {"name": "lab/mirrored:1", "digest": digest, "registry": registry}}
     (site.folder / "pull.yml").write_text(json.dumps([{"hosts": "own-head", "gather_facts": False, "tasks": [task]}]))
@@ -115,6 +117,7 @@ def test_containerd_still_asks_the_sites_default_mirror_and_shows_its_client_cer
 def test_kubelet_and_the_builder_pull_from_the_closed_registry(site):
     kubernetes = Kubernetes(site)
     site.nodes = node, _builder = [kubernetes.add_node("kube1"), systems.apptainer(site, "apptainer")]
+    node.sh(f"echo '{READ_CERTS_D}' >>/etc/containerd/config.toml; systemctl restart containerd")
     cluster.publish_torch("lab/pods:1", version="1.13")
     site.variables.update(pytorch_images={"cpu": "lab/pods:1"}, pytorch_verify_level="none", pytorch_apptainer_build_args=hpc.QUICK_BUILD)
     run = site.play("pytorch", "-vvv")
@@ -122,3 +125,28 @@ def test_kubelet_and_the_builder_pull_from_the_closed_registry(site):
     assert [secret for secret in secrets_of(site.head) if secret in run.output] == []
     reference = run.nodes["kube1"]["image"]["local_reference"]
     assert "lab/pods:1" in kubernetes.run_pod(node, reference, ["cat", "/etc/image"], imagePullPolicy="Always")
+
+
+@pytest.mark.slow
+def test_a_singularity_that_has_no_variable_for_its_settings_folder_gets_the_login(site):
+    """This one cannot finish a build in the lab, so the registry's log shows how far it came."""
+    folder = tools.from_conda("singularityce")
+    site.nodes = [node := site.boot("singularity", engine=None, shares=[folder])]
+    _digest, layer = publish(site, "lab/elder")
+    print(site.start("apptainer", pytorch_apptainer_program=f"{folder}/bin/singularity").communicate()[0])
+    log = site.head.sh("journalctl -u torchyard-registry -o cat")
+    assert re.search(rf'^{node.address} .*"GET /v2/docker.io/lab/elder/blobs/{layer} HTTP/[.0-9]+" 200', log, re.MULTILINE)
+
+
+@pytest.mark.slow
+def test_a_replica_that_rejects_by_default_runs_the_registry_from_its_image_in_podman(site):
+    site.nodes, site.others["pytorch_registry_replicas"] = site.nodes[:1], [replica := site.boot("rack1", engine="podman")]
+    replica.install("skopeo")
+    replica.sh("rm -r /etc/apt/sources.list /var/lib/apt/lists/*")
+    replica.write("/etc/containers/policy.json", REJECT)
+    cluster.publish("library/registry:2.8.3", [images.base_layer(), images.registry_layer()])
+    image = ("lab/loaded", *publish(site, "lab/loaded"))
+    site.play()
+    assert json.loads((site.report / "report.json").read_text())["problems"] == []
+    logins = ("", f"-u torchyard:{password_of(replica)}")
+    assert [answers(site.nodes[0], replica, *image, login) for login in logins] == [{"401"}, {"200"}]
