@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 
 import pytest
 from lab import cluster, hpc, images, systems, tools
@@ -129,13 +128,11 @@ def test_kubelet_and_the_builder_pull_from_the_closed_registry(site):
 
 @pytest.mark.slow
 def test_a_singularity_that_has_no_variable_for_its_settings_folder_gets_the_login(site):
-    """This one cannot finish a build in the lab, so the registry's log shows how far it came."""
     folder = tools.from_conda("singularityce")
-    site.nodes = [node := site.boot("singularity", engine=None, shares=[folder])]
-    _digest, layer = publish(site, "lab/elder")
-    print(site.start("apptainer", pytorch_apptainer_program=f"{folder}/bin/singularity").communicate()[0])
-    log = site.head.sh("journalctl -u torchyard-registry -o cat")
-    assert re.search(rf'^{node.address} .*"GET /v2/docker.io/lab/elder/blobs/{layer} HTTP/[.0-9]+" 200', log, re.MULTILINE)
+    site.nodes = [site.boot("singularity", engine=None, shares=[folder])]
+    publish(site, "lab/elder")
+    run = site.play("apptainer", pytorch_apptainer_program=f"{folder}/bin/singularity")
+    assert run.nodes["singularity"]["image"]["local_reference"].endswith(".sif")
 
 
 @pytest.mark.slow

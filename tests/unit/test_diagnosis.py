@@ -26,6 +26,7 @@ OF_A_REGISTRY_CLIENT = {
     "invalid status code from registry 407 (Proxy Authentication Required)": ("proxy_failed", "wants a login"),
     'failed to do request: Head "https://r:5001/v2/a/manifests/1": Forbidden': ("proxy_failed", "NO_PROXY"),
     'Get "https://r/v2/": Service Unavailable': ("registry_unreachable", "A proxy could not reach"),
+    "Source image rejected: Running image docker://r:5001/a:1 is rejected by policy.": ("bad_setting", "policy.json"),
     "429 Too Many Requests - Server message: toomanyrequests: You have reached your pull rate limit": ("rate_limited", "quota"),
     "denied: adding 9 GiB of storage resource will exceed the configured upper limit of 5 GiB": ("disk_full", "project's quota"),
     f'Get "{TOKEN_URL}": dial tcp: lookup harbor.example: no such host': ("registry_unreachable", "token service"),
