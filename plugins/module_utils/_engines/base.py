@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-import tempfile
+import json
+import os
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -17,6 +19,10 @@ from .._types import EngineFacts, GpuRequest, LaunchSpec, OciRuntime, Problem
 from .daemon_proxy import DaemonProxy
 
 TIMEOUT = 120
+# In pytorch_engine_args, this keeps the host's folders out, as it does in Apptainer's. The engine does not get it.
+CONTAIN = "--contain"
+WITHOUT_SELINUX = "--security-opt=label=disable"  # It would deny the devices and the user's folders, or need them relabelled.
+WITHOUT_LOG = "--log-driver=none"  # The engine would keep a copy of the output, in the journal or wherever the site sends its logs.
 E = TypeVar("E", bound="Engine")
 
 
@@ -37,6 +43,7 @@ class Mount(NamedTuple):
     source: str
     target: str
     read_only: bool
+    follows_host: bool = False  # whether what the host mounts inside it later appears too, as an automounter needs
 
 
 @dataclass
@@ -46,7 +53,9 @@ class Container:
     image: str
     command: Sequence[str]
     name: str | None = None
-    mounts: Sequence[tuple[str, str, bool]] = ()  # each a Mount, or a tuple of its fields
+    mounts: Sequence[Mount] = ()  # each before those inside it
+    sealed: bool = False  # whether it can write only to its mounts and to /tmp, and has no home unless that is one of them
+    writable: Sequence[str] = ()  # folders of a sealed image that its entry point writes to
     env: Mapping[str, str | None] = field(default_factory=dict)  # None passes the caller's value on, outside argv
     workdir: str | None = None
     user: str | None = None
@@ -56,14 +65,41 @@ class Container:
     terminal: bool = False
 
 
-def mount_flag(source: str, target: str, read_only: bool) -> str:
+def mount_flag(mount: Mount) -> str:
     """Return a flag that can mount this folder: --volume cannot take a colon, nor --mount a comma or a quote."""
+    source, target, read_only, follows_host = mount
     if ":" not in source + target:
-        return f"--volume={source}:{target}{':ro' if read_only else ''}"
+        options = ",".join(["ro"] * read_only + ["rslave"] * follows_host)
+        return f"--volume={source}:{target}{f':{options}' if options else ''}"
     if not set(',"') & set(source + target):
-        return f"--mount=type=bind,source={source},target={target}{',readonly' if read_only else ''}"
+        options = ",readonly" * read_only + ",bind-propagation=rslave" * follows_host
+        return f"--mount=type=bind,source={source},target={target}{options}"
     message = f"No engine can mount {source!r}: its name has a colon and a comma or quote"
     raise Failure("bad_setting", message, "Rename the folder.")
+
+
+def values_of(flags: Sequence[str], long_name: str, short_name: str | None = None) -> list[str]:
+    """Return the values that a command line gives to one flag, as "--bind X", "--bind=X", "-B X" or "-BX"."""
+    values = []
+    for word, following in zip(flags, [*flags[1:], ""]):
+        if word in (long_name, short_name):
+            values.append(following)
+        elif word.startswith(f"{long_name}="):
+            values.append(word.partition("=")[2])
+        elif short_name and word.startswith(short_name):
+            values.append(word.removeprefix(short_name).removeprefix("="))
+    return values
+
+
+def targets_in(volumes: list[str], flags: Sequence[str]) -> list[str]:
+    """Return the targets of volumes that are written SOURCE[:TARGET][:OPTIONS], and those of each --mount among the flags."""
+    targets = []
+    for volume in volumes:
+        source, *rest = volume.split(":")
+        targets.append(rest[0] if rest and rest[0].startswith("/") else source)
+    for text in values_of(flags, "--mount"):
+        targets += re.findall(r"(?:^|,)(?:target|destination|dst)=([^,]+)", text)
+    return [os.path.normpath(target) for target in targets if target.startswith("/")]
 
 
 def device_files(spec: LaunchSpec) -> list[str]:
@@ -80,7 +116,8 @@ class Engine:
     name = ""
     service = ""  # the systemd unit that it needs, if any
     oldest: tuple[int, ...] = ()  # the oldest version that we support
-    run_flags: tuple[str, ...] = ()  # for every container
+    containing_flags = frozenset([CONTAIN])  # by which a site keeps the host's folders out
+    mounts_folders = True
     uses_hub = False  # whether it runs images straight from the shared folder, as the calling user
     tried_by_auto = True  # whether pytorch_engine=auto looks for it
     unpacks_with_pigz = False
@@ -172,6 +209,8 @@ class Engine:
 
     def pull(self, reference: str, registry: Address, auth: str | None, timeout: float) -> None:
         """Pull an image. auth is user:password in base64, and reaches the engine through a temporary file."""
+        import tempfile  # only here, since every import delays every start of pytorch-run
+
         with tempfile.TemporaryDirectory() as folder:
             env = transfer.proxy_env(registry.host)
             if auth:
@@ -207,6 +246,21 @@ class Engine:
     def adapt(self, spec: LaunchSpec) -> LaunchSpec:
         """Return a vendor's launch spec with what this engine needs besides."""
         return spec
+
+    def run_flags(self) -> list[str]:
+        """Return the flags of its own that every container needs."""
+        return []
+
+    def entrypoint_of(self, image: str) -> list[str]:
+        """Return the words that an image puts before every command."""
+        outcome = self.call("image", "inspect", "--format={{json .Config.Entrypoint}}", image)
+        words: list[str] | None = json.loads(outcome.stdout.partition("\n")[0] or "null")
+        return words or []
+
+    def mounted_by_site(self, spec: LaunchSpec, environ: Mapping[str, str]) -> list[str]:
+        """Return where the site's own flags mount something."""
+        flags = spec.get("engine_args", [])
+        return targets_in(values_of(flags, "--volume", "-v") + values_of(flags, "--tmpfs"), flags)
 
     def place(self, source: str, target: str) -> str:
         """Return where a folder that is mounted at target appears to the command."""
@@ -250,7 +304,16 @@ class Engine:
         elif spec.get("shm_size"):
             flags.append(f"--shm-size={spec['shm_size']}")
         flags += [f"--env={name}={value}" for name, value in sorted(env.items())]
-        return flags + spec.get("engine_args", [])
+        return flags + [flag for flag in spec.get("engine_args", []) if flag != CONTAIN]
+
+    def _sealing_flags(self, spec: LaunchSpec, container: Container) -> list[str]:
+        """Make the image read-only. A volume without a source is a copy of that folder of the image, which goes with the container."""
+        flags = ["--read-only", *(f"--volume={folder}" for folder in container.writable)]
+        if "/tmp" not in (*(mount.target for mount in container.mounts), *self.mounted_by_site(spec, {})):
+            flags.append("--tmpfs=/tmp:exec,mode=1777")
+        if container.user and spec["privileged"]:  # A setuid program of the image would make the user the host's root.
+            flags.append("--security-opt=no-new-privileges")
+        return flags
 
     def run_argv(self, spec: LaunchSpec, container: Container) -> list[str]:
         """Return the command line that runs a container.
@@ -258,7 +321,9 @@ class Engine:
         It never uses the engine's bridge, which needs CNI plugins and whose subnet may be the cluster's.
         """
         network = "host" if container.host_network or spec["host_network"] else "none"
-        flags = ["--rm", "--pull=never", f"--network={network}", *self.run_flags]
+        flags = ["--rm", "--pull=never", f"--network={network}", *self.run_flags()]
+        if container.sealed:
+            flags += self._sealing_flags(spec, container)
         if container.stdin:
             flags.append("--interactive")
         if container.terminal:
@@ -271,7 +336,7 @@ class Engine:
         }
         flags += [f"{flag}={value}" for flag, value in optional.items() if value]
         flags += self.spec_flags(spec)
-        flags += [mount_flag(*mount) for mount in container.mounts]
+        flags += [mount_flag(mount) for mount in container.mounts]
         for name, value in container.env.items():
             flags.append(f"--env={name}" if value is None else f"--env={name}={value}")
         return self.argv("run", *flags, container.image, *container.command)

@@ -12,7 +12,7 @@ from .._system.host import Host
 from .._system.reference import Address
 from .._types import OciRuntime
 from . import containerd
-from .base import Engine, EngineOptions
+from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine, EngineOptions
 from .daemon_proxy import DaemonProxy
 
 CONFIG = "/etc/docker/daemon.json"
@@ -81,6 +81,10 @@ class Docker(Engine):
     def daemon_proxy(self) -> DaemonProxy:
         info, config_file = self._info(), CONFIG if '"proxies"' in Host().read(CONFIG) else None
         return DaemonProxy(self.service, info.get("HttpProxy", ""), info.get("HttpsProxy", ""), info.get("NoProxy", ""), config_file)
+
+    def run_flags(self) -> list[str]:
+        """With userns-remap, Docker refuses the host's network, and the user's id would be another on the host's files."""
+        return [WITHOUT_SELINUX, WITHOUT_LOG, "--userns=host"]
 
     def runtime_flag(self, runtime: OciRuntime) -> str:
         return f"--runtime={runtime['name']}"

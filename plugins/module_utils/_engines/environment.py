@@ -16,6 +16,7 @@ class Venv(HostedEngine):
 
     name = "pip"
     tried_by_auto = False  # Every node would have it.
+    mounts_folders = False
     prefix_variable = "VIRTUAL_ENV"
 
     @classmethod

@@ -46,6 +46,9 @@ class HostedEngine(Engine):
     def remove_container(self, name: str) -> None:
         """Do nothing. There is only a process, which ended with the command."""
 
+    def entrypoint_of(self, image: str) -> list[str]:
+        return []
+
     def adapt(self, spec: LaunchSpec) -> LaunchSpec:
         """Give every unit a selector, since all devices stay in view and only a variable can choose among them.
 

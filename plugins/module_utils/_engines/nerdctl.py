@@ -14,7 +14,7 @@ from .._system.numbers import dotted, version_of
 from .._system.reference import DIGEST, Address
 from .._types import Problem
 from . import containerd
-from .base import TIMEOUT, Engine, EngineOptions
+from .base import TIMEOUT, WITHOUT_SELINUX, Engine, EngineOptions
 from .daemon_proxy import DaemonProxy
 
 PODS_NAMESPACE = "k8s.io"
@@ -71,6 +71,10 @@ class Nerdctl(Engine):
 
     def argv(self, *words: str) -> list[str]:
         return super().argv(f"--address={self.facts['address']}", f"--namespace={self.facts['namespace']}", *words)
+
+    def run_flags(self) -> list[str]:
+        """Before 2.3 it labels no container, and warns of that flag. Its copy of the output is root's, and goes with the container."""
+        return [WITHOUT_SELINUX] if version_of(self.facts["version"]) >= (2, 3) else []
 
     def may_run(self) -> bool:
         return os.geteuid() == 0

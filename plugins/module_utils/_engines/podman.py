@@ -5,16 +5,19 @@ from __future__ import annotations
 import os
 
 from .._system.reference import Address
-from .base import Engine, EngineOptions
+from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine, EngineOptions
 
 
 class Podman(Engine):
     name = "podman"
     oldest = (4, 1)
-    run_flags = (
-        "--security-opt=label=disable",  # SELinux would deny the devices and the user's folders, or need them relabelled.
-        "--pids-limit=-1",  # Its default of 2,048 counts threads, and eight ranks with their loaders need more.
-    )
+
+    def run_flags(self) -> list[str]:
+        return [
+            WITHOUT_SELINUX,
+            WITHOUT_LOG,
+            "--pids-limit=-1",  # Its default of 2,048 counts threads, and eight ranks with their loaders need more.
+        ]
 
     def examine(self, options: EngineOptions) -> None:
         answer = self.ask("info", "--format={{.Version.Version}} {{.Store.GraphRoot}}")

@@ -32,6 +32,17 @@ class Options:
     def changes_packages(self) -> bool:
         return bool(self.install or self.uninstall)
 
+    @property
+    def installs(self) -> bool:
+        """Whether it changes the extra packages, also as "pip install" or "python -m pip install"."""
+        words = self.command
+        return self.changes_packages or ("install" in words and (words[0] in ("pip", "pip3") or words[1:3] == ["-m", "pip"]))
+
+
+def is_sif(use: str) -> bool:
+    """Tell whether the value of --use is a file's path. That of a module, such as pytorch/2.13, is not."""
+    return use.endswith(".sif") or use.startswith(("/", "./", "../"))
+
 
 def _parser() -> argparse.ArgumentParser:
     epilog = f"The exit status is the command's, or {OWN_FAILURE} if pytorch-run itself fails. "
@@ -44,12 +55,13 @@ def _parser() -> argparse.ArgumentParser:
         "       %(prog)s --check [--level=health|smoke|full] [--json] [--all-devices]\n"
         "       %(prog)s --list",
         description="Run a command, or a Python prompt, in this node's verified PyTorch image. "
-        "The working directory is mounted, and the container gets the devices that the scheduler granted.",
+        "It sees your folders and variables, and the devices that the scheduler granted.",
         epilog=epilog,
         allow_abbrev=False,
     )
     add = parser.add_argument
-    add("--use", metavar="NAME", help="run this version of PyTorch; with NAME@NODE or @NODE, the build that this node gets")
+    names = "a version, a release, 'previous', the start of a digest, or a SIF file; with NAME@NODE or @NODE, the build of that node"
+    add("--use", metavar="NAME", help=f"what to run: {names}")
     add("--list", action="store_true", help="show the versions that this host has")
     add("--check", action="store_true", help="test the granted devices and show versions and rates")
     levels = "how deep to check; health only asks the drivers (default: full, and outside a job without its sweep of the memory)"
@@ -58,7 +70,9 @@ def _parser() -> argparse.ArgumentParser:
     add("--all-devices", action="store_true", help="check all of the node's devices, but for those that are in use")
     add("--install", nargs=argparse.REMAINDER, help="add packages for yourself, outside the image; takes pip's arguments")
     add("--uninstall", nargs=argparse.REMAINDER, help="remove packages that you have added")
-    add("-B", dest="binds", action="append", default=[], metavar="PATH", help="mount a folder too: SOURCE[:TARGET][:ro]")
+    add(
+        "-B", dest="binds", action="append", default=[], metavar="PATH", help="mount a folder elsewhere, or read-only: SOURCE[:TARGET][:ro]"
+    )
     add("--dry-run", action="store_true", help="print the engine's command instead of running it")
     add("-e", "--env", action="append", default=[], metavar="NAME[=VALUE]", help="set a variable, or pass yours on")
     add("command", nargs=argparse.REMAINDER, metavar="COMMAND", help="what to run; python3 if left out")
@@ -83,7 +97,7 @@ def parse(words: list[str]) -> Options:
         parser.error("--install needs a package")
     if given.uninstall == []:
         parser.error("--uninstall needs a package")
-    use, at, host = (given.use or "").partition("@")
+    use, at, host = (given.use, "", "") if is_sif(given.use or "") else (given.use or "").partition("@")
     if at and not host:
         parser.error("--use needs a node's name after the @")
     if given.check and (host or given.binds):
@@ -95,6 +109,8 @@ def parse(words: list[str]) -> Options:
     env: dict[str, str | None] = {}
     for assignment in given.env:
         name, equals, value = assignment.partition("=")
+        if not (name.isascii() and name.replace(".", "_").replace("-", "_").isidentifier()):
+            parser.error(f"-e takes NAME or NAME=VALUE, and {name!r} is no name of a variable")
         env[name] = value if equals else None
     return Options(
         use=(use or None) if host else given.use,

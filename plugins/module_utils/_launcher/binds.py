@@ -6,10 +6,10 @@ import os
 import sys
 
 from .._engines.base import Engine, Mount
-from .._engines.environment import Venv
+from .._node.view import SYSTEM, holder_of
 from .._problems import Failure
 from .._system import probing
-from .._system.caller import IMAGE_FOLDERS, Caller
+from .._system.caller import Caller
 
 
 def parse(text: str) -> list[Mount]:
@@ -27,21 +27,23 @@ def parse(text: str) -> list[Mount]:
     return mounts
 
 
-def _checked(mount: Mount, who: Caller) -> Mount:
-    """Return a mount with its source's real path, or fail. Under sudo the engine is root, and would mount anything."""
-    source, is_under_sudo = os.path.realpath(mount.source), os.geteuid() != who.uid
-    if not (who.may_read(mount.source) and who.may_read(source)):
+def _checked(mount: Mount, is_under_sudo: bool) -> Mount:
+    """Return a mount with its real paths, or fail."""
+    source = os.path.realpath(mount.source)
+    if not os.access(source, os.R_OK):
         raise Failure("bad_setting", f"-B names {mount.source}, which does not exist or which you cannot read", "Check the path.")
-    is_ours = mount.target.startswith(probing.MOUNT)
-    if is_ours or mount.target == "/" or (is_under_sudo and IMAGE_FOLDERS.fullmatch(mount.target)):
+    # The vendors' hooks run as root, and read the image's system folders.
+    if mount.target.startswith(probing.MOUNT) or mount.target == "/" or (is_under_sudo and SYSTEM.fullmatch(mount.target)):
         raise Failure("bad_setting", f"-B would hide {mount.target} of the image", f"Name another target: -B {mount.source}:/mnt")
     return mount._replace(source=source)
 
 
 def mounts(asked: list[Mount], engine: Engine, who: Caller) -> list[Mount]:
     """Return what to mount for -B. An environment sees every folder as it is, so that a script can serve both kinds."""
-    checked = [_checked(mount, who) for mount in asked]
-    if not isinstance(engine, Venv):
+    is_under_sudo = who.is_served_by_root
+    with who.acting():
+        checked = [_checked(mount, is_under_sudo) for mount in asked]
+    if engine.mounts_folders:
         return checked
     for mount in asked:
         if mount.source != mount.target:
@@ -50,3 +52,28 @@ def mounts(asked: list[Mount], engine: Engine, who: Caller) -> list[Mount]:
         if mount.read_only:
             sys.stderr.write(f"pytorch-run: {mount.source} stays writable, since an environment runs on the host.\n")
     return []
+
+
+def with_mount_points(mounts: list[Mount], asked: list[Mount], who: Caller) -> list[Mount]:
+    """Return the mounts, once each target of -B that lies in a folder of the host exists there, and is named without links.
+
+    It is made as the user. An engine would make it as root, and Apptainer not at all.
+    """
+    result: list[Mount] = []
+    for mount in mounts:
+        holder = holder_of(mount.target, result)
+        if not holder or mount[:2] not in [each[:2] for each in asked]:
+            result.append(mount)
+            continue
+        point = holder.source + mount.target.removeprefix(holder.target)
+        try:
+            with who.acting():
+                if not os.path.exists(point):
+                    os.makedirs(point if os.path.isdir(mount.source) else os.path.dirname(point), exist_ok=True)
+                if not os.path.exists(point):
+                    os.mknod(point, 0o644)
+                real = os.path.realpath(point)
+        except OSError as error:
+            raise Failure("bad_setting", f"-B needs {point} on the host: {error.strerror}", "Name another target.") from error
+        result.append(mount if real == point else mount._replace(target=real))
+    return sorted(result, key=lambda mount: mount.target.count("/"))

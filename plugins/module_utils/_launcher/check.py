@@ -18,7 +18,7 @@ from .._monitoring import own_health
 from .._monitoring.settings import CheckSettings
 from .._node import open_findings
 from .._node.busy import in_use, why_left_alone
-from .._node.command import scripts_inside
+from .._node.command import container_for_test, scripts_inside
 from .._node.evidence import unprobed_cards, with_evidence
 from .._node.state import build_of, offered_builds, versions_in
 from .._problems import errors, place_of
@@ -29,7 +29,7 @@ from .._system.probing import ProbeOutput
 from .._types import Accelerator, Check, Deployment, DeviceResult, Finding, LaunchSpec, Membership, Problem, Unit
 from .._vendors.base import cpu_unit
 from .._vendors.known import VENDORS
-from . import check_text, grants, starting, versions
+from . import check_text, grants, starting, sudo, versions
 from .arguments import Options
 from .check_text import CheckReport
 
@@ -49,15 +49,16 @@ class Scope:
     may_sweep: bool  # whether it may take most of their memory
     settings: CheckSettings
     scripts_folder: str
+    who: Caller
 
 
-def _scope(options: Options, active: Deployment, membership: Membership | None, scripts_folder: str) -> Scope:
-    spec, environ = active["spec"], {} if options.all_devices else os.environ
+def _scope(options: Options, active: Deployment, membership: Membership | None, scripts_folder: str, who: Caller) -> Scope:
+    spec, environ = active["spec"], {} if options.all_devices else who.environ
     units = grants.granted(spec, environ)
     is_in_a_job = "SLURM_JOB_ID" in environ or "JOB_ID" in environ
     is_whole = len(units) == len(spec["units"]) and not is_in_a_job and not any(name in environ for name in spec["grant_variables"])
     # Outside a job, an idle card may be one that somebody else is about to use.
-    return Scope(options, active, units, is_whole, is_in_a_job or options.has_level, CheckSettings.of(membership), scripts_folder)
+    return Scope(options, active, units, is_whole, is_in_a_job or options.has_level, CheckSettings.of(membership), scripts_folder, who)
 
 
 def _spec_for(scope: Scope, units: list[Unit]) -> LaunchSpec:
@@ -66,20 +67,29 @@ def _spec_for(scope: Scope, units: list[Unit]) -> LaunchSpec:
     return spec if units else {**spec, "units": [cpu_unit("CPU")]}
 
 
+def _may_count(scope: Scope) -> bool:
+    """Only root's checks of the whole node are recorded, and none that a variable or a version may have spoilt."""
+    return os.geteuid() == 0 and scope.is_whole and not (scope.options.env or scope.options.use)
+
+
 def _start(scope: Scope, spec: LaunchSpec, sweep: bool) -> process.Outcome | None:
     """Run the probe's container. With --dry-run, print its command instead."""
-    engine, who = engine_of(scope.active["engine"]), Caller.current(os.environ)
+    active, engine = scope.active, engine_of(scope.active["engine"])
+    who = Caller.current(os.environ) if _may_count(scope) else scope.who  # A caller of sudo must not sway what is recorded.
+    if not scope.options.dry_run:
+        starting.require_usable(engine, active["image"]["local_reference"])
     request = probing.request(spec, spec["units"], level=scope.options.level, timeout=TIMEOUT, sweep=sweep)
-    command = ["python3", f"{scripts_inside(scope.active, scope.scripts_folder)}/probe.py", request]
-    container = starting.callers_container(scope.active, command, who, scope.scripts_folder)
-    container.env = {**container.env, **scope.options.env}
-    argv, limit = engine.run_argv(who.adapt(spec), container), TIMEOUT + probing.GRACE
+    command = ["python3", f"{scripts_inside(active, scope.scripts_folder)}/probe.py", request]
+    container = container_for_test(active, command, who, scope.scripts_folder)
+    container.env = {**starting.callers_variables(active, who, None), **container.env, **scope.options.env}
+    argv, env = starting.command_for(active, spec, container, who, scope.options.dry_run)
     if scope.options.dry_run:
         sys.stdout.write(f"{shlex.join(argv)}\n")
         return None
-    env = starting.engine_variables(engine, spec, container)
-    if engine.uses_hub and who.uid != os.geteuid():  # Under sudo, what runs from the hub is started as the user.
-        return process.run(argv, limit, {**env, **who.login_env}, user=who.uid, group=who.gid, extra_groups=who.groups)
+    sudo.end_with_sudo()
+    limit = TIMEOUT + probing.GRACE
+    if engine.uses_hub and who.is_served_by_root:  # What runs from the hub is started as the user.
+        return process.run(argv, limit, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
     return process.run(argv, limit, env)
 
 
@@ -124,8 +134,8 @@ def _status(level: str, devices: list[DeviceResult], problems: list[Problem]) ->
 
 
 def _counts(scope: Scope, is_shared: bool) -> bool:
-    """Only root's checks of the whole node are recorded, and none that a variable, a version or a running program may have spoilt."""
-    return os.geteuid() == 0 and scope.is_whole and not (scope.options.env or scope.options.use or is_shared)
+    """A check is not recorded if a running program may have spoilt it."""
+    return _may_count(scope) and not is_shared
 
 
 def _check(scope: Scope, accelerator: Accelerator, of_health: list[Problem], output: ProbeOutput, devices: list[DeviceResult]) -> Check:
@@ -196,9 +206,9 @@ def print_failure(options: Options, cause: Problem) -> None:
     sys.stdout.write(f"{json.dumps({**_empty_report(options), 'problems': [cause]})}\n")
 
 
-def run(options: Options, active: Deployment, membership: Membership | None, scripts_folder: str) -> int:
+def run(options: Options, active: Deployment, membership: Membership | None, scripts_folder: str, who: Caller) -> int:
     """Check the node, print the report, and return the exit status."""
-    scope = _scope(options, active, membership, scripts_folder)
+    scope = _scope(options, active, membership, scripts_folder, who)
     if options.dry_run:
         _start(scope, _spec_for(scope, scope.units), sweep=scope.may_sweep)
         return 0

@@ -6,6 +6,7 @@ import os
 import shlex
 import signal
 import sys
+from collections.abc import Mapping
 from typing import NoReturn
 
 from .._engines.known import engine_of
@@ -14,68 +15,61 @@ from .._node.command import as_it_is_now
 from .._problems import Failure
 from .._system.caller import Caller
 from .._types import Deployment, Membership, Unit
-from . import arguments, extras, extras_notice, grants, hub_release, starting, users_container, variables, versions
+from . import arguments, extras, grants, hub_release, starting, sudo, users_container, variables, versions
 from .arguments import Options
-from .versions import Chosen
+from .chosen import Chosen
 
 
-def _exec(argv: list[str]) -> NoReturn:
+def _exec(argv: list[str], env: Mapping[str, str]) -> NoReturn:
     """Replace this process by the engine's."""
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores these, and exec would keep that.
         signal.signal(number, signal.SIG_DFL)
+    sudo.end_with_sudo()
     try:
-        os.execv(argv[0], argv)
+        os.execve(argv[0], argv, env)
     except OSError as error:
         raise Failure("engine_missing", f"{argv[0]}: {error.strerror}") from error
 
 
-def _units_to_give(active: Deployment) -> list[Unit]:
-    units = grants.granted(active["spec"], os.environ)
+def _units_to_give(active: Deployment, who: Caller) -> list[Unit]:
+    units = grants.granted(active["spec"], who.environ)
     if not os.path.exists(node_state.findings_path()):
         return units
     from . import withholding  # only here, since every import delays every start
 
-    return withholding.without_sick(units, active, os.environ)
+    return withholding.without_sick(units, active, who.environ)
 
 
-def launch(options: Options, scripts_folder: str, chosen: Chosen) -> int:
-    """Run what the options ask for. Only --dry-run and --check return, with their exit status."""
+def launch(options: Options, scripts_folder: str, chosen: Chosen, who: Caller) -> int:
+    """Run the command that the options ask for. Only --dry-run returns."""
+    engine = engine_of(chosen.deployment["engine"])
+    if engine.uses_hub or chosen.release_folder:  # Root is only for what the node's own state names. The caller can name any hub.
+        sudo.give_up(who)
     active = as_it_is_now(chosen.deployment)
-    if options.check:
-        from . import check  # only here, since every import delays every start
-
-        return check.run(options, active, _membership(), scripts_folder)
-
-    engine, who = engine_of(active["engine"]), Caller.current(os.environ)
     needs_devices = not options.changes_packages and not options.host
-    spec = grants.narrowed(active["spec"], _units_to_give(active) if needs_devices else [])
-    if engine.uses_hub and not options.dry_run:
-        who.become()
+    spec = grants.narrowed(active["spec"], _units_to_give(active, who) if needs_devices else [])
     release_folder = hub_release.folder_of(chosen)
     if options.host:
         active = hub_release.with_build_of(options.host, active, release_folder)
-    packages = extras.folder(active["image"], who, os.environ)
+    packages = extras.folder(active["image"], who)
     start = users_container.Start(options, active, who, scripts_folder, release_folder, packages)
     if engine.uses_hub:
-        variables.forget_outer_start(start.hub, extras.commands_folder(packages))
-
-    installs = options.changes_packages or (engine.uses_hub and extras.is_pip_install(options.command))
-    if installs and not options.dry_run and engine.may_run():
+        variables.forget_outer_start(who.environ, start.hub, extras.commands_folder(packages))
+    if not options.dry_run:
+        starting.require_usable(engine, active["image"]["local_reference"])
+    if options.installs and not options.dry_run:
         extras.create(packages, who)
+
     container = users_container.describe(start)
-    argv = engine.run_argv(who.adapt(spec), container)
+    argv, env = starting.command_for(active, spec, container, who, options.dry_run)
     if options.dry_run:
         sys.stdout.write(f"{shlex.join(argv)}\n")
         return 0
-
-    os.environ.update(starting.engine_variables(engine, spec, container))
-    if not installs and variables.VENV not in container.env:
-        extras_notice.tell(packages, who, f"{options.use or ''}@{options.host}" if options.host else options.use)
-    if variables.IN_JOB in container.env:
+    if engine.name == "apptainer" and variables.IN_JOB in container.env:
         from . import job_helper
 
         job_helper.start(container.env.get(variables.SCONTROL))
-    _exec(argv)
+    _exec(argv, env)
 
 
 def _membership() -> Membership | None:
@@ -99,16 +93,26 @@ def main(scripts_folder: str, release_folder: str | None = None) -> int:
 
         program = programs.of_the_system(called_as, words, os.path.dirname(os.path.dirname(release_folder)))
         if program:
-            _exec([program, *words])
+            _exec([program, *words], os.environ)
         words = ["--", called_as, *words]
     options = arguments.parse(words)
     try:
+        who = sudo.caller()
         if options.list_versions:
             from . import listing
 
+            sudo.give_up(who)
             sys.stdout.writelines(f"{line}\n" for line in listing.lines(release_folder))
             return 0
-        return launch(options, scripts_folder, versions.choose(release_folder, options.use))
+        if options.check:
+            from . import check
+
+            with who.acting():  # Under sudo a check goes on as root, so the caller's module and venv have no say.
+                chosen = versions.choose(release_folder, options.use, os.environ)
+            return check.run(options, as_it_is_now(chosen.deployment), _membership(), scripts_folder, who)
+        with who.acting():
+            chosen = versions.for_command(release_folder, options, who.environ)
+        return launch(options, scripts_folder, chosen, who)
     except Failure as failure:
         if options.json:
             from . import check

@@ -93,16 +93,9 @@ def narrowed(spec: LaunchSpec, units: list[Unit]) -> LaunchSpec:
     if units == spec["units"]:
         return spec
     if not units:
-        from .._vendors.base import new_spec  # only here, since every import delays every start
+        from .._vendors.base import without_devices  # only here, since every import delays every start
 
-        return {
-            **new_spec("cpu"),
-            "env": spec["env_without_devices"],
-            "shm_size": spec["shm_size"],
-            "engine_args": spec["engine_args"],
-            "rdma": spec.get("rdma", []),
-            "memlock": spec.get("memlock", False),
-        }
+        return without_devices(spec)
     # A privileged container would see every device.
     result: LaunchSpec = {**spec, "units": units, "privileged": False, "env": {**spec["env"], **probing.selection(spec, units)}}
     if spec["gpus"]:

@@ -10,7 +10,7 @@ from .._node.state import build_of
 from .._problems import Failure
 from .._system.host import platform_name
 from .._types import Deployment
-from .versions import Chosen
+from .chosen import Chosen
 
 
 def folder_of(chosen: Chosen) -> str | None:

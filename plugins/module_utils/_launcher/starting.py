@@ -1,55 +1,55 @@
-"""What the start of any of pytorch-run's containers needs: its description, and an engine that the caller may use."""
+"""What the start of any of pytorch-run's containers needs: the caller's variables, and an engine that they may use."""
 
 from __future__ import annotations
 
 import os
 import sys
+from typing import NamedTuple
 
 from .._engines.base import Container, Engine
 from .._engines.known import engine_of
-from .._node.command import container_for
+from .._node.state import build_of
 from .._problems import Failure
-from .._system import caller, process
+from .._system import process
 from .._system.caller import Caller
+from .._system.reference import short_digest
 from .._types import Deployment, LaunchSpec
+from . import sudo, variables
 
 
-def _working_directory() -> str:
-    try:
-        return os.getcwd()
-    except OSError as error:
-        message = f"The working directory cannot be used: {error.strerror}"
-        raise Failure("bad_setting", message, "Change to another.") from error
+class Command(NamedTuple):
+    """The engine's."""
+
+    argv: list[str]
+    env: dict[str, str]
 
 
-def _require_mountable(engine: Engine, folder: str) -> None:
-    """Fail if root, who mounts the working directory, may not reach it. NFS takes root for nobody unless it is told otherwise."""
-    if engine.uses_hub or os.geteuid() != 0:
-        return
-    try:
-        os.stat(folder)
-    except PermissionError as error:
-        message = f"{engine.name} mounts {folder} as root, whom its file system keeps out, as NFS does with root_squash"
-        remedy = "Work in a folder that others may pass through, such as on scratch, or ask the admin for Apptainer, which runs as you."
-        raise Failure("bad_setting", message, remedy) from error
+def callers_variables(active: Deployment, who: Caller, release_folder: str | None) -> dict[str, str | None]:
+    """Return the caller's own variables, and those that tell their command which PyTorch it is in."""
+    image = active["image"]
+    release = os.path.basename(release_folder or "") or (image["name"] if image["name"].startswith("/") else short_digest(build_of(image)))
+    own: dict[str, str | None] = dict.fromkeys(variables.users_own(who.environ))
+    return {**own, "PYTORCH_RELEASE": release, "PYTORCH_DIGEST": build_of(image), variables.UMASK: f"{who.umask:03o}"}
 
 
-def callers_container(active: Deployment, command: list[str], who: Caller, scripts_folder: str) -> Container:
-    """Describe the container for a command, with the caller's folder and the variables of their job."""
-    here = _working_directory()
-    _require_mountable(engine_of(active["engine"]), here)
-    container = container_for(active, command, who, here, scripts_folder)
-    container.env = {**container.env, **dict.fromkeys(caller.job_variables(os.environ))}
-    return container
-
-
-def engine_variables(engine: Engine, spec: LaunchSpec, container: Container) -> dict[str, str]:
-    """Return the variables that the engine needs beyond the caller's, or raise why the caller cannot use it."""
+def require_usable(engine: Engine, image: str) -> None:
     if not engine.may_run():
         remedy = f"Use sudo {os.path.realpath(sys.argv[0])} if you may, or ask the admin."  # sudo's own PATH may lack it.
         raise Failure("device_permission", f"You may not use this node's {engine.name}", remedy)
-    if engine.uses_hub and not engine.image_id(container.image):
-        message = f"{container.image} is gone, or is out of your reach on this host"
-        raise Failure("hub_unshared", message, "Tell the admin.")
-    path = {} if engine.uses_hub else {"PATH": process.search_path(*spec["path"])}
-    return {**path, **engine.run_env(container, {**os.environ, **path})}
+    if engine.uses_hub and not engine.image_id(image):
+        raise Failure("hub_unshared", f"{image} is gone, or is out of your reach on this host", "Tell the admin.")
+
+
+def command_for(active: Deployment, spec: LaunchSpec, container: Container, who: Caller, is_dry_run: bool) -> Command:
+    """Return the engine's command. Unless that is only to be printed, the container is tied to this process from here on."""
+    engine = engine_of(active["engine"])
+    if engine.uses_hub:
+        env = {**who.environ, **engine.run_env(container, who.environ)}
+    else:
+        passed = sudo.shield(container, who) if who.is_served_by_root else who.environ
+        env = {**os.environ, **passed, "PATH": process.search_path(*spec["path"])}
+    if not is_dry_run and not engine.uses_hub:
+        from . import tether  # only here, since every import delays every start
+
+        tether.tie(container, active, who)
+    return Command(engine.run_argv(who.adapt(spec), container), env)

@@ -6,14 +6,15 @@ import os
 import re
 from collections.abc import Mapping
 
-from .._system.caller import IMAGE_FOLDERS
+from .._node.view import SYSTEM
 
 PACKAGES = "TORCHYARD_PACKAGES"  # the folder of the extra packages, which need not exist
-COMMANDS = "TORCHYARD_COMMANDS"  # where their commands get scripts for the host; only for what runs from the hub
+COMMANDS = "TORCHYARD_COMMANDS"  # where their commands get scripts for the host
 RELEASE = "TORCHYARD_RELEASE"  # the folder of the release that runs
 LAUNCHERS = "TORCHYARD_LAUNCHERS"  # the folder that takes an environment's place at the front of PATH
 VENV = "TORCHYARD_VENV"  # the user's active one
 PYTHONPATH = "TORCHYARD_PYTHONPATH"  # the user's, which goes before the image's own and does not replace it
+UMASK = "TORCHYARD_UMASK"  # the caller's, which an engine does not pass on
 IN_JOB = "TORCHYARD_IN_JOB"  # set if a scheduler may signal all of Apptainer's processes at once
 SCONTROL = "TORCHYARD_SCONTROL"  # the abstract socket at which the job helper runs the host's scontrol
 STAND_INS = "/.torchyard-host"  # where the script that speaks to it is mounted
@@ -34,14 +35,12 @@ CERTIFICATES = re.compile(r"SSL_CERT_(FILE|DIR)|\w+_CA_BUNDLE")
 
 
 def users_own(environ: Mapping[str, str]) -> list[str]:
-    """Return the names of the variables that go into a SIF: all but those that describe the host."""
+    """Return the names of the variables that go into an image: all but those that describe the host."""
     names = []
     for name, value in environ.items():
         if not (name.isascii() and name.isidentifier()) or OF_THE_HOST.fullmatch(name):
             continue
-        if CERTIFICATES.fullmatch(name) and IMAGE_FOLDERS.fullmatch(value):
-            continue
-        if f"APPTAINERENV_{name}" not in environ and f"SINGULARITYENV_{name}" not in environ:  # which say what it is to be inside
+        if not (CERTIFICATES.fullmatch(name) and SYSTEM.fullmatch(value)):
             names.append(name)
     return sorted(names)
 
@@ -50,21 +49,21 @@ def is_in_a_job(environ: Mapping[str, str]) -> bool:
     return any(name in environ for name in ("SLURM_JOB_ID", "JOB_ID", "PBS_JOBID", "LSB_JOBID"))
 
 
-def _drop_folders(variable: str, unwanted: str) -> None:
-    if variable in os.environ:
-        folders = os.environ[variable].split(os.pathsep)
-        os.environ[variable] = os.pathsep.join(folder for folder in folders if not re.fullmatch(unwanted, folder))
+def _drop_folders(environ: dict[str, str], variable: str, unwanted: str) -> None:
+    if variable in environ:
+        folders = environ[variable].split(os.pathsep)
+        environ[variable] = os.pathsep.join(folder for folder in folders if not re.fullmatch(unwanted, folder))
 
 
-def forget_outer_start(hub: str, commands: str) -> None:
-    """Remove from our own variables what leads back to a launcher, and what an earlier one has set.
+def forget_outer_start(environ: dict[str, str], hub: str, commands: str) -> None:
+    """Remove from the caller's variables what leads back to a launcher, and what an earlier one has set.
 
     A program in an environment starts "python" through the launcher again, perhaps for another version.
     """
     for name in (PACKAGES, COMMANDS, RELEASE, LAUNCHERS, VENV, PYTHONPATH, IN_JOB, SCONTROL):
-        os.environ.pop(name, None)
-    if os.environ.get("VIRTUAL_ENV", "").startswith(f"{hub}/envs/"):
-        del os.environ["VIRTUAL_ENV"]
+        environ.pop(name, None)
+    if environ.get("VIRTUAL_ENV", "").startswith(f"{hub}/envs/"):
+        del environ["VIRTUAL_ENV"]
     of_packages = rf"{re.escape(os.path.dirname(commands))}/[0-9a-f]{{12}}/bin"
-    _drop_folders("PATH", rf"{re.escape(hub)}/(releases|envs)/[^/]+/bin|{re.escape(commands)}|{of_packages}")
-    _drop_folders("PYTHONPATH", r".*/[0-9a-f]{12}/container/startup")
+    _drop_folders(environ, "PATH", rf"{re.escape(hub)}/(releases|envs)/[^/]+/bin|{re.escape(commands)}|{of_packages}")
+    _drop_folders(environ, "PYTHONPATH", r".*/[0-9a-f]{12}/container/startup")

@@ -1,24 +1,24 @@
-"""Which version of PyTorch one start of pytorch-run is for: the one that is named, else the loaded module's, else the default."""
+"""Which version of PyTorch one start of pytorch-run is for.
+
+It is the one that is named, else the one that made the user's venv, else the loaded module's, else the default.
+"""
 
 from __future__ import annotations
 
-import os
+import re
 import sys
+from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
 
 from .._node import state as node_state
 from .._node.state import NodeState
 from .._problems import Failure
-from .._types import Deployment
+from . import venvs
+from .arguments import Options, is_sif
+from .chosen import Chosen
 
-DEFAULT = "default"  # for --use
-
-
-class Chosen(NamedTuple):
-    deployment: Deployment
-    name: str | None  # in pytorch_versions
-    release_folder: str | None  # <hub>/releases/<name>, if it comes from there and not from the node's own state
+DEFAULT, PREVIOUS = "default", "previous"  # for --use
+DIGEST = re.compile(r"(?:sha256:)?([0-9a-f]{4,64})", re.IGNORECASE)  # or its start
 
 
 def _warn_of_retirement(name: str) -> None:
@@ -33,16 +33,12 @@ def own_state() -> NodeState:
         return node_state.empty()
 
 
-def loaded_release(release_folder: str | None) -> Path | None:
-    """Return the folder of the module that is loaded. A login script may have put the node's own pytorch-run before its.
-
-    Under sudo the variables do not count, since they would let the caller choose what root runs.
-    """
+def loaded_release(release_folder: str | None, environ: Mapping[str, str]) -> Path | None:
+    """Return the folder of the module that is loaded. A login script may have put the node's own pytorch-run before its."""
     if release_folder:
         return Path(release_folder)
-    hub, name = os.environ.get("PYTORCH_HUB"), os.environ.get("PYTORCH_RELEASE")
-    is_under_sudo = os.geteuid() == 0 and os.environ.get("SUDO_UID", "0") != "0"
-    return Path(hub, "releases", name) if hub and name and not is_under_sudo else None
+    hub, name = environ.get("PYTORCH_HUB"), environ.get("PYTORCH_RELEASE")
+    return Path(hub, "releases", name) if hub and name else None
 
 
 def hub_of(loaded: Path | None, state: NodeState) -> Path | None:
@@ -79,21 +75,51 @@ def _from_node(state: NodeState, name: str) -> Chosen | None:
     return Chosen(version["active"], name or None, None)
 
 
-def choose(release_folder: str | None, use: str | None) -> Chosen:
-    """Return the version to run. release_folder is set if this pytorch-run is one of the hub's, which then comes first."""
-    loaded = loaded_release(release_folder)
-    if use is None and loaded:
-        chosen = _from_hub(loaded.parents[1], loaded.name, is_release=True)
-    elif use is None:
-        chosen = _from_node(node_state.load(), DEFAULT)
-    else:
-        state, name = own_state(), use.removeprefix("pytorch/") or DEFAULT
-        hub = hub_of(loaded, state)
+def _named(use: str, release_folder: str | None, loaded: Path | None) -> Chosen | None:
+    """Return what --use names. A version's or a release's name comes before the other meanings of a word."""
+    state, name = own_state(), use.rpartition("/")[2] or DEFAULT
+    hub = hub_of(loaded, state)
+    chosen = None
+    if not is_sif(use):
         chosen = _from_hub(hub, name) if hub and release_folder else None
         chosen = chosen or _from_node(state, name) or (_from_hub(hub, name) if hub else None)
+    if chosen:
+        return chosen
+    from . import other_builds  # only here, since every import delays every start
+
+    if is_sif(use):
+        return other_builds.from_file(use, state, hub)
+    if name == PREVIOUS:
+        return other_builds.previous(state, hub, loaded)
+    digest = DIGEST.fullmatch(name)
+    return other_builds.with_digest(digest[1].lower(), state, hub) if digest else None
+
+
+def choose(release_folder: str | None, use: str | None, environ: Mapping[str, str]) -> Chosen:
+    """Return the version to run. release_folder is set if this pytorch-run is one of the hub's, which then comes first."""
+    loaded = loaded_release(release_folder, environ)
+    if use is not None:
+        chosen = _named(use, release_folder, loaded)
+    elif loaded:
+        chosen = _from_hub(loaded.parents[1], loaded.name, is_release=True)
+    else:
+        chosen = _from_node(node_state.load(), DEFAULT)
     if chosen:
         return chosen
     if use is None and not own_state()["versions"]:
         raise Failure("not_deployed", "This node has no active image")
     message = f"This host has no version named {use}" if use else "This node has no default version"
-    raise Failure("not_deployed", message, "Give --use one of the names that pytorch-run --list shows.")
+    raise Failure("not_deployed", message, "Give --use one of the names or digests that pytorch-run --list shows.")
+
+
+def for_command(release_folder: str | None, options: Options, environ: Mapping[str, str]) -> Chosen:
+    """Return the version for a user's command."""
+    maker = venvs.maker(options.command, environ) if options.use is None else None
+    if not maker:
+        return choose(release_folder, options.use, environ)
+    try:
+        return choose(maker.release_folder or release_folder, maker.use, environ)
+    except Failure as failure:
+        made_with = maker.use or Path(maker.release_folder or "").name
+        remedy = "Make the venv again, or try it with another build: pytorch-run --use default COMMAND"
+        raise Failure("not_deployed", f"The venv {maker.venv} was made with {made_with}. {failure}", remedy) from failure

@@ -3,32 +3,21 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 
 from .._engines.base import Container, Mount
 from .._engines.known import engine_of
-from .._system import caller, probing
+from .._system import looking, mount_table, probing
 from .._system.caller import Caller
 from .._system.host import Host
-from .._types import Bind, Deployment
+from .._types import Deployment
+from . import image_folders, view
+from .view import View, Wish
 
 NGC_ENTRYPOINT = "/opt/nvidia/nvidia_entrypoint.sh"
 # Runs the entry point in $0 with its output on stderr, and gives the command that it starts the real stdout back.
 QUIET_START = """[ -x "$0" ] || exec "$@"; exec "$0" /bin/sh -c 'exec "$@" >&3 3>&-' sh "$@" 3>&1 >&2"""
-
-
-def _mounts(binds: list[Bind], here: str, scripts_folder: str) -> list[Mount]:
-    """Return the mounts of the site's folders, the working directory and our scripts."""
-    mounts = {}
-    for bind in binds:
-        # A site's folder may be absent on some nodes. The engine would create it, as root.
-        if os.path.exists(bind["source"]):
-            mounts[bind["target"]] = Mount(bind["source"], bind["target"], bind["read_only"])
-    # Inside a folder that the site offers read-only, the working directory stays so.
-    read_only = any(mount.read_only and f"{here}/".startswith(f"{mount.source}/") for mount in mounts.values())
-    workdir = caller.place_of(here)
-    mounts[workdir] = Mount(here, workdir, read_only)
-    mounts[probing.MOUNT] = Mount(scripts_folder, probing.MOUNT, read_only=True)
-    return list(mounts.values())
+WORKDIR = "TORCHYARD_WORKDIR"  # init.py changes to it, as the user. An engine would do so as root.
 
 
 def as_it_is_now(deployment: Deployment) -> Deployment:
@@ -55,23 +44,48 @@ def scripts_inside(deployment: Deployment, scripts_folder: str) -> str:
     return engine_of(deployment["engine"]).place(scripts_folder, probing.MOUNT)
 
 
-def container_for(deployment: Deployment, command: list[str], who: Caller, here: str, scripts_folder: str) -> Container:
-    """Describe the container for a command that a user gives in the folder here."""
-    env: dict[str, str | None] = {"PYTHONNOUSERSITE": "1"}
-    uses_hub, spec = engine_of(deployment["engine"]).uses_hub, deployment["spec"]
-    if not uses_hub:
-        env.update(who.env)
-    if "log_variable" in spec and (uses_hub or who.uid):  # Only root in an engine's container can write where the image says.
-        env[spec["log_variable"]] = f"{who.home if uses_hub else '/tmp'}/.{spec['log_variable'].lower()}"
+def _view(deployment: Deployment, who: Caller, wish: Wish, own: list[str]) -> tuple[View, list[str]]:
+    """Return what the command sees, and the folders that gave no answer."""
+    engine, spec = engine_of(deployment["engine"]), deployment["spec"]
+    if engine.containing_flags & set(spec.get("engine_args", [])):
+        wish = replace(wish, is_contained=True)
+    with looking.looker(who) as looker:
+        seen = view.plan(wish, who.home, deployment["binds"], engine.mounted_by_site(spec, who.environ), view.Walk(looker.look, own))
+    table, mounts, of_site = mount_table.read(), [], [bind["source"] for bind in deployment["binds"]]
+    for mount in seen.mounts:
+        # The engine may have other rights than the user: a FUSE file system keeps root out. That must not stop every start.
+        is_unasked = mount.source in of_site or os.path.dirname(mount.source) == "/"
+        if not is_unasked or os.path.exists(mount.source):
+            mounts.append(mount._replace(follows_host=mount_table.holder_of(mount.source, table).propagates and not mount.read_only))
+    return replace(seen, mounts=mounts), looker.silent
+
+
+def container_for(deployment: Deployment, command: list[str], who: Caller, scripts_folder: str, wish: Wish) -> tuple[Container, list[str]]:
+    """Describe the container for a command. Also return the host's folders that it lacks because they gave no answer."""
+    engine, spec = engine_of(deployment["engine"]), deployment["spec"]
+    of_image = image_folders.of(deployment, who, scripts_folder)
+    seen, silent = _view(deployment, who, wish, of_image.own) if engine.mounts_folders else (View([], "/", who.home), [])
+    env: dict[str, str | None] = {"PYTHONNOUSERSITE": "1", **who.login_env, "HOME": seen.home}
+    if "log_variable" in spec:
+        env[spec["log_variable"]] = f"{seen.home}/.{spec['log_variable'].lower()}"
+    if engine.mounts_folders:
+        env[WORKDIR] = seen.workdir
     container = Container(
         image=deployment["image"]["local_reference"],
         command=["python3", "-I", "-S", f"{scripts_inside(deployment, scripts_folder)}/init.py", *command],
-        mounts=_mounts(deployment["binds"], here, scripts_folder),
+        mounts=[*seen.mounts, Mount(scripts_folder, probing.MOUNT, read_only=True)],
+        sealed=True,
+        writable=of_image.writable,
         env=env,
-        workdir=caller.place_of(here),
+        workdir="/",
         user=who.user,
         host_network=True,
     )
-    if not uses_hub:
+    if not engine.uses_hub:
         _keep_banner_off_stdout(container, deployment)
-    return container
+    return container, silent
+
+
+def container_for_test(deployment: Deployment, command: list[str], who: Caller, scripts_folder: str) -> Container:
+    """Describe the container for one of our tests. Nobody has asked root to give the host's files to an image, so it gets none."""
+    return container_for(deployment, command, who, scripts_folder, Wish(is_contained=who.uid == 0))[0]

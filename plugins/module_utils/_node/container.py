@@ -15,7 +15,7 @@ from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._types import Deployment
 from . import slurm
-from .command import container_for, scripts_inside
+from .command import container_for_test, scripts_inside
 
 NAME = "torchyard-probe"
 
@@ -50,7 +50,7 @@ class Runner:
         engine = engine_of(self.deployment["engine"])
         who = Caller.named(self.user) if self.user else Caller.current({})
         command = ["python3", f"{scripts_inside(self.deployment, self.folder)}/{script}", request]
-        container = container_for(self.deployment, command, who, os.path.dirname(self.folder), self.folder)
+        container = container_for_test(self.deployment, command, who, self.folder)
         container.name, container.host_network = NAME, host_network
         spec = who.adapt(self.deployment["spec"])
 

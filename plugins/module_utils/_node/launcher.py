@@ -37,6 +37,12 @@ def _link_for_sudo(state: NodeState, check: bool) -> bool:
     return True
 
 
+def _compile(library: str) -> None:
+    """Leave the bytecode of what every start imports. The launcher itself writes none, since the caller of sudo chooses its umask."""
+    code = "import os, sys; os.umask(0o022); sys.path.insert(0, sys.argv[1]); from torchyard._launcher import cli, tether, withholding"
+    process.run([launcher_python(), "-IS", "-c", code, library], 120)
+
+
 def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
     """Write the files (path -> text), and list them in state. Return whether any of them differed."""
     outgoing = Host().read(LAUNCHER)
@@ -51,6 +57,7 @@ def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
     changed |= fileio.write(Path(LAUNCHER), script, 0o755, check)  # last, so that its library is whole
 
     if changed and not check:
+        _compile(next(path for path in files if path.endswith("/torchyard/__init__.py")).removesuffix("/torchyard/__init__.py"))
         for version in Path(LIBRARY).iterdir():
             # The outgoing version stays, for a launcher that is starting just now.
             if version.name not in outgoing and version.name not in script:

@@ -7,7 +7,7 @@ import pwd
 import tempfile
 from dataclasses import dataclass
 
-from .._engines.base import Container, Engine
+from .._engines.base import Container, Engine, Mount
 from .._engines.known import WITH_STORE, find_engine
 from .._problems import Failure
 from .._system import os_packages, process
@@ -45,7 +45,7 @@ class Program:
             self.name,
             words,
             name=container,
-            mounts=mounts,
+            mounts=[Mount(*mount) for mount in mounts],
             env=NO_TRACES,
             user=f"{user.pw_uid}:{user.pw_gid}",
             entrypoint="/bin/registry",

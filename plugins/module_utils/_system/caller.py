@@ -1,34 +1,20 @@
-"""Makes a container feel like the caller's own process: their user, folder and job."""
+"""The user for whom a container runs, and their input."""
 
 from __future__ import annotations
 
+import contextlib
 import fcntl
 import os
 import pwd
-import re
 import select
 import stat
 import termios
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 
 from .._problems import Failure
 from .._types import LaunchSpec
-from . import process
 from .masking import quoted
-
-# Mounting one of these in its own place would hide part of the image.
-IMAGE_FOLDERS = re.compile(
-    r"/|/(opt|var|run)|/(usr|etc|bin|sbin|lib\w*|proc|sys|dev(?!/shm))(/.*)?"
-    r"|/opt/(conda|venv|rocm[^/]*|nvidia|hpcx|habanalabs|pytorch)(/.*)?",
-    re.DOTALL,
-)
-# The variables that describe or tune the caller's job, and so go into every container. A SIF gets most others too.
-PASSED_ON = re.compile(
-    r"SLURM_(?!JWT)\w+|SGE_TASK_ID|JOB_ID|NSLOTS|(LOCAL_)?RANK|WORLD_SIZE|MASTER_(ADDR|PORT)"
-    r"|OMP_NUM_THREADS|(NCCL|GLOO)_\w+|TERM"
-    r"|(TORCH_NCCL|UCX)_\w+|FI_(?!PROVIDER_PATH)\w+|PYTORCH_(\w+_)?ALLOC_CONF|MKL_NUM_THREADS|(CUDA|HIP)_LAUNCH_BLOCKING"
-)
 
 
 @dataclass(frozen=True)
@@ -40,6 +26,8 @@ class Caller:
     groups: tuple[int, ...]
     name: str
     home: str
+    environ: dict[str, str] = field(default_factory=dict)  # their variables, which under sudo are not this process's
+    umask: int = 0o022
 
     @classmethod
     def named(cls, name: str) -> Caller:
@@ -58,7 +46,7 @@ class Caller:
             name = pwd.getpwuid(os.getuid()).pw_name
         except KeyError:
             name = str(os.getuid())
-        return cls(os.getuid(), os.getgid(), tuple(os.getgroups()), name, os.path.expanduser("~"))
+        return cls(os.getuid(), os.getgid(), tuple(os.getgroups()), name, os.path.expanduser("~"), dict(environ))
 
     def adapt(self, spec: LaunchSpec) -> LaunchSpec:
         """Return the spec with this user's supplementary groups added. Root needs none."""
@@ -72,28 +60,39 @@ class Caller:
         return f"{self.uid}:{self.gid}" if self.uid else None
 
     @property
-    def env(self) -> dict[str, str]:
-        """A name and a home for use in an image, which does not know this user. torch needs both for its caches."""
-        return {"USER": self.name, "HOME": "/tmp"} if self.uid else {}
-
-    @property
     def login_env(self) -> dict[str, str]:
-        """The variables that a login would set, for a process that runs on the host itself."""
+        """The variables that a login would set."""
         return {"USER": self.name, "LOGNAME": self.name, "HOME": self.home}
 
-    def may_read(self, path: str) -> bool:
-        """Tell whether this user can reach and read a path, even if this process is root."""
-        if os.geteuid() == self.uid:
-            return os.access(path, os.R_OK)
-        return process.run(["test", "-r", path], 60, cwd="/", user=self.uid, group=self.gid, extra_groups=self.groups).ok
+    @property
+    def is_served_by_root(self) -> bool:
+        """Whether this process has root's rights, and this user has not."""
+        return os.geteuid() == 0 and self.uid != 0
+
+    def _take_ids(self, saved_uid: int) -> None:
+        os.setgroups(self.groups)
+        os.setresgid(self.gid, self.gid, self.gid)
+        os.setresuid(self.uid, self.uid, saved_uid)
+
+    @contextlib.contextmanager
+    def acting(self) -> Iterator[None]:
+        """Have this user's rights and no more, for a while. Whatever they can name is opened only so."""
+        if not self.is_served_by_root:
+            yield
+            return
+        gids, groups = os.getresgid(), os.getgroups()
+        self._take_ids(saved_uid=0)
+        try:
+            yield
+        finally:
+            os.setresuid(0, 0, 0)
+            os.setresgid(*gids)
+            os.setgroups(groups)
 
     def become(self) -> None:
-        """Switch this process to the user, giving up for good what sudo gave."""
-        if os.geteuid() != self.uid:
-            os.setgroups(self.groups)
-            os.setgid(self.gid)
-            os.setuid(self.uid)
-            os.environ.update(self.login_env)
+        """Switch this process to the user, giving up root's rights for good."""
+        if self.is_served_by_root:
+            self._take_ids(saved_uid=self.uid)
 
 
 def has_input(descriptor: int = 0) -> bool:
@@ -114,13 +113,3 @@ def has_input(descriptor: int = 0) -> bool:
         return any(fcntl.ioctl(descriptor, termios.FIONREAD, bytes(4)))
     except OSError:  # closed, or open only for writing, as nohup leaves it
         return False
-
-
-def place_of(folder: str) -> str:
-    """Return where a working directory is mounted: in its own place, unless that would hide part of the image."""
-    return "/workspace" if IMAGE_FOLDERS.fullmatch(folder) else folder
-
-
-def job_variables(environ: Mapping[str, str]) -> list[str]:
-    """Return the names of the caller's variables that go into the container."""
-    return sorted(name for name in environ if PASSED_ON.fullmatch(name))

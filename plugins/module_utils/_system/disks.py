@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from .._types import Disk
 from .host import Host
+from .mount_table import unescape
 
 RAM_FILE_SYSTEMS = ("tmpfs", "ramfs", "rootfs")
 
@@ -21,14 +22,9 @@ class _Mount(NamedTuple):
     options: str
 
 
-def _unescape(text: str) -> str:
-    """Undo the octal escapes by which /proc/mounts writes spaces and the like."""
-    return re.sub(r"\\([0-7]{3})", lambda found: chr(int(found[1], 8)), text)
-
-
 def _mount_of(path: str, mounts: list[_Mount]) -> _Mount | None:
     """Return the deepest mount above path. Of two at one place, the later hides the earlier."""
-    above = [mount for mount in reversed(mounts) if f"{path}/".startswith(_unescape(mount.point).rstrip("/") + "/")]
+    above = [mount for mount in reversed(mounts) if f"{path}/".startswith(unescape(mount.point).rstrip("/") + "/")]
     return max(above, key=lambda mount: len(mount.point), default=None)
 
 
@@ -40,7 +36,7 @@ def in_ram(mounts: str, path: str) -> bool:
     if mount and mount.file_system == "overlay":  # Diskless nodes often have one whose upper layer is in RAM.
         upper = re.search(r"upperdir=([^,]+)", mount.options)
         if upper:
-            mount = _mount_of(_unescape(upper[1]), table)
+            mount = _mount_of(unescape(upper[1]), table)
     if not mount:
         return False
     return mount.file_system in RAM_FILE_SYSTEMS or bool(re.match(r"/dev/z?ram[0-9]", mount.source))

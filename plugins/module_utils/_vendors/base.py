@@ -107,6 +107,18 @@ def new_unit(device: str, card: Card | None = None) -> Unit:
     }
 
 
+def without_devices(spec: LaunchSpec) -> LaunchSpec:
+    """Return a spec that keeps the site's choices and the network adapters, and has no unit."""
+    return {
+        **new_spec("cpu"),
+        "env": spec["env_without_devices"],
+        "shm_size": spec["shm_size"],
+        "engine_args": spec["engine_args"],
+        "rdma": spec.get("rdma", []),
+        "memlock": spec.get("memlock", False),
+    }
+
+
 def cpu_unit(cpu_name: str) -> Unit:
     """Return the unit that stands for all of a node's CPUs."""
     return {**new_unit("cpu"), "model": cpu_name}

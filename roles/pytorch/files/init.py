@@ -6,6 +6,7 @@ SIGTERM. The engines' own --init needs a helper that nodes often lack.
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import resource
@@ -24,6 +25,36 @@ SWEEP_SECONDS = 0.25  # for a scheduler to signal all of a job's processes
 ECHO_SECONDS = 1.0  # for Apptainer to pass its copy on
 PR_SET_PDEATHSIG = 1
 MOST_OPEN_FILES = 1 << 20  # Some programs close every possible one when they start.
+LIFELINE = "/.torchyard-lifeline"  # a named pipe that the launcher holds open; see _launcher/tether.py
+LAST_SECONDS = 3  # for a command whose launcher has gone
+SHIELDED = "TORCHYARD_SET_"  # starts the name of each variable under sudo; see _launcher/sudo.py
+
+
+def settle_in() -> None:
+    """Take on the caller's variables, umask and working directory."""
+    for name in [name for name in os.environ if name.startswith(SHIELDED)]:
+        os.environ[name[len(SHIELDED) :]] = os.environ.pop(name)
+    if "TORCHYARD_UMASK" in os.environ:
+        os.umask(int(os.environ.pop("TORCHYARD_UMASK"), 8))
+    if "TORCHYARD_WORKDIR" in os.environ:
+        os.environ["PWD"] = os.environ.pop("TORCHYARD_WORKDIR")
+        try:
+            os.chdir(os.environ["PWD"])
+        except OSError as error:
+            print(f"pytorch-run: the working directory {error.filename}: {error.strerror}", file=sys.stderr)
+            sys.exit(search_paths.OWN_FAILURE)
+
+
+def end_with_launcher(child: int) -> None:
+    """Wait until the launcher has gone. Then hang up on the command as a terminal would, and soon kill it."""
+    lifeline = os.open(LIFELINE, os.O_RDONLY | os.O_NONBLOCK)  # which returns even if the launcher has gone already
+    os.set_blocking(lifeline, True)
+    while os.read(lifeline, 1):
+        pass
+    for number in (signal.SIGHUP, signal.SIGKILL):
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(child, number)
+        time.sleep(LAST_SECONDS)
 
 
 def allow_open_files() -> None:
@@ -131,11 +162,14 @@ def run_in_job(command: list[str]) -> int:
 
 
 def main(command: list[str]) -> int:
-    is_in_job = os.environ.pop("TORCHYARD_IN_JOB", None)
+    settle_in()
+    is_in_job, is_tied = os.environ.pop("TORCHYARD_IN_JOB", None), os.path.exists(LIFELINE)
     command = search_paths.prepare(command)
     allow_open_files()
-    if os.getpid() == 1:
+    if os.getpid() == 1 or is_tied:
         child = start(command, take_terminal)
+        if is_tied:
+            _thread.start_new_thread(end_with_launcher, (child,))
         return wait_for(child, lambda number: os.kill(child, number))
     if not is_in_job:  # Apptainer and environments have no process namespace, and need no init.
         exec_command(command)

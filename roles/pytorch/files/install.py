@@ -95,9 +95,19 @@ def pip_uninstall(python: str, arguments: list[str]) -> int:
 def write_lock(python: str, folder: Path) -> None:
     """List the folder's packages with their versions, in the form that pip's -r reads."""
     pins = subprocess.check_output([python, "-m", "pip", "freeze", "--all", "--path", str(folder / "site")], text=True)
-    release = os.path.basename(os.environ.get("TORCHYARD_RELEASE", ""))
-    rebuild = f"pytorch-run {f'--use {release} ' if release else ''}--install -r {LOCK}"
+    release = os.environ.get("PYTORCH_RELEASE")
+    rebuild = f"pytorch-run {f'--use {shlex.quote(release)} ' if release else ''}--install -r {LOCK}"
     (folder / LOCK).write_text(f"# To get the same packages again: {rebuild}\n{pins}", encoding="utf-8")
+
+
+def mark_settled(folder: Path) -> None:
+    """Note the other builds whose packages this one now has too, added or in its image. The launcher then stops naming them."""
+    present = names_in([str(folder / "site"), *site.getsitepackages()])
+    for other in folder.parent.glob("*/site"):
+        distributions = importlib.metadata.distributions(path=[str(other)])
+        wanted = {plain_name(str(each.metadata["Name"])) for each in distributions if each.read_text("REQUESTED") is not None}
+        if other.parent != folder and wanted <= present:
+            (folder.parent / f"settled-{other.parent.name}-{folder.name}").touch()
 
 
 def offer_commands(commands: Path) -> None:
@@ -133,6 +143,7 @@ def with_pip(verb: str, arguments: list[str], into: str | None) -> int:
         return status
 
     write_lock(python, Path(into))
+    mark_settled(Path(into))
     if "TORCHYARD_COMMANDS" in os.environ:
         offer_commands(Path(os.environ["TORCHYARD_COMMANDS"]))
     if verb == "install":

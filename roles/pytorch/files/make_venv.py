@@ -17,6 +17,8 @@ from install import link_to_image
 from search_paths import MADE_WITH, OWN_FOLDER
 
 DIRECT = "python-direct"
+NODES_LAUNCHER = "/usr/local/bin/pytorch-run"
+# Its last line is also the venv's record of the build that made it, which _launcher/venvs.py reads.
 STARTER = """#!/bin/sh
 # Written by Torchyard. This venv's Python starts through pytorch-run, unless that has been done.
 if [ -d /.torchyard ] || [ "${{TORCHYARD_VENV-}}" = {folder} ]; then exec {python} "$@"; fi
@@ -24,7 +26,7 @@ VIRTUAL_ENV={folder} exec {launcher} -- {python} "$@"
 """
 
 
-def start_through_launcher(folder: Path, packages: Path, release: str) -> None:
+def start_through_launcher(folder: Path, packages: Path) -> None:
     """Put a script in the place of bin/python.
 
     On the host, its link into a SIF would lead nowhere or to the host's own Python. One into an environment would run the
@@ -35,8 +37,10 @@ def start_through_launcher(folder: Path, packages: Path, release: str) -> None:
     for name in (DIRECT, "python", *aliases):
         (programs / name).unlink(missing_ok=True)
     (programs / DIRECT).symlink_to(os.path.realpath(sys.executable))
-    paths = {"python": str(programs / DIRECT), "folder": str(folder), "launcher": f"{release}/bin/pytorch-run"}
-    (programs / "python").write_text(STARTER.format(**{name: shlex.quote(path) for name, path in paths.items()}), encoding="utf-8")
+    release = os.environ.get("TORCHYARD_RELEASE")
+    launcher = [f"{release}/bin/pytorch-run"] if release else [NODES_LAUNCHER, f"--use={os.environ['PYTORCH_RELEASE']}"]
+    words = {"python": shlex.quote(str(programs / DIRECT)), "folder": shlex.quote(str(folder)), "launcher": shlex.join(launcher)}
+    (programs / "python").write_text(STARTER.format(**words), encoding="utf-8")
     (programs / "python").chmod(0o755)
     for name in aliases:
         (programs / name).symlink_to("python")
@@ -52,9 +56,7 @@ class Builder(venv.EnvBuilder):
         (folder / MADE_WITH).write_text(OWN_FOLDER, encoding="utf-8")
         if self.system_site_packages and sys.prefix != sys.base_prefix:  # That flag gives only the packages of the Python below.
             link_to_image(packages)
-        release = os.environ.get("TORCHYARD_RELEASE")
-        if release:
-            start_through_launcher(folder, packages, release)
+        start_through_launcher(folder, packages)
 
 
 if __name__ == "__main__":

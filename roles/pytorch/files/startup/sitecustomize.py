@@ -73,8 +73,6 @@ def adapt() -> None:
     is_ours = is_of_image or runs_from(os.path.join(PACKAGES, "bin"))  # The extra packages' commands start the latter.
     if is_of_image:
         add_packages()
-    if "TORCHYARD_COMMANDS" not in os.environ:  # In a container of nerdctl, podman or Docker, these tools keep their ways.
-        return
     name, words = program(), sys.argv[1:]
     if name == "venv" and sys.argv[0] == "-m" and (is_ours or (VENV and sys.prefix == VENV)):
         run_instead("make_venv.py", *words)
