@@ -21,6 +21,7 @@ ALL = (
     acceptance.report_size,
     health.capped_link,
     health.health_check,
+    launcher.engine_start,
     launcher.module_start,
 )
 BENCHMARKS = {each.__name__: each for each in ALL}

@@ -1,13 +1,31 @@
-"""What does the module add to the start of Python in a SIF? Yields (work, measured, target, met)."""
+"""What does pytorch-run add to the start of Python? Yields (work, measured, target, met)."""
 
 import contextlib
 import io
 import json
 import shlex
 
-from lab import hpc, tools
+from lab import hpc, machines, tools
+from lab.site import Site
 
 from .health import TIMER
+
+
+def engine_start(folder):
+    site = Site(folder, [], machines.Machine("head"))
+    try:
+        site.nodes = [site.boot(engine, engine=engine) for engine in ("nerdctl", "podman", "docker")]
+        with contextlib.redirect_stdout(io.StringIO()):
+            run = site.play(pytorch_verify_level="none")
+        for node in site.nodes:
+            bare = f"{node.name} run --rm --pull=never --network=host {run.nodes[node.name]['image']['local_reference']}"
+            for how, user, start in (("", "root", ""), (", under sudo", "deploy", "sudo ")):
+                commands = shlex.join([f"{start}pytorch-run python -c pass", f"{start}{bare} python -c pass"])
+                ours, theirs = json.loads(node.sh(f"cd; python3 -c {shlex.quote(TIMER)} {commands} 2>/dev/null", user))
+                measured = f"{ours - theirs:.2f} s ({ours:.2f} against {theirs:.2f} s)"
+                yield f"pytorch-run, beyond {node.name} run{how}", measured, "0.15 s", ours - theirs <= 0.15
+    finally:
+        site.close()
 
 
 def module_start(folder):

@@ -1,14 +1,24 @@
+import uuid
+
 import pytest
 from hypothesis import settings
 from lab import hardware
 from lab.cache import CHECKOUT
 
+from plugins.module_utils._node import image_folders
 from plugins.module_utils._system import process
 from unit.modules import registry_host, run, world  # noqa: F401  (fixtures)
 from unit.one_node import one_node  # noqa: F401  (a fixture)
 
 settings.register_profile("quick", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True)
+def apart_from_this_machine(tmp_path_factory, monkeypatch):
+    """Whoever started the tests with sudo is no user of pytorch-run, and no image's answer outlasts a test."""
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    monkeypatch.setattr(image_folders, "ROOTS_ANSWERS", str(tmp_path_factory.getbasetemp() / f"answers-{uuid.uuid4()}"))
 
 
 @pytest.fixture

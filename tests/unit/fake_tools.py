@@ -96,6 +96,12 @@ def nerdctl(world, words, flags):
 
 
 def main(path, tool, *arguments):
+    if arguments[-1].endswith("own_folders.py"):
+        print("TORCHYARD-RESULT", json.dumps({"own": ["/opt/conda"], "writable": []}))
+        return
+    if "--format={{json .Config.Entrypoint}}" in arguments:
+        print("null")
+        return
     with open(path) as stream:
         world = json.load(stream)
     words = [word for word in arguments if not word.startswith("-")]

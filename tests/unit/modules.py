@@ -15,8 +15,9 @@ import yaml
 from ansible.module_utils.basic import AnsibleModule
 from ansible.module_utils.testing import patch_module_args
 
+from plugins.module_utils._launcher import tether
 from plugins.module_utils._monitoring import own_health
-from plugins.module_utils._node import launcher, survey, verify
+from plugins.module_utils._node import image_folders, launcher, survey, verify
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._registry import certificates, service, serving
 from plugins.module_utils._system import fileio
@@ -41,9 +42,11 @@ def documented(name):
 
 
 def launcher_files(python):
-    """The real pytorch-run, but for the place of the node's state."""
+    """The real pytorch-run, but for the places of the node's records."""
     files = _payload.launcher_files(python)
-    return {path: text.replace("/var/lib/torchyard/state.json", str(node_state.PATH)) for path, text in files.items()}
+    for real, moved in (("/var/lib/torchyard/state.json", node_state.PATH), ("/run/torchyard-images", image_folders.ROOTS_ANSWERS)):
+        files = {path: text.replace(real, str(moved)) for path, text in files.items()}
+    return files
 
 
 @pytest.fixture
@@ -52,6 +55,7 @@ def world(tree, monkeypatch):
     root = tree.root
     monkeypatch.setattr(platform, "machine", lambda: "x86_64")
     monkeypatch.setattr(fileio, "exclusive", contextlib.nullcontext)
+    monkeypatch.setattr(tether, "tie", lambda *_args: None)  # Its guard would wait for pytest to end.
     monkeypatch.setattr(AnsibleModule, "log", lambda *_args, **_options: None)
     monkeypatch.setattr(node_state, "PATH", root / "var/lib/torchyard/state.json")
     for module in (survey, verify, own_health):

@@ -13,10 +13,10 @@ from lab import release as first_release
 from lab import repositories, tools
 from lab.cache import CHECKOUT
 
-from plugins.module_utils._engines.base import Container, Mount
+from plugins.module_utils._engines.base import Container
 from plugins.module_utils._engines.known import engine_of
 from plugins.module_utils._hub import contents
-from plugins.module_utils._launcher import folders, image_servers, variables
+from plugins.module_utils._launcher import image_servers, variables
 from plugins.module_utils._system.host import platform_name, short_name
 from plugins.module_utils._vendors.base import new_spec
 from unit.builders import ENGINES
@@ -99,15 +99,42 @@ def test_a_project_is_installed_editable_and_removed_with_its_command(user):
     assert list(user.home.glob(".local/share/torchyard/commands/*")) == []
 
 
-def test_missing_packages_are_named_once_and_their_lock_brings_them_back(user):
+def test_missing_packages_are_named_with_their_versions_until_they_are_there(user):
     user.sh("python -m pip install --user tabulate")
-    [lock] = user.home.glob(".local/share/torchyard/*/requirements.txt")
+    pinned = user.sh("pip freeze --local").strip()
     user.load("2.14")
     first, second = (user.run("python -c 'print(1)'") for _start in range(2))
-    assert (first.stdout, second.stderr) == ("1\n", "")
-    assert first.stderr.endswith("another one: tabulate. To get that here: pytorch-run --install tabulate\n")
+    assert (first.stdout, second.stderr) == ("1\n", first.stderr)
+    assert first.stderr.endswith(f"To get that here: pytorch-run --install {pinned}\n")
+    assert user.run("SLURM_PROCID=1 python -c pass").stderr == ""
+    user.sh(first.stderr.partition("To get that here: ")[2])
+    assert (user.sh("pip freeze --local").strip(), user.run("python -c pass").stderr) == (pinned, "")
+    user.sh("pip uninstall -y tabulate")
+    assert user.run("python -c pass").stderr == ""
+
+
+def test_a_user_can_do_without_the_missing_packages_or_get_them_from_their_lock(user):
+    user.sh("pip install tabulate")
+    [lock] = user.home.glob(".local/share/torchyard/*/requirements.txt")
+    user.load("2.14")
+    user.sh(user.run("python -c pass").stderr.partition("To do without: ")[2].splitlines()[0])
+    assert user.run("python -c pass").stderr == ""
     user.sh(f"pytorch-run --install -r {lock}")
     assert user.sh("pip freeze --local").splitlines() == lock.read_text().splitlines()[1:] != []
+
+
+def test_a_venv_runs_the_release_that_made_it_through_every_launcher(user):
+    user.sh("python -m venv --without-pip --system-site-packages 'my venv'")
+    made_it = user.release
+    user.load("2.14")
+    code = "-c 'import os; print(os.environ[\"PYTORCH_RELEASE\"])'"
+    starts = ["python", "pytorch-run python", f"{user.release}/bin/python"]
+    assert user.sh(f". 'my venv/bin/activate'; {'; '.join(f'{start} {code}' for start in starts)}").split() == [made_it.name] * 3
+    assert user.sh(f"pytorch-run 'my venv/bin/python' {code}; python {code}").split() == [made_it.name, user.release.name]
+    assert user.sh(f". 'my venv/bin/activate'; pytorch-run --use default python {code}").strip() == user.release.name
+    (made_it / "release.json").unlink()
+    gone = user.run(". 'my venv/bin/activate'; torchrun --help")
+    assert (gone.returncode, f"my venv was made with {made_it.name}. The release" in gone.stderr) == (125, True)
 
 
 def test_packages_are_installed_for_another_nodes_build(user, tmp_path):
@@ -169,30 +196,6 @@ def test_a_sif_gets_the_users_variables_outside_argv_and_none_that_describes_the
 def test_an_old_singularity_does_not_evaluate_a_value():
     engine = engine_of({**ENGINES["apptainer"], "path": "singularity", "prefix": "SINGULARITY", "version": "3.9.5"})
     assert engine.run_env(Container("/a.sif", [], env={"A": None}), {"A": "$(id) `id` \\"})["SINGULARITYENV_A"] == r"\$(id) \`id\` \\"
-
-
-@pytest.mark.parametrize(
-    ("path", "site", "expected"),
-    [
-        ("/scratch/me/run/../data.txt", [], ["/scratch"]),
-        ("/opt/apps/lib", [], ["/opt/apps"]),
-        ("/home/colleague/data", [], ["/home/colleague"]),
-        ("/home/me/data", [], []),
-        ("/opt/conda/lib", [], []),
-        ("/usr/lib/python3", [], []),
-        ("/cfs/me", [], []),
-        ("/projects/mine/data", [], ["/projects/mine"]),
-        ("/scratch/me", ["/scratch"], []),  # The site may have made it read-only.
-        ("/scratch/me/run", ["/scratch/only-inside"], ["/scratch/me"]),
-    ],
-)
-def test_a_sif_sees_all_around_a_path_unless_that_would_hide_something(monkeypatch, path, site, expected):
-    monkeypatch.setattr(os.path, "realpath", os.path.abspath)
-    monkeypatch.setattr(os.path, "isdir", lambda _path: True)
-    monkeypatch.setattr(os, "access", lambda _path, _mode: True)
-    bound = folders.bound_otherwise(["--userns", "-B", "/sets:/projects/sets:ro"], {"APPTAINER_BIND": "/cfs,/a:/b"})
-    found = folders.mounts_for([path], [Mount("/elsewhere", target, True) for target in site], bound, "/home/me", "/home/me")
-    assert [mount.target for mount in found] == expected
 
 
 def test_a_process_whose_signals_were_blocked_from_outside_survives_them():

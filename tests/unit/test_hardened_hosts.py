@@ -9,14 +9,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from plugins.module_utils._launcher import starting
 from plugins.module_utils._node import busy, container, launcher
-from plugins.module_utils._problems import Failure
 from plugins.module_utils._registry import firewall, ports
 from plugins.module_utils._system import process
-from plugins.module_utils._system.caller import Caller
 from plugins.plugin_utils._ansible import interpreters
-from unit.builders import codes, deployment, facts
+from unit.builders import codes
 from unit.modules import pull_app
 
 RHEL_8 = "Welcome!\r\nSYSTEM rocky rhel centos fedora\r\nPYTHON 3.6 /usr/libexec/platform-python\r\nPYTHON 3.6 /usr/bin/python3\r\n"
@@ -86,21 +83,6 @@ def test_the_probe_is_kept_where_a_job_with_a_private_tmp_sees_it(world):
     with container.scripts_folder({"probe.py": ""}) as folder:
         assert (folder.startswith("/run/"), os.listdir(folder)) == (True, ["probe.py"])
     assert not os.path.exists(folder)
-
-
-def test_a_working_directory_that_keeps_root_out_points_to_apptainer(tree, monkeypatch):
-    active, real_stat = deployment(facts(tree)), os.stat
-
-    def squashed(path, **options):
-        if path == os.getcwd():
-            raise PermissionError(13, "Permission denied")
-        return real_stat(path, **options)
-
-    monkeypatch.chdir(tree.root)
-    monkeypatch.setattr(os, "stat", squashed)
-    with pytest.raises(Failure, match="root_squash") as raised:
-        starting.callers_container(active, ["true"], Caller.current({}), "/scripts")
-    assert "Apptainer" in raised.value.problem["remedy"]
 
 
 def test_a_port_that_answers_is_taken_although_it_can_be_bound(run, registry_host, monkeypatch, tree):

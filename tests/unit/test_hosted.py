@@ -9,7 +9,7 @@ from lab import hardware
 from lab.hardware import uuid
 
 from plugins.module_utils._engines.apptainer import bind_flag
-from plugins.module_utils._engines.base import Container
+from plugins.module_utils._engines.base import Container, Mount
 from plugins.module_utils._engines.known import engine_of, find_engine
 from plugins.module_utils._launcher import grants
 from plugins.module_utils._node import slurm
@@ -70,8 +70,11 @@ def test_singularity_is_found_and_values_stay_out_of_argv(tree, answer, prefix, 
 
 @given(st.text(st.characters(blacklist_characters="\0\r", blacklist_categories=["Cs"])))
 def test_any_folder_can_be_bound(name):
-    row = next(csv.reader([bind_flag(f"/{name}", "/b", True).removeprefix("--mount=")]))
-    assert row == ["type=bind", f"source=/{name}", "destination=/b", "ro"]
+    flag, _equals, value = bind_flag(Mount(f"/{name}", "/b", True)).partition("=")
+    if flag == "--bind":
+        assert [entry.split(":") for entry in next(csv.reader([value]))] == [[f"/{name}", "/b", "ro"]]
+    else:
+        assert (flag, next(csv.reader([value]))) == ("--mount", ["type=bind", f"source=/{name}", "destination=/b", "ro"])
 
 
 @pytest.mark.parametrize(

@@ -248,7 +248,7 @@ def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_pat
         monkeypatch.setattr(socket, "gethostname", lambda name=name: f"{name}.cluster")
         monkeypatch.setattr(launcher, "Host", lambda root=root: Host(str(root)))
         assert (
-            versions.choose(str(folder), None).deployment["image"]["torch"],
+            versions.choose(str(folder), None, {}).deployment["image"]["torch"],
             capsys.readouterr().err.count("has not been verified"),
         ) == (torch, warned)
 
@@ -264,7 +264,7 @@ def test_a_cuda_environment_made_on_a_login_node_alone_serves_gpu_nodes(tree, tm
     hardware.nvidia(tree)
     monkeypatch.setattr(launcher, "platform_name", lambda: "linux/amd64")
     monkeypatch.setattr(launcher, "Host", lambda: Host(str(tree.root)))
-    assert versions.choose(str(folder), None).deployment["spec"]["backend"] == "cuda"
+    assert versions.choose(str(folder), None, {}).deployment["spec"]["backend"] == "cuda"
 
 
 def test_job_scripts_and_the_page_have_the_sites_own_values(tmp_path):

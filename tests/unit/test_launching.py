@@ -9,7 +9,7 @@ from lab import hardware
 from lab.cache import CHECKOUT
 from lab.hardware import RENDER_GID, VIDEO_GID, uuid
 
-from plugins.module_utils._engines.base import Container, mount_flag
+from plugins.module_utils._engines.base import Container, Mount, mount_flag
 from plugins.module_utils._engines.known import engine_of, find_engine
 from plugins.module_utils._launcher import arguments, binds, cli, grants
 from plugins.module_utils._node import state as node_state
@@ -200,12 +200,26 @@ def test_plain_http_only_when_asked_for(tree):
 
 
 def test_folders_with_odd_names():
-    assert mount_flag("/a, \"b'", "/a", False) == "--volume=/a, \"b':/a"
-    assert mount_flag("/run 12:00", "/w", True) == "--mount=type=bind,source=/run 12:00,target=/w,readonly"
+    assert mount_flag(Mount("/a, \"b'", "/a", False)) == "--volume=/a, \"b':/a"
+    assert mount_flag(Mount("/run 12:00", "/w", True)) == "--mount=type=bind,source=/run 12:00,target=/w,readonly"
+    assert mount_flag(Mount("/a", "/a", False, follows_host=True)) == "--volume=/a:/a:rslave"
     with pytest.raises(Failure, match="colon and a comma"):
-        mount_flag("/a:b,c", "/w", False)
-    places = {"/": "/workspace", "/usr/lib": "/workspace", "/opt/conda": "/workspace", "/opt/work": "/opt/work", "/dev/shm/x": "/dev/shm/x"}
-    assert {folder: caller.place_of(folder) for folder in places} == places
+        mount_flag(Mount("/a:b,c", "/w", False))
+
+
+@pytest.mark.parametrize(
+    ("engine", "expected"),
+    [
+        ("nerdctl", set()),
+        ("nerdctl-2.3", {"--security-opt=label=disable"}),
+        ("podman", {"--security-opt=label=disable", "--log-driver=none"}),
+        ("docker", {"--security-opt=label=disable", "--log-driver=none", "--userns=host"}),
+    ],
+)
+def test_selinux_a_remapped_user_and_the_engines_log_are_kept_out_of_the_way(tree, engine, expected):
+    node = facts(tree, engine)
+    argv = engine_of(node["engine"]).run_argv(plan(node).spec, Container("image", ["true"]))
+    assert {word for word in argv if word.startswith(("--security-opt=label", "--log", "--userns"))} == expected
 
 
 def test_input_that_is_at_its_end_counts_as_none(tmp_path):
@@ -248,31 +262,30 @@ def dry_run(tree, tmp_path, monkeypatch, capsys):
     return run
 
 
-def test_the_launcher_mounts_what_exists_and_keeps_a_read_only_folder_so(dry_run, tmp_path):
+def volumes(argv):
+    return [word.removeprefix("--volume=").removesuffix(":rslave") for word in argv if word.startswith("--volume=")]
+
+
+def test_the_launcher_mounts_the_hosts_folders_and_those_of_the_site_that_exist(dry_run, tmp_path):
     argv = dry_run("-e", "A=1", "-e", "SECRET", "--", "python", "train.py")
-    here = tmp_path / "data/run"
-    mounts = [word.removeprefix("--volume=") for word in argv if word.startswith("--volume=")]
-    assert mounts == [f"{tmp_path}/data:/data:ro", f"{here}:{here}:ro", "/scripts:/.torchyard:ro"]
-    assert {"--env=A=1", "--env=SECRET", f"--workdir={here}"} <= set(argv)
+    assert {"/tmp:/tmp", "/var/tmp:/var/tmp", f"{tmp_path}/data:/data:ro", "/scripts:/.torchyard:ro"} <= set(volumes(argv))
+    assert not [each for each in volumes(argv) if "absent" in each or each.startswith(("/etc", "/usr", "/run", "/var/lib"))]
+    assert {"--read-only", "--env=A=1", "--env=SECRET", f"--env=TORCHYARD_WORKDIR={tmp_path}/data/run"} <= set(argv)
     assert argv[-3:] == ["/.torchyard/init.py", "python", "train.py"]
 
 
 def test_an_installation_gets_no_device_and_the_sites_index_unless_the_user_has_one(dry_run, monkeypatch):
     argv = dry_run("--install", "rich")
     assert {"--env=NVIDIA_VISIBLE_DEVICES=void", "--env=PIP_INDEX_URL=https://site/simple"} <= set(argv)
-    packages = json.loads(argv[-1])["into"]
-    assert f"--volume={packages}:{packages}" in argv
+    assert f"--env=TORCHYARD_PACKAGES={json.loads(argv[-1])['into']}" in dry_run("true")
     monkeypatch.setenv("PIP_INDEX_URL", "https://me:secret@mine/simple")
     assert [word for word in dry_run("--install", "rich") if "PIP_INDEX_URL" in word] == ["--env=PIP_INDEX_URL"]
-    os.makedirs(packages)
-    assert {f"--volume={packages}:{packages}:ro", f"--env=TORCHYARD_PACKAGES={packages}"} <= set(dry_run("true"))
 
 
 def test_b_mounts_folders_with_every_engine_and_refuses_what_is_not_there(dry_run, tmp_path, monkeypatch, capsys):
     (tmp_path / "link").symlink_to("data")
-    argv = dry_run("-B", f"..:/data,{tmp_path}/link:ro", f"-B{tmp_path}:/all:rw", "true")
-    mounts = {word.removeprefix("--volume=") for word in argv if word.startswith("--volume=")}
-    assert {f"{tmp_path}/data:/data", f"{tmp_path}/data:{tmp_path}/link:ro", f"{tmp_path}:/all"} <= mounts
+    mounts = volumes(dry_run("-B", f"..:/data,{tmp_path}/link:ro", f"-B{tmp_path}:/all:rw", "true"))
+    assert {f"{tmp_path}/data:/data", f"{tmp_path}/data:{tmp_path}/link:ro", f"{tmp_path}:/all"} <= set(mounts)
     assert f"{tmp_path}/data:/data:ro" not in mounts
     for value, reason in ((f"{tmp_path}/absent", "does not exist"), (".:/.torchyard", "would hide /.torchyard")):
         monkeypatch.setattr(sys, "argv", ["pytorch-run", "--dry-run", "-B", value])
@@ -284,18 +297,18 @@ def test_under_sudo_b_mounts_only_what_the_caller_can_reach(tmp_path):
     (tmp_path / "open").mkdir(mode=0o777)
     tmp_path.chmod(0o700)
     who, engine = caller.Caller.named("nobody"), engine_of({"name": "podman"})
-    assert binds.mounts(binds.parse("/tmp:/in"), engine, who) == [("/tmp", "/in", False)]
+    assert binds.mounts(binds.parse("/tmp:/in"), engine, who) == [Mount("/tmp", "/in", False)]
     for value, reason in ((f"{tmp_path}/open", "you cannot read"), ("/tmp:/etc", "would hide /etc")):
         with pytest.raises(Failure, match=reason):
             binds.mounts(binds.parse(value), engine, who)
+    assert os.getresuid() == (0, 0, 0)
 
 
-def test_an_engines_container_gets_the_jobs_tuning_but_no_other_variable(dry_run, monkeypatch):
-    for name in ("TORCH_NCCL_BLOCKING_WAIT", "PYTORCH_CUDA_ALLOC_CONF", "UCX_TLS", "FI_PROVIDER", "WANDB_API_KEY", "HF_HOME"):
+def test_an_engines_container_gets_the_users_variables_and_none_that_describes_the_host(dry_run, monkeypatch):
+    own, of_host = {"RANK", "UCX_TLS", "WANDB_API_KEY", "HF_HOME", "https_proxy"}, {"LD_LIBRARY_PATH", "CUDA_HOME", "SLURM_JWT"}
+    for name in own | of_host:
         monkeypatch.setenv(name, "1")
-    passed = {word.removeprefix("--env=") for word in dry_run("true")}
-    assert {"TORCH_NCCL_BLOCKING_WAIT", "PYTORCH_CUDA_ALLOC_CONF", "UCX_TLS", "FI_PROVIDER"} <= passed
-    assert not {"WANDB_API_KEY", "HF_HOME"} & passed
+    assert {word.removeprefix("--env=") for word in dry_run("true")} & (own | of_host) == own
 
 
 @pytest.mark.parametrize(
@@ -307,6 +320,7 @@ def test_an_engines_container_gets_the_jobs_tuning_but_no_other_variable(dry_run
         (["-B", "/a:b"], "absolute path as its target"),
         (["-B", "/a:/b:/c"], "takes SOURCE[:TARGET][:ro]"),
         (["-B", "/a,"], "takes SOURCE[:TARGET][:ro]"),
+        (["-e", "A*"], "no name of a variable"),
         (["--use", "2.4@"], "needs a node's name"),
         (["--use", "@gpu1", "--check"], "nor another node"),
     ],

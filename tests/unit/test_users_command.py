@@ -1,6 +1,7 @@
 """A pass means that the user's own command works, and a failure says what is to blame."""
 
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -20,7 +21,7 @@ def active(run, world, tree):
     return lambda **options: run("image_activate", name=pull_app(run, world)["reference"], **options)["deployments"]["active"]
 
 
-def test_the_probe_has_the_flags_folders_and_variables_of_the_launcher(run, world, tree, active, tmp_path):
+def test_the_probe_has_the_launchers_flags_and_the_sites_folders_and_as_root_no_other(run, world, tree, active, tmp_path):
     hardware.nvidia(tree, hook=True)
     active(binds=[f"{tmp_path}:/data:ro"], engine_args=["--ulimit=stack=9"], shm_size="3g")
     run("image_verify")
@@ -29,20 +30,13 @@ def test_the_probe_has_the_flags_folders_and_variables_of_the_launcher(run, worl
 
     def settled(argv):
         """Leave out what differs from one command to the next."""
-        own = (
-            "--name",
-            "--workdir",
-            "--interactive",
-            "--tty",
-            "--env=TERM",
-            f"--volume={tree.root}",
-            "--volume=/run/torchyard",
-            "--volume=/tmp:",
-        )
-        return {word for word in argv if word.startswith("--") and not word.startswith(own) and "/.torchyard" not in word}
+        own = ("--name", "--interactive", "--tty", "--volume", "--tmpfs", "--env=HOME", "--env=TORCHYARD_", "--env=PYTORCH_")
+        return {word for word in argv if word.startswith("--") and not word.startswith(own) and not re.fullmatch(r"--env=\w+", word)}
 
-    assert {f"--volume={tmp_path}:/data:ro", "--ulimit=stack=9", "--shm-size=3g"} <= settled(probe)
+    assert {"--read-only", "--ulimit=stack=9", "--shm-size=3g"} <= settled(probe)
     assert settled(probe) == settled(users)
+    assert [word for word in probe if word.startswith("--volume") and "/.torchyard" not in word] == [f"--volume={tmp_path}:/data:ro"]
+    assert f"--volume={tmp_path}:/data:ro" in users
 
 
 @pytest.mark.parametrize(

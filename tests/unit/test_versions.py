@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from plugins.module_utils._hub import contents, lookup
-from plugins.module_utils._launcher import listing, versions
+from plugins.module_utils._launcher import arguments, listing, versions
 from plugins.module_utils._node import state, switching
 from plugins.module_utils._problems import Failure
 from plugins.plugin_utils._hub import names, releases
@@ -153,7 +153,7 @@ def node(tree, tmp_path, monkeypatch):
     """A node whose own state has an unnamed image and the version old, and a hub that offers it hubs."""
     monkeypatch.setattr(state, "PATH", tmp_path / "state.json")
     monkeypatch.setattr(socket, "gethostname", lambda: "n")
-    for name in ("PYTORCH_HUB", "PYTORCH_RELEASE", "SUDO_UID"):
+    for name in ("PYTORCH_HUB", "PYTORCH_RELEASE"):
         monkeypatch.delenv(name, raising=False)
     stored = state.empty()
     for name, image in (("", "a/plain"), ("old", "a/old")):
@@ -164,10 +164,10 @@ def node(tree, tmp_path, monkeypatch):
 
 
 def image_of(release_folder=None, use=None):
-    return versions.choose(release_folder and str(release_folder), use).deployment["image"]["name"]
+    return versions.choose(release_folder and str(release_folder), use, os.environ).deployment["image"]["name"]
 
 
-def test_the_nodes_own_launcher_follows_the_loaded_module_except_under_sudo(node, monkeypatch):
+def test_the_nodes_own_launcher_follows_the_loaded_module(node, monkeypatch):
     assert (image_of(), image_of(use="old")) == ("docker.io/a/plain:latest", "docker.io/a/old:latest")
     with pytest.raises(Failure, match="no version named hubs"):
         image_of(use="hubs")
@@ -175,9 +175,49 @@ def test_the_nodes_own_launcher_follows_the_loaded_module_except_under_sudo(node
     monkeypatch.setenv("PYTORCH_RELEASE", node.name)
     assert (image_of(), image_of(use="pytorch/hubs"), image_of(node, "old")) == ("a/b", "a/b", "docker.io/a/old:latest")
     assert [line.split()[0] for line in listing.lines(None)] == ["NAME", "default", "hubs", "old"]
-    monkeypatch.setattr(os, "geteuid", lambda: 0)
-    monkeypatch.setenv("SUDO_UID", "1000")
-    assert image_of() == "docker.io/a/plain:latest"
+    assert image_of(use="other-name/hubs") == "a/b"
+
+
+def digest_of(release_folder, use):
+    return versions.choose(release_folder and str(release_folder), use, os.environ).deployment["image"]["digest"]
+
+
+def test_use_takes_previous_and_the_start_of_a_digest_on_a_node(node):
+    with pytest.raises(Failure, match="no previous build"):
+        image_of(use="previous")
+    stored = state.load()
+    older = stored["active"]["image"]["digest"]
+    newer = {**stored["active"], "image": {**stored["active"]["image"], "name": "a/new", "digest": f"{older[:13]}{'0' * 58}"}}
+    state.save({**stored, "active": newer, "previous": stored["active"]}, check=False)
+    assert [digest_of(None, use) for use in ("previous", older, older[7:19].upper())] == [older] * 3
+    assert image_of(use=newer["image"]["digest"][7:19]) == "a/new"
+    for use, reason in ((older[7:12], "is the start of"), ("0000000", "no version named 0000000")):
+        with pytest.raises(Failure, match=reason):
+            image_of(use=use)
+    rows = {line.split()[0]: line.split()[3:] for line in listing.lines(None)}
+    assert (rows["default"], rows["previous"]) == (["-", newer["image"]["digest"][7:19], "default"], ["-", older[7:19]])
+
+
+def test_use_takes_previous_and_a_digest_in_the_hub_and_the_list_names_the_releases(node):
+    hub = node.parents[1]
+    publish(hub, {"n": offer("2.2")}, version="hubs")
+    latest = publish(hub, {"n": offer("2.2"), "gpu": offer("2.2", "nvidia")}, version="hubs")[1]
+    assert [digest_of(latest, use) for use in ("previous", digest("2.1cpu")[7:15])] == [digest("2.1cpu")] * 2
+    with pytest.raises(Failure, match="no version named"):
+        digest_of(latest, digest("2.2nvidia"))  # which this host does not get
+    rows = {line.split()[0]: line.split()[3:5] for line in listing.lines(str(latest))}
+    assert (rows["hubs"], rows["previous"]) == ([latest.name, digest("2.2cpu")[7:19]], [node.name, digest("2.1cpu")[7:19]])
+
+
+def test_use_takes_a_sif_file_and_gives_it_the_sites_flags(node, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "my@own.sif").write_text("x")
+    chosen = versions.choose(str(node), arguments.parse(["--use", "my@own.sif"]).use, {})
+    assert (chosen.deployment["image"]["local_reference"], chosen.release_folder) == (str(tmp_path / "my@own.sif"), None)
+    assert chosen.deployment["spec"] == versions.choose(str(node), None, {}).deployment["spec"]
+    for release_folder, use, reason in ((node, "./absent", "no file that you can read"), (None, "my@own.sif", "needs Apptainer")):
+        with pytest.raises(Failure, match=reason):
+            image_of(release_folder, use)
 
 
 def test_the_latest_release_warns_once_its_module_file_is_deleted(node, capsys):

@@ -61,11 +61,15 @@ def launch(options: Options, scripts_folder: str, chosen: Chosen, who: Caller) -
         extras.create(packages, who)
 
     container = users_container.describe(start)
+    if engine.name == "apptainer" and not options.dry_run:
+        from . import sif_guard
+
+        sif_guard.tie(container)
     argv, env = starting.command_for(active, spec, container, who, options.dry_run)
     if options.dry_run:
         sys.stdout.write(f"{shlex.join(argv)}\n")
         return 0
-    if engine.name == "apptainer" and variables.IN_JOB in container.env:
+    if variables.IN_JOB in container.env:
         from . import job_helper
 
         job_helper.start(container.env.get(variables.SCONTROL))

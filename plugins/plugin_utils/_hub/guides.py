@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils._engines.apptainer import Apptainer
 from ...module_utils._hub.lookup import newest
 from ...module_utils._hub.records import HubContents, HubFile
 from .._settings.groups import HubSettings
@@ -27,6 +28,7 @@ def guide_files(hub: HubContents, default: str, settings: HubSettings) -> list[H
         "qsub": job_options.for_grid_engine(job, gpus),
         "qrsh": job_options.for_grid_engine(job, min(gpus, 1)),
         "schedulers": schedulers,
+        "containing_flags": Apptainer.containing_flags,
         "latest": latest,
         "default": default,
         "notes": settings.site_notes.strip(),

@@ -190,12 +190,12 @@ argument_specs:
         type: str
         default: 8g
       pytorch_binds:
-        description: Folders that C(pytorch-run) mounts where they exist, each as C(source[:target][:ro]).
+        description: Folders that C(pytorch-run) shows under another name or read-only, where they exist, each as C(source[:target][:ro]).
         type: list
         elements: str
         default: []
       pytorch_engine_args:
-        description: More arguments for the engine's C(run) command, such as V(--ulimit=memlock=-1).
+        description: More arguments for the engine's C(run) command, such as V(--ulimit=memlock=-1). V(--contain) keeps the host's folders out.
         type: list
         elements: str
         default: []
