@@ -41,8 +41,8 @@ def _leaving(run: Run, hub: HubContents) -> set[str]:
     return undeclared - removal.still_declared(run) if undeclared else set()
 
 
-def _order_profiles(run: Run, root: str) -> None:
-    profile = files.profile(root)
+def _order_profiles(run: Run, hub: HubContents) -> None:
+    profile = files.profile(hub["root"], is_roots=hub["privileged"])
     for node in run.nodes.values():
         in_hub = [each for each in node.with_others if each.ready and each.uses_hub]
         is_enrolled = node.cluster or any(each.switched for each in in_hub)
@@ -91,5 +91,5 @@ class ActionModule(FleetStep):
         subject = f"Module {modules[0]} is" if len(modules) == 1 else f"Modules {', '.join(modules)} are"
         run.notes.append(f"{subject} in {root}/modulefiles. Researchers' page: {root}/README.md")
         if not settings.hub.startswith("~"):  # Without root, users run "module use" themselves.
-            _order_profiles(run, root)
+            _order_profiles(run, hub)
         return {"changed": changed, "module": modules[0]}

@@ -440,6 +440,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "A node does not see what was built in the hub.",
             "Set pytorch_hub to a folder that the builder and all nodes mount at the same path.",
         ),
+        "hub_untrusted": (
+            ERROR,
+            "Others than root can write the hub, or a folder above it, so root neither builds there nor runs what it holds.",
+            "Leave that path to root alone, with chown and chmod, or set ansible_become_user for the builder to the hub's owner.",
+        ),
         "build_failed": (
             ERROR,
             "An image or environment could not be built. What researchers use now is unchanged.",
@@ -453,7 +458,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "launcher_broken": (ERROR, "pytorch-run is missing, or does not start the node's image.", "Run pytorch.yml on this node."),
         "user_denied": (
             ERROR,
-            "The user whom the test is for may not use the node's engine, so pytorch-run fails for them.",
+            "The user whom the test is for may not use the node's engine or read the hub, so pytorch-run fails for them.",
             "Let the user run pytorch-run with sudo, use Apptainer, or change pytorch_verify_user.",
         ),
         "settings_break_image": (

@@ -63,6 +63,7 @@ options:
     description:
       - Run the probe as this user of the node, to test that such a user may open the devices. The task fails too if
         the user may not use the engine, either directly or through C(sudo pytorch-run).
+      - Without it, root tests a SIF file or an environment as C(nobody), with the groups of the devices.
     type: str
   through:
     description: V(slurm) runs the probe as a Slurm job that has the whole node, and V(direct) runs it at once.

@@ -11,7 +11,7 @@ from .._engines.base import Container, EngineOptions
 from .._problems import Failure
 from .._system import fileio, probing, process
 from .._vendors.base import new_spec
-from . import layout
+from . import layout, privileges
 from .command_names import ALWAYS, system_program
 from .records import CommandSources, ImageCommands
 
@@ -32,7 +32,7 @@ def _ask_image(path: str, sources: CommandSources) -> list[str] | None:
     spec = new_spec("cpu")
     spec["engine_args"] = sources["site"]["options"]["engine_args"]
     argv = engine.run_argv(spec, Container(path, ["python3", "-I", "-c", sources["script"]]))
-    answers = probing.parse(process.run(argv, 120, engine.helpers({"PATH": process.search_path()})).stdout)
+    answers = probing.parse(privileges.examine(path, argv, 120, engine.helpers({"PATH": process.search_path()})).stdout)
     return list(answers[0]["commands"]) if answers else None
 
 

@@ -9,8 +9,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from .._engines.known import WITH_STORE
+from .._problems import Failure
 from .._system.host import short_name
-from .._types import Deployment, NodeVersion
+from .._types import Deployment, EngineFacts, NodeVersion
 from . import layout
 from .records import HubNode, ModuleNames, Release
 
@@ -55,13 +57,26 @@ def names(hub: Path) -> ModuleNames:
     return {"kinds": {}, "serials": {}, "default": default[1] if default else None}
 
 
+def _require_hosted(hub: Path, engine: EngineFacts) -> None:
+    """The other engines run as root, so whoever can write a hub must not get to name one, with a program of their choice."""
+    if engine["name"] in WITH_STORE:
+        raise Failure("bad_file", f"A record in {hub} names the engine {engine['name']}, which no hub has", "Run its playbook again.")
+
+
+def of_hub(hub: Path, recorded: Deployment) -> Deployment:
+    """Return a deployment from the hub's records. It names the hub where it was found, which decides whether root may run it."""
+    _require_hosted(hub, recorded["engine"])
+    return {**recorded, "engine": {**recorded["engine"], "store": str(hub)}}
+
+
 def deployment(hub: Path, release: Release) -> Deployment | None:
     """Return what a release gives this host, if the host has accepted that build for the hardware that it has now."""
+    _require_hosted(hub, release["site"]["engine"])
     node: HubNode | None = layout.read(layout.node_file(hub, line_of(release), short_name()))
     given = release["hosts"].get(short_name())
     if not node or not given or given["vendor"] != node["vendor"]:
         return None
-    return {**node, "image": release["builds"][given["build"]]}
+    return of_hub(hub, {**node, "image": release["builds"][given["build"]]})
 
 
 def _recall_line(hub: Path, line: list[Release]) -> NodeVersion:

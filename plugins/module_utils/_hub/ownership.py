@@ -5,12 +5,12 @@ from __future__ import annotations
 import contextlib
 import fcntl
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
 from .._problems import Failure
-from .._system import fileio
+from .._system import fileio, trust
 from .._system.host import Host
 from . import layout, lookup
 
@@ -90,12 +90,24 @@ class Claims:
         return not self.owners[path]
 
 
+def _require_own(hub: Path, paths: Iterable[Path], is_to_be_made: bool) -> None:
+    """Keep root out of a hub that others can write. A build runs what it finds there, and a link would lead a write anywhere."""
+    if os.geteuid() != 0:
+        return
+    for path in paths:
+        weak = trust.weak_spot(str(path), is_to_be_made)
+        if weak:
+            raise Failure("hub_untrusted", f"Root does not work in the hub {hub}, since others can write {weak}")
+
+
 @contextlib.contextmanager
 def changing(hub: Path, cluster: str, check: bool) -> Iterator[Claims]:
     """Mark the hub as ours and hold its lock, with a umask that lets everybody read what is made.
 
     Check mode only refuses a folder that is somebody else's.
     """
+    _require_own(hub, [hub, hub / layout.MARK, hub / LIST], is_to_be_made=not hub.exists())
+    _require_own(hub, [hub / path for path in owners(hub) if path != layout.PROFILE], is_to_be_made=False)
     taken = [name for name in OURS if os.path.lexists(hub / name)]
     if taken and not (hub / layout.MARK).exists():
         message = f"pytorch_hub names {hub}, which has somebody else's {', '.join(taken)}"
@@ -104,6 +116,9 @@ def changing(hub: Path, cluster: str, check: bool) -> Iterator[Claims]:
         yield Claims(hub, cluster, owners(hub), check)
         return
     os.umask(0o022)
+    with contextlib.suppress(OSError):  # Writing the mark then says why.
+        fileio.make_folder(hub)
+    _require_own(hub, [hub], is_to_be_made=False)  # In a folder such as /tmp, somebody else may have made it first.
     fileio.write(hub / layout.MARK, "")
     with open(hub / layout.MARK, "a", encoding="utf-8") as stream:
         with contextlib.suppress(OSError):  # Lustre may be mounted without locks.

@@ -17,7 +17,7 @@ from .._system.reference import parse_address, parse_reference, short_digest
 from .._types import Endpoint
 from .._vendors.base import new_spec
 from .._vendors.known import VENDORS
-from . import building, definition, layout, site_image
+from . import building, definition, layout, privileges, site_image
 from .ownership import Claims
 from .records import BuiltSif, Examined, ExistingSif, PackageSources, SifOptions, SifOrder, SifResults
 
@@ -209,7 +209,7 @@ class Converter:
         spec = new_spec("cpu")
         spec["engine_args"] = self.options["run_args"]
         container = Container(str(path), ["python3", "-c", self.scripts["examine.py"]])
-        return building.examined(process.run(self.engine.run_argv(spec, container), 600, self._path_env))
+        return building.examined(privileges.examine(str(path), self.engine.run_argv(spec, container), 600, self._path_env))
 
 
 def convert(

@@ -29,7 +29,7 @@ from .._system.probing import ProbeOutput
 from .._types import Accelerator, Check, Deployment, DeviceResult, Finding, LaunchSpec, Membership, Problem, Unit
 from .._vendors.base import cpu_unit
 from .._vendors.known import VENDORS
-from . import check_text, grants, starting, versions
+from . import as_root, check_text, grants, starting, versions
 from .arguments import Options
 from .check_text import CheckReport
 
@@ -69,6 +69,8 @@ def _spec_for(scope: Scope, units: list[Unit]) -> LaunchSpec:
 def _start(scope: Scope, spec: LaunchSpec, sweep: bool) -> process.Outcome | None:
     """Run the probe's container. With --dry-run, print its command instead."""
     engine, who = engine_of(scope.active["engine"]), Caller.current(os.environ)
+    if engine.uses_hub and who.uid == 0:
+        who = as_root.checker(who, scope.active)
     request = probing.request(spec, spec["units"], level=scope.options.level, timeout=TIMEOUT, sweep=sweep)
     command = ["python3", f"{scripts_inside(scope.active, scope.scripts_folder)}/probe.py", request]
     container = starting.callers_container(scope.active, command, who, scope.scripts_folder)

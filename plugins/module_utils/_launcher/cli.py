@@ -54,6 +54,10 @@ def launch(options: Options, scripts_folder: str, chosen: Chosen) -> int:
     release_folder = hub_release.folder_of(chosen)
     if options.host:
         active = hub_release.with_build_of(options.host, active, release_folder)
+    if engine.uses_hub and who.uid == 0 and not options.dry_run:
+        from . import as_root  # only here, since every import delays every start
+
+        as_root.require_own_hub(who, active, release_folder)
     packages = extras.folder(active["image"], who, os.environ)
     start = users_container.Start(options, active, who, scripts_folder, release_folder, packages)
     if engine.uses_hub:

@@ -76,4 +76,4 @@ def named(hub: Path, name: str) -> Release | None:
 
 def deployment(hub: Path, release: Release) -> Deployment:
     """Return what this host runs from a release."""
-    return lookup.deployment(hub, release) or _unverified(release)
+    return lookup.deployment(hub, release) or lookup.of_hub(hub, _unverified(release))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from .._engines.base import Engine
 from .._engines.known import engine_of
-from .._hub import lookup
+from .._hub import lookup, privileges
 from .._problems import problem
 from .._system import process
 from .._system.caller import Caller
@@ -42,13 +42,21 @@ def _launchers(deployment: Deployment, version: str) -> list[str]:
     return paths
 
 
+def _broken_launchers(deployment: Deployment, version: str, named: Caller | None) -> list[Problem]:
+    asking, found = named or Caller.current({}), []
+    with privileges.tester(asking, deployment, is_named=bool(named)) as who:
+        for path in _launchers(deployment, version):
+            if path != launcher.LAUNCHER:
+                privileges.require_fit_for(who, deployment, path)
+            found.append(launcher.failure_of(path, deployment, version, named if who == asking else who))
+    return [broken for broken in found if broken]
+
+
 def obstacles(deployment: Deployment, user: str | None, with_launcher: bool, version: str = node_state.UNNAMED) -> list[Problem]:
     engine, who = engine_of(deployment["engine"]), Caller.named(user) if user else None
     problems = []
     if who and not _may_use(engine, who):
         problems.append(problem("user_denied", f"{who.name} may not use {engine.name}, and may not run pytorch-run with sudo"))
-    for path in _launchers(deployment, version) if with_launcher else []:
-        broken = launcher.failure_of(path, deployment, version, who)
-        if broken:
-            problems.append(broken)
+    if with_launcher:
+        problems += _broken_launchers(deployment, version, who)
     return problems

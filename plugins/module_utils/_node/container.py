@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._engines.known import engine_of
+from .._hub import privileges
 from .._problems import Failure
 from .._system import fileio, probing, process
 from .._system.caller import Caller
@@ -47,8 +48,12 @@ class Runner:
     slurm_job: slurm.Job | None = None
 
     def run(self, script: str, request: str, timeout: float, host_network: bool = True) -> process.Outcome:
+        asking = Caller.named(self.user) if self.user else Caller.current({})
+        with privileges.tester(asking, self.deployment, is_named=bool(self.user)) as who:
+            return self._run_as(who, script, request, timeout, host_network)
+
+    def _run_as(self, who: Caller, script: str, request: str, timeout: float, host_network: bool) -> process.Outcome:
         engine = engine_of(self.deployment["engine"])
-        who = Caller.named(self.user) if self.user else Caller.current({})
         command = ["python3", f"{scripts_inside(self.deployment, self.folder)}/{script}", request]
         container = container_for(self.deployment, command, who, os.path.dirname(self.folder), self.folder)
         container.name, container.host_network = NAME, host_network
@@ -62,6 +67,8 @@ class Runner:
         env.update(engine.run_env(container, env))
 
         argv, limit = engine.run_argv(spec, container), timeout + probing.GRACE
+        if self.slurm_job and uid is not None and not self.user:  # The user nobody has no account with Slurm, so root asks for the node.
+            argv, env, uid, gid, groups = privileges.as_job_of_root(who, env, argv), {}, None, None, None
         if self.slurm_job:
             argv = [*slurm.srun(limit, self.slurm_job), *argv]
             limit += self.slurm_job.wait

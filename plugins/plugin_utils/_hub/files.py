@@ -15,9 +15,9 @@ from .launchers import launcher_files
 from .templates import as_files, template
 
 
-def profile(root: str) -> str:
-    """Return the login script that adds the hub's module files to the search path."""
-    return template("profile.sh").render(root=root)
+def profile(root: str, is_roots: bool) -> str:
+    """Return the login script that adds the hub's module files to the search path. Root gets them only from a hub that root writes."""
+    return template("profile.sh").render(root=root, is_roots=is_roots)
 
 
 def _node_files(offers: dict[str, dict[str, Deployment]]) -> list[HubFile]:
@@ -47,5 +47,5 @@ def publication(hub: HubContents, offers: dict[str, dict[str, Deployment]], sett
     files += as_files({f"releases/{release['name']}/release.json": layout.text(release) for release in hub["releases"]})
     files += index(hub, settings)
     if hub["privileged"]:
-        files.append({"path": layout.PROFILE, "text": profile(hub["root"])})
+        files.append({"path": layout.PROFILE, "text": profile(hub["root"], is_roots=True)})
     return files

@@ -218,7 +218,8 @@ argument_specs:
         default: 0
       pytorch_verify_user:
         description: >-
-          An ordinary user to test as, so that a pass means that researchers can run it. Empty means the user that Ansible has become.
+          An ordinary user to test as, so that a pass means that researchers can run it. Empty means the user that Ansible has become,
+          but C(nobody) in place of root for what is in the hub.
         type: str
         default: ""
       pytorch_verify_through:
