@@ -3,7 +3,6 @@
 
 from __future__ import annotations
 
-from ..module_utils._hub import layout
 from ..module_utils._hub.ownership import CONDA_CACHE, PACKAGES
 from ..module_utils._hub.records import HubContents, HubFile
 from ..module_utils._problems import Failure
@@ -33,12 +32,12 @@ def _to_prune(run: Run, hub: HubContents, settings: HubSettings) -> tuple[list[H
     """Return the files to write, so that no name points at a release that goes, and the paths to remove."""
     held = {image["local_reference"] for node in run.nodes.values() for image in node.held_images}
     declared = removal.still_declared(run)
-    after, doomed = releases.pruned(hub, declared), [*releases.unused(hub, held, declared), CONDA_CACHE]
+    after, doomed = releases.pruned(hub, declared), [*files.under_other_names(hub), *releases.unused(hub, held, declared), CONDA_CACHE]
     doomed += _unneeded_packages(run, hub, doomed)
     if after["releases"] == hub["releases"]:
         return [], doomed
     after["names"] = names.updated(hub, after, [], declared)
-    return files.index(after, settings), doomed if after["releases"] else [layout.module_file(".version"), *doomed]
+    return files.index(after, settings), doomed if after["releases"] else [releases.module_file(hub, ".version"), *doomed]
 
 
 def _to_uninstall(hub: HubContents, with_builds: bool) -> list[str]:

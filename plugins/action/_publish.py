@@ -63,12 +63,12 @@ class ActionModule(FleetStep):
     def _publish(self, run: Run, offers: Offers, settings: HubSettings) -> tuple[HubContents, bool]:
         """Write the hub. Return it as it now is, and whether that is a change."""
         before = builder.hub_contents(self, settings.hub)
-        hub = releases.with_offers(before, offers)
+        hub = releases.with_offers(releases.renamed(before, settings.module_name), offers)
         hub = releases.with_retired(hub, _leaving(run, hub))
         named = self.settings.value("default_version")
         hub["names"] = names.updated(before, hub, _wishes(run, before, offers, named, settings.module_default), run.declared, named)
-        wanted = files.publication(hub, offers, settings)
-        arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": []}
+        wanted, outdated = files.publication(hub, offers, settings), files.under_other_names(hub)
+        arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": outdated}
         written: Outcome = self.require("_hub_files", arguments, long=True)
         fileio.write_users_file(run.state.hub_file, layout.text({"hub": settings.hub, "builder": run.builder}), run.check_mode)
         return hub, written["changed"]
@@ -87,7 +87,7 @@ class ActionModule(FleetStep):
 
         latest, root = lookup.newest(hub["releases"]), hub["root"]
         lines = dict.fromkeys(version or each["engine"]["name"] for version, of_hosts in offers.items() for each in of_hosts.values())
-        modules = [f"pytorch/{latest[line]['version'] or latest[line]['name']}" for line in lines]
+        modules = [f"{settings.module_name}/{latest[line]['version'] or latest[line]['name']}" for line in lines]
         subject = f"Module {modules[0]} is" if len(modules) == 1 else f"Modules {', '.join(modules)} are"
         run.notes.append(f"{subject} in {root}/modulefiles. Researchers' page: {root}/README.md")
         if not settings.hub.startswith("~"):  # Without root, users run "module use" themselves.

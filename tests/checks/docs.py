@@ -31,7 +31,7 @@ GROUPS = {
     "Mirroring without nodes, and bundles": (
         "mirror_vendors mirror_platforms mirror_gaudi_versions bundle bundle_request bundle_registry_image"
     ),
-    "The hub": "builder build_tmp apptainer_build_args site_image module_default site_modules site_notes schedulers job",
+    "The hub": "builder build_tmp apptainer_build_args site_image module_name module_default site_modules site_notes schedulers job",
     "Environments and packages": (
         "env_tool env_torch env_python env_packages env_build conda_program conda_channels pip_index torch_index wheel_dir"
     ),

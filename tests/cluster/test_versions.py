@@ -130,7 +130,7 @@ def test_a_version_is_added_made_the_default_retired_and_pruned(centre):
     assert centre.login.sh(f"ls /shared/own; ls {HUB}/images | cut -d_ -f1").split() == ["kept.sif", "lab-new"]
 
     refused = centre.play("apptainer", fails=True, pytorch_versions={"new": versions["new"], "kept": {"env_tool": "conda"}})
-    assert "pytorch/kept has been an image, and cannot become a conda environment" in refused.text
+    assert "The version kept has been an image, and cannot become a conda environment" in refused.text
     assert statuses(refused, "c1") == {"new": "untested", "kept": "fail"}
 
 

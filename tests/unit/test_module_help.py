@@ -1,14 +1,12 @@
 """The site's notes in "module help", through the module system that this machine has."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from unit.hubs import offer, publish
+from unit.hubs import MODULE_SYSTEMS, offer, publish
 
-LMOD = Path("/usr/share/lmod/lmod/libexec/lmod")
-MODULES = Path("/usr/bin/modulecmd")
+LMOD, MODULES = MODULE_SYSTEMS["lmod"], MODULE_SYSTEMS["modules"]
 NOTES = 'Grüße — 日本語, "{$a}" [b] \\u00fc\nédition 2'
 
 

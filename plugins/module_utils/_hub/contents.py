@@ -14,7 +14,7 @@ from .records import HubContents, HubFile
 
 # Scheduler -> a program that only it has. Slurm can have a qsub too.
 SCHEDULERS = {"slurm": "sbatch", "gridengine": "qconf"}
-LISTED = ("images/*.sif", "envs/*", "launcher/*", "modulefiles/*/*", "jobs/*")
+LISTED = ("images/*.sif", "envs/*", "launcher/*", "modulefiles/*", "modulefiles/*/*", "jobs/*")
 
 
 def read(hub: str) -> HubContents:

@@ -13,6 +13,7 @@ FORMAT = 2
 PROFILE = "/etc/profile.d/zz-torchyard.sh"  # after the module systems' own
 MARK = ".torchyard-hub"  # says that the folder is ours, and is its lock too
 NAMES = "names.json"
+MODULE = "pytorch"  # the module's name in a hub that records none
 ENVIRONMENT_RECORD = "torchyard.json"  # in an environment's folder, once it is complete
 
 
@@ -21,9 +22,9 @@ def root(hub: str) -> Path:
     return Path(os.path.expanduser(hub))
 
 
-def module_file(name: str) -> str:
-    """Return the path in the hub of the module pytorch/<name>."""
-    return f"modulefiles/pytorch/{name}"
+def module_file(module: str, name: str) -> str:
+    """Return the path in the hub of the module <module>/<name>."""
+    return f"modulefiles/{module}/{name}"
 
 
 def node_file(hub: Path, line: str, hostname: str) -> Path:

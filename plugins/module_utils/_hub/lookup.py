@@ -38,23 +38,24 @@ def newest(found: list[Release]) -> dict[str, Release]:
 
 def latest_by_line(hub: Path, found: list[Release]) -> dict[str, Release]:
     """Return the release that each line's name gives: its newest with a module file, or else its newest."""
-    offered = [release for release in found if (hub / layout.module_file(release["name"])).exists()]
+    module = names(hub)["module"]
+    offered = [release for release in found if (hub / layout.module_file(module, release["name"])).exists()]
     return {**newest(found), **newest(offered)}
 
 
 def is_retired(hub: Path, release: Release) -> bool:
     """Tell whether the next prune removes a release: its version has left the settings, or its module file has been deleted."""
-    return release.get("retired", False) or not (hub / layout.module_file(release["name"])).exists()
+    return release.get("retired", False) or not (hub / layout.module_file(names(hub)["module"], release["name"])).exists()
 
 
 def names(hub: Path) -> ModuleNames:
     """Return the record of names. The first release kept none, and has its default only in the module's .version file."""
     stored: ModuleNames | None = layout.read(hub / layout.NAMES)
     if stored:
-        return stored
-    version_file = hub / layout.module_file(".version")
+        return {**stored, "module": stored.get("module", layout.MODULE)}
+    version_file = hub / layout.module_file(layout.MODULE, ".version")
     default = re.search(r'ModulesVersion "(.+)"', version_file.read_text(encoding="utf-8")) if version_file.exists() else None
-    return {"kinds": {}, "serials": {}, "default": default[1] if default else None}
+    return {"kinds": {}, "serials": {}, "default": default[1] if default else None, "module": layout.MODULE}
 
 
 def _require_hosted(hub: Path, engine: EngineFacts) -> None:

@@ -135,6 +135,7 @@ class _NameKeys(TypedDict):
     kinds: dict[str, str]  # each version's name, and each short one such as 2.13 -> apptainer, conda or pip
     serials: dict[str, int]  # kind -> that of its last release
     default: str | None  # the name that a plain "module load pytorch" gives
+    module: str  # pytorch_module_name, as the module files have it now
 
 
 class ModuleNames(_NameKeys, total=False):

@@ -30,14 +30,22 @@ def _node_files(offers: dict[str, dict[str, Deployment]]) -> list[HubFile]:
 
 def index(hub: HubContents, settings: HubSettings) -> list[HubFile]:
     """Return the module files, with their default and their short names, and the guides."""
-    default, offered, module = hub["names"]["default"], releases.offered(hub), template("modulefile")
-    texts = {layout.NAMES: layout.text(hub["names"])}
+    default, offered, record = hub["names"]["default"], releases.offered(hub), as_files({layout.NAMES: layout.text(hub["names"])})
     if default is None:
-        return as_files(texts)
-    for name, release in {**{release["name"]: release for release in offered}, **newest(offered)}.items():
-        texts[layout.module_file(name)] = module.render(root=hub["root"], release=release, line=line_of(release), settings=settings)
-    texts[layout.module_file(".version")] = template("version").render(default=default, short_names=names.short_names(hub))
-    return [*as_files(texts), *guide_files(hub, default, settings)]
+        return record
+    by_name = {**{release["name"]: release for release in offered}, **newest(offered)}
+    values, modulefile, texts = {"root": hub["root"], "module": hub["names"]["module"]}, template("modulefile"), {}
+    for name, release in by_name.items():
+        texts[releases.module_file(hub, name)] = modulefile.render(values, release=release, line=line_of(release), settings=settings)
+    version = template("version").render(values, default=default, offered=list(by_name), short_names=names.short_names(hub))
+    texts[releases.module_file(hub, ".version")] = version
+    # The record names the module's folder, and a release without a file there counts as retired. So it comes after them.
+    return [*as_files(texts), *record, *guide_files(hub, default, settings)]
+
+
+def under_other_names(hub: HubContents) -> list[str]:
+    """Return our module files that an earlier name of the module has left."""
+    return [path for path in hub["owners"] if path.startswith("modulefiles/") and not path.startswith(releases.module_file(hub, ""))]
 
 
 def publication(hub: HubContents, offers: dict[str, dict[str, Deployment]], settings: HubSettings) -> list[HubFile]:

@@ -21,6 +21,7 @@ def guide_files(hub: HubContents, default: str, settings: HubSettings) -> list[H
     gpus = int(job.gpus or has_accelerators)
     values = {
         "root": hub["root"],
+        "module": hub["names"]["module"],
         "has_gpus": gpus > 0,
         "sbatch": job_options.for_slurm(job, gpus),
         "srun": job_options.for_slurm(job, min(gpus, 1)),

@@ -49,7 +49,7 @@ def updated(before: HubContents, after: HubContents, wishes: list[str], declared
     of_default: HubContents = {**after, "releases": [release for release in after["releases"] if line_of(release) == default]}
     kinds = {**kinds_in(after, declared), **kinds_in(of_default, declared), **kinds_in(before, declared)}
     was_chosen = default == before["names"]["default"] and before["names"].get("is_admins_choice", False)
-    return {"kinds": kinds, "serials": serials, "default": default, "is_admins_choice": was_chosen or default == named}
+    return {**after["names"], "kinds": kinds, "serials": serials, "default": default, "is_admins_choice": was_chosen or default == named}
 
 
 def short_names(hub: HubContents) -> dict[str, str]:

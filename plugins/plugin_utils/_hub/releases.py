@@ -6,6 +6,7 @@ from ...module_utils._hub import layout
 from ...module_utils._hub.lookup import line_of, newest
 from ...module_utils._hub.records import HostBuild, HubContents, Release, ReleaseSite
 from ...module_utils._node.state import build_of
+from ...module_utils._problems import Failure
 from ...module_utils._system.numbers import dotted, version_of
 from ...module_utils._types import DeployedImage, Deployment
 
@@ -70,6 +71,32 @@ def updated(latest: Release | None, offers: dict[str, Deployment], version: str 
     }
 
 
+def module_file(hub: HubContents, name: str) -> str:
+    """Return the path of one of the module's files, under the name that the module has in this hub."""
+    return layout.module_file(hub["names"]["module"], name)
+
+
+def _require_free_name(hub: HubContents, module: str) -> None:
+    """Our default would take the place of that of a module which the site keeps in the hub."""
+    folder = f"modulefiles/{module}"
+    inside = [path for path in hub["paths"] if path.startswith(f"{folder}/")]
+    alone = [path for path in hub["paths"] if path in (folder, f"{folder}.lua") and not inside]
+    theirs = [path for path in (*inside, *alone) if path not in hub["owners"]]
+    if theirs:
+        message = f"pytorch_module_name is {module}, but {hub['root']}/{theirs[0]} is somebody else's"
+        raise Failure("foreign_data", message, "Choose another name, or move that away.")
+
+
+def renamed(hub: HubContents, module: str) -> HubContents:
+    """Return the hub as it is once its module has this name. It offers the same releases."""
+    if module == hub["names"]["module"]:
+        return hub
+    _require_free_name(hub, module)
+    paths = [layout.module_file(module, release["name"]) for release in offered(hub)]
+    others = [path for path in hub["paths"] if not path.startswith("modulefiles/")]
+    return {**hub, "names": {**hub["names"], "module": module}, "paths": [*others, *paths]}
+
+
 def with_offers(hub: HubContents, offers: dict[str, dict[str, Deployment]]) -> HubContents:
     """Return the hub as it is once hosts have these deployments. offers is version -> short host name -> deployment."""
     by_name, paths = {release["name"]: release for release in hub["releases"]}, list(hub["paths"])
@@ -83,7 +110,7 @@ def with_offers(hub: HubContents, offers: dict[str, dict[str, Deployment]]) -> H
                     by_name[release["name"]] = {**release, "retired": False}
             release = updated(newest(known).get(line), of_kind, version or None, max(serials))
             by_name[release["name"]] = release
-            paths.append(layout.module_file(release["name"]))
+            paths.append(module_file(hub, release["name"]))
     return {**hub, "releases": list(by_name.values()), "paths": paths}
 
 
@@ -99,7 +126,7 @@ def with_retired(hub: HubContents, versions: set[str]) -> HubContents:
 
 def offered(hub: HubContents) -> list[Release]:
     """Return the releases that researchers can load by their own name. An admin retires one by deleting its module file."""
-    return [release for release in hub["releases"] if layout.module_file(release["name"]) in hub["paths"]]
+    return [release for release in hub["releases"] if module_file(hub, release["name"]) in hub["paths"]]
 
 
 def pruned(hub: HubContents, declared: set[str]) -> HubContents:
@@ -119,7 +146,7 @@ def unused(hub: HubContents, held: set[str], declared: set[str]) -> list[str]:
     lines = sorted(set(map(line_of, gone)) - set(map(line_of, kept)))
     used = held | {build["local_reference"] for release in kept for build in release["builds"].values()}
     return [
-        *(layout.module_file(name) for name in (*lines, *(release["name"] for release in gone))),
+        *(module_file(hub, name) for name in (*lines, *(release["name"] for release in gone))),
         *(f"releases/{release['name']}" for release in gone),
         *(f"nodes/{line}" for line in lines),
         *sorted(path for path in builds_in(hub) if f"{hub['root']}/{path}" not in used),

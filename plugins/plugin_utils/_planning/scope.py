@@ -73,7 +73,7 @@ def kind_conflict(name: str, engine: str, before: str | None) -> Problem | None:
     """Refuse a name that has been another kind of PyTorch, since the jobs that load it would change without a word."""
     if before is None or kind_title(before) == kind_title(engine):
         return None
-    message = f"pytorch/{name} has been {kind_title(before)}, and cannot become {kind_title(engine)}"
+    message = f"The version {name} has been {kind_title(before)}, and cannot become {kind_title(engine)}"
     return Failure("bad_setting", message, "Give the new one another name in pytorch_versions.").problem
 
 

@@ -213,6 +213,7 @@ class HubSettings:
     apptainer_program: str
     apptainer_build_args: list[str]
     conda_program: str
+    module_name: str
     module_default: str
     site_modules: list[str]
     site_notes: str

@@ -89,5 +89,6 @@ REFINE: dict[str, Callable[[str, Any], Any]] = {
     "pip_index": _public_source,
     "torch_index": _public_source,
     "job": job.checked,
-    "site_modules": like(r"(?!pytorch(/|$))\w[\w./@+-]*", "another module's name, such as apptainer/1.4"),
+    "module_name": like(r"(?!.*\.lua$)[A-Za-z0-9][A-Za-z0-9._+-]{0,63}", "one word of letters, digits and ._+-, such as pytorch-hub"),
+    "site_modules": like(r"\w[\w./@+-]*", "another module's name, such as apptainer/1.4"),
 }

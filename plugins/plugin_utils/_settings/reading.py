@@ -30,7 +30,7 @@ FOLDERS = ("state_dir", "report_dir")
 SOURCES = ("registry", "upstreams", "proxy", "no_proxy", "update")
 HUB = (
     "hub", "builder", "build_tmp", "apptainer_build_args", "conda_program", "conda_channels", "module_default", "schedulers", "job",
-    "pip_index", "wheel_dir", "site_modules", "site_notes", "default_version",
+    "pip_index", "wheel_dir", "site_modules", "site_notes", "default_version", "module_name",
 )  # fmt: skip
 # They are the inputs of one use of a step role, and may hold templates that only that use can evaluate.
 STEP_INPUTS = ("mirror_images", "pull_image", "pull_digest", "pull_registry", "verify_image")
@@ -65,6 +65,7 @@ class Settings:
             self._values[name] = self._refinements[name](name, value) if name in self._refinements else value
             self._add_omnia_input(name)
             self._check_names_of_versions(name)
+            self._check_site_modules(name)
         return self._values[name]
 
     def _check_names_of_versions(self, name: str) -> None:
@@ -72,6 +73,14 @@ class Settings:
         if name == "default_version" and self._values[name]:
             value = self._values.pop(name)  # so that a bad one stays unread
             versions.require_known(name, [value], self.value("versions"))
+            self._values[name] = value
+
+    def _check_site_modules(self, name: str) -> None:
+        if name == "site_modules":
+            value = self._values.pop(name)  # so that a bad one stays unread
+            for module in value:
+                if module.partition("/")[0] == self.value("module_name"):
+                    raise bad(name, f"holds {module}, which has the name of our own module. pytorch_module_name gives ours another")
             self._values[name] = value
 
     def _add_omnia_input(self, name: str) -> None:

@@ -76,6 +76,7 @@ pytorch_conda_channels: [conda-forge]
 pytorch_pip_index: ""
 pytorch_torch_index: ""
 pytorch_wheel_dir: ""
+pytorch_module_name: pytorch
 pytorch_module_default: auto
 pytorch_site_modules: []
 pytorch_site_notes: ""

@@ -387,6 +387,10 @@ argument_specs:
         description: A folder of wheels that the builder, and users who add packages, can read.
         type: str
         default: ""
+      pytorch_module_name:
+        description: The name of the hub's module. If the site has a module of the same name, that one stays the default.
+        type: str
+        default: pytorch
       pytorch_module_default:
         description: >-
           Whether C(module load pytorch) gives the SIF files, the conda environment or the venv. V(auto) keeps the first
