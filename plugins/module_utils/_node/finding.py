@@ -9,7 +9,7 @@ from pathlib import Path
 from .._engines.base import Engine
 from .._engines.known import AUTO, engine_of
 from .._problems import Failure, errors
-from .._system import fileio, sizes
+from .._system import exposure, fileio, sizes
 from .._system.reference import Reference, parse_reference
 from .._types import DeployedImage, Deployment, Problem
 from . import launch
@@ -144,6 +144,8 @@ def deployment_for(name: str, params: LaunchParams) -> Found:
     if vendor is None:
         raise Failure.of((errors(problems) or problems)[0])
 
+    exposure.refuse("engine_args", exposure.in_arguments(params["engine_args"]), exposure.FOR_CONTAINERS)
+    exposure.refuse("apptainer_args", exposure.in_arguments(params["apptainer_args"]), exposure.FOR_CONTAINERS)
     options = launch.LaunchOptions(
         launch_flags=params["launch_flags"],
         shm_size=sizes.for_engines(params["shm_size"], "shm_size"),

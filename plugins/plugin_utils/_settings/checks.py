@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from typing import TypeVar
 
 from ...module_utils._problems import Failure
+from ...module_utils._system import exposure
 from ...module_utils._system.masking import quoted
 
 Value = TypeVar("Value")
@@ -47,6 +48,16 @@ def like(pattern: str, example: str) -> Callable[[str, Value], Value]:
         for item in value if isinstance(value, list) else [value]:
             if not re.fullmatch(pattern, str(item)):
                 raise bad(name, f"holds {quoted(item)}, but must be {example}")
+        return value
+
+    return check
+
+
+def public_arguments(safe_way: str) -> Callable[[str, list[str]], list[str]]:
+    """Return a check that arguments which every user gets to read hold no secret. safe_way says where that belongs."""
+
+    def check(name: str, value: list[str]) -> list[str]:
+        exposure.refuse(f"pytorch_{name}", exposure.in_arguments(value), safe_way)
         return value
 
     return check

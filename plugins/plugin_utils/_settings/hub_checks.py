@@ -10,17 +10,15 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
+from ...module_utils._system import exposure
 from ...module_utils._system.masking import quoted
 from . import job, site_image
-from .checks import Value, bad, known_keys, like
+from .checks import Value, bad, known_keys, like, public_arguments
 from .groups import SiteImage
 
-# A password in a URL, or the token of a private conda channel.
-CREDENTIALS = r"://[^/]*@|/t/[\w-]{16,}"
 # What each tool calls PyTorch.
 TORCH_PACKAGES = {"conda": "pytorch(-[cg]pu)?", "pip": "torch"}
 
-_packages = like(r"[A-Za-z0-9_][^\x00-\x1f]*", "a package such as matplotlib or scipy==1.13.1")
 _folder = like(r"(~/|/)[\w@+=./-]+", "a path that starts with / or ~/ and has only letters, digits and @+=._-")
 
 
@@ -28,11 +26,20 @@ def _hub(name: str, value: str) -> str:
     return _folder(name, value).rstrip("/")
 
 
+def _require_no_login(name: str, value: object) -> None:
+    """Every user can read the hub's records, what pip and conda note in an environment, and their command lines."""
+    for item in value if isinstance(value, list) else [value]:
+        exposure.refuse(f"pytorch_{name}", exposure.in_text(str(item)), exposure.FOR_SOURCES)
+
+
+def _packages(name: str, value: list[str]) -> list[str]:
+    _require_no_login(name, value)
+    return like(r"[A-Za-z0-9_][^\x00-\x1f]*", "a package such as matplotlib or scipy==1.13.1")(name, value)
+
+
 def _public_source(name: str, value: Value) -> Value:
-    """Check one or more package sources, which every user of the hub can read."""
-    for source in value if isinstance(value, list) else [value]:
-        if re.search(CREDENTIALS, str(source)):  # The message leaves out the value, which holds a secret.
-            raise bad(name, "must not hold credentials, which every user could then read. Put them in the builder's ~/.netrc")
+    """Check one or more package sources."""
+    _require_no_login(name, value)
     return like(r"[^\s,\x00-\x1f]*", "a name, URL or folder without spaces or commas")(name, value)
 
 
@@ -80,6 +87,7 @@ REFINE: dict[str, Callable[[str, Any], Any]] = {
     "hub": _hub,
     "build_tmp": _folder,
     "wheel_dir": like(r"(/[\w@+=./-]+)?", "an absolute path that has only letters, digits and @+=._-"),
+    "apptainer_build_args": public_arguments(exposure.FOR_BUILDS),
     "site_image": _site_image,
     "env_torch": like(r"[0-9]+\.[0-9]+\.[0-9]+", "a whole version such as 2.13.0"),
     "env_python": like(r"(3\.([89]|[1-9][0-9])(\.[0-9]+)?)?", 'a version in quotes, such as "3.10"'),

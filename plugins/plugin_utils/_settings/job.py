@@ -7,9 +7,9 @@ import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from ...module_utils._system import sizes
+from ...module_utils._system import exposure, sizes
 from ...module_utils._system.masking import quoted
-from .checks import bad, known_keys, like
+from .checks import bad, known_keys, like, public_arguments
 from .groups import JobRequest
 
 
@@ -63,6 +63,7 @@ def _lines(name: str, given: str | list[str] | None, prefix: str) -> list[str]:
     """Check a scheduler's own options, and return them without the prefix, which users may have typed too."""
     typed = given if isinstance(given, list) else str(given or "").splitlines()
     lines = [str(line).strip().removeprefix(prefix).strip() for line in typed if str(line).strip()]
+    public_arguments(exposure.FOR_JOBS)(name, lines)
     like(r"-[^\x00-\x1f]+", "one of the scheduler's options, such as --qos=normal or -P project")(name, lines)
     for line in lines:
         try:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._node.launch import parse_bind
 from ...module_utils._problems import CODES, Failure
-from ...module_utils._system import sizes
+from ...module_utils._system import exposure, sizes
 from ...module_utils._system.host import pci_address
 from ...module_utils._system.masking import quoted
 from ...module_utils._system.probing import LONGEST_BURN_IN
@@ -16,7 +16,7 @@ from ...module_utils._system.reference import HOST, parse_reference
 from ...module_utils._types import Bind
 from ...module_utils._vendors.known import VENDORS
 from . import hub_checks, registry_checks, versions
-from .checks import bad, between, known_keys, like
+from .checks import bad, between, known_keys, like, public_arguments
 from .lists import list_from_text
 from .specs import typed
 
@@ -92,6 +92,9 @@ REFINEMENTS: dict[str, Callable[[str, Any], Any]] = {
     "ignore_checks": _problem_codes,
     "binds": _binds,
     "shm_size": _shm_size,
+    "engine_args": public_arguments(exposure.FOR_CONTAINERS),
+    "apptainer_args": public_arguments(exposure.FOR_CONTAINERS),
+    "slurm_args": public_arguments("Leave it out: the probe needs none."),
     "mirror_platforms": like(r"linux/[a-z0-9]+", "a platform such as linux/amd64"),
     "mirror_gaudi_versions": like(r"[0-9]+\.[0-9]+\.[0-9]+(-\w+)?", "a release such as 1.19.0"),
     "registry_address": like(rf"(?!.*:[0-9]+$){HOST}|", "a host name or address, without a port"),

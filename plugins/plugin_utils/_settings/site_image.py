@@ -12,7 +12,7 @@ from pathlib import Path
 from ...module_utils._hub import definition
 from ...module_utils._hub.records import PackageSources, SiteInputs
 from ...module_utils._problems import Failure
-from ...module_utils._system import fileio
+from ...module_utils._system import exposure, fileio
 from ...module_utils._system.reference import parse_reference
 from .groups import SiteImage
 from .text_files import read_text
@@ -23,7 +23,10 @@ MAX_COPIED_BYTES = 16_000_000  # of all the files that a definition copies from 
 
 def read_definition(path: Path) -> SiteImage:
     """Find the base of a definition. A base in a registry is planned, pinned and mirrored like any image."""
-    base = definition.base_image(read_text(path, MAX_DEFINITION_BYTES), str(path))
+    text = read_text(path, MAX_DEFINITION_BYTES)
+    for number, line in enumerate(text.split("\n"), 1):  # Apptainer keeps a definition in the image that it makes.
+        exposure.refuse(f"{path}, line {number}", exposure.in_text(line), exposure.FOR_BUILDS)
+    base = definition.base_image(text, str(path))
     if base is None:
         return SiteImage(definition=str(path))
     try:
