@@ -228,4 +228,6 @@ class ActionModule(FleetStep):
         if exports:
             run.summary += [*_environment_table(folder, contents, exports), ""]
         run.summary.append("Check mode: nothing was written." if run.check_mode else f"Bundle: {folder}")
+        if existing or not run.check_mode:
+            run.summary.append(f"Fingerprint: {bundles.fingerprint(folder)}")
         return {"changed": not existing}

@@ -34,5 +34,5 @@ class ActionModule(FleetStep):
         self._require_copies(run, contents)
         changed = environment_locks.offer(run, contents["environments"])
         rows = [[lock["recipe"][:-13], lock["platform"], lock["python"], str(len(lock["packages"]))] for lock in contents["environments"]]
-        run.notes += text.table(["ENVIRONMENT", "PLATFORM", "PYTHON", "PACKAGES"], rows)
+        run.notes = [*text.table(["ENVIRONMENT", "PLATFORM", "PYTHON", "PACKAGES"], rows), "", *run.notes]
         return {"changed": changed}

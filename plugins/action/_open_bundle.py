@@ -106,7 +106,10 @@ class ActionModule(FleetStep):
 
     def step(self, run: Run) -> Opened:
         folder = bundle_folder(self.settings.read(BundleSettings))
-        contents, entries = bundles.open_verified(folder)
+        expected = self.settings.value("bundle_fingerprint")
+        contents, entries = bundles.open_verified(folder, expected)
+        remark = "It is the one that was expected." if expected else "Give the export's as pytorch_bundle_fingerprint, to refuse any other."
+        run.notes += [f"Fingerprint: {bundles.fingerprint(folder)}", remark]
         run.take_lock()
         cluster.join(self, run)
         environments = self._plan_environments(run, contents)

@@ -29,7 +29,7 @@ GROUPS = {
     "Our registry": "registry_address registry_port registry_push_port registry_open_firewall registry_storage registry_image",
     "Transfers": "omnia_input no_proxy retries transfer_timeout pull_concurrency progress_interval",
     "Mirroring without nodes, and bundles": (
-        "mirror_vendors mirror_platforms mirror_gaudi_versions bundle bundle_request bundle_registry_image"
+        "mirror_vendors mirror_platforms mirror_gaudi_versions bundle bundle_fingerprint bundle_request bundle_registry_image"
     ),
     "The hub": "builder build_tmp apptainer_build_args site_image module_name module_default site_modules site_notes schedulers job",
     "Environments and packages": (

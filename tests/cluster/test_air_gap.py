@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 
 import pytest
@@ -25,10 +26,14 @@ def test_survey_export_import_deploy(site, tmp_path_factory):
     bundle, request = outside.folder / "bundle", site.report / "request.json"
 
     site.play("survey")
-    outside.play("bundle_export", pytorch_bundle=str(bundle), pytorch_bundle_request=str(request))
+    exported = outside.play("bundle_export", pytorch_bundle=str(bundle), pytorch_bundle_request=str(request))
+    [fingerprint] = re.findall(r"Fingerprint: (sha256:\w{64})", exported.text)
     sh("sha256sum", "--check", "SHA256SUMS", cwd=bundle)
     site.upstream.container.stop()
-    site.play("bundle_import", pytorch_bundle=str(bundle))
+    refused = site.play("bundle_import", fails=True, pytorch_bundle=str(bundle), pytorch_bundle_fingerprint="a" * 64)
+    assert (f"has the fingerprint {fingerprint}" in refused.text, refused.changed) == (True, 0)
+    imported = site.play("bundle_import", pytorch_bundle=str(bundle), pytorch_bundle_fingerprint=fingerprint)
+    assert f"Fingerprint: {fingerprint}" in imported.text
     site.play()
     assert json.loads(site.lock.read_text())["images"]["docker.io/lab/round-trip:1"]["digest"] == digest
     assert active(site.nodes[0]) == digest

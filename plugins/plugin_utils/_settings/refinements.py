@@ -76,6 +76,18 @@ def _shm_size(name: str, given: str) -> str:
     return sizes.for_engines(given, f"pytorch_{name}")
 
 
+def _bundle_fingerprint(name: str, given: str) -> str:
+    """Read it as it was pasted, with the export's label or sha256sum's dash, or as it was typed, in groups."""
+    if not given:
+        return ""
+    digits = re.sub(r"[\s:-]", "", given.lower()).removeprefix("fingerprint").removeprefix("sha256")
+    slip = re.search("[^0-9a-f]", digits)
+    if slip or len(digits) != 64:
+        flaw = f"holds {slip[0]!r}" if slip else f"has {len(digits)} digits"
+        raise bad(name, f"{flaw}, but must be all 64 hex digits that the export printed after sha256:. Quote it if it has spaces")
+    return f"sha256:{digits}"
+
+
 def _full_name(_name: str, given: str) -> str:
     return str(parse_reference(given))
 
@@ -95,6 +107,7 @@ REFINEMENTS: dict[str, Callable[[str, Any], Any]] = {
     "engine_args": public_arguments(exposure.FOR_CONTAINERS),
     "apptainer_args": public_arguments(exposure.FOR_CONTAINERS),
     "slurm_args": public_arguments("Leave it out: the probe needs none."),
+    "bundle_fingerprint": _bundle_fingerprint,
     "mirror_platforms": like(r"linux/[a-z0-9]+", "a platform such as linux/amd64"),
     "mirror_gaudi_versions": like(r"[0-9]+\.[0-9]+\.[0-9]+(-\w+)?", "a release such as 1.19.0"),
     "registry_address": like(rf"(?!.*:[0-9]+$){HOST}|", "a host name or address, without a port"),

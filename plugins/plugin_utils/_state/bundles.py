@@ -195,6 +195,31 @@ def _verify_file(folder: Path, name: str, sums: dict[str, str]) -> None:
         raise _damaged(folder / name, f"does not match its checksum in {SUMS}: it is truncated or altered")
 
 
+def _fingerprint_of(sums: dict[str, str]) -> str:
+    """The documents stand for the whole bundle: bundle.json names each blob, and a blob's name is its checksum."""
+    lines = [f"{sums[name].removeprefix('sha256:')}  {name}\n" for name in DOCUMENTS]
+    return f"sha256:{fileio.fingerprint(''.join(lines))}"
+
+
+def fingerprint(folder: Path) -> str:
+    """Return the fingerprint of a bundle that has been sealed or verified. It is the same however its checksums are written."""
+    return _fingerprint_of(_read_sums(folder / SUMS))
+
+
+def _require_fingerprint(folder: Path, sums: dict[str, str], expected: str) -> None:
+    found = _fingerprint_of(sums)
+    if expected and found != expected:
+        remedy = "It is another bundle, or was altered on the way. Compare pytorch_bundle_fingerprint with what its export printed."
+        raise Failure("bad_bundle", f"{folder} has the fingerprint {found}, and not {expected}", remedy)
+
+
+def _require_only_blobs(folder: Path) -> None:
+    """skopeo is shown the whole folder, and gives some names a meaning, such as signature-1. No checksum covers those."""
+    for path in sorted(folder.glob("blobs/sha256/[!.]*")):
+        if not re.fullmatch(DIGEST, f"sha256:{path.name}"):
+            raise Failure("bad_bundle", f"{path} is no part of the bundle", "Delete it, or copy the bundle again.")
+
+
 def _check_names(image: MirrorImage) -> None:
     """Refuse a malformed name, digest, tag or platform, since these become paths and arguments."""
     parse_reference(image["name"])
@@ -221,8 +246,8 @@ def _check_additions(table: BundleContents) -> None:
             raise ValueError("a package has no file or checksum")
 
 
-def open_verified(folder: Path) -> tuple[BundleContents, lock_file.Entries]:
-    """Check every byte of a bundle, and return its table of contents and its lock entries."""
+def open_verified(folder: Path, expected_fingerprint: str = "") -> tuple[BundleContents, lock_file.Entries]:
+    """Check every byte of a bundle, and its fingerprint if one is given. Return its table of contents and its lock entries."""
     if not folder.is_dir():
         remedy = "Set pytorch_bundle to the folder that bundle_export.yml wrote."
         raise Failure("bad_bundle", f"{folder} is not a folder on the controller", remedy)
@@ -231,6 +256,8 @@ def open_verified(folder: Path) -> tuple[BundleContents, lock_file.Entries]:
     sums = _read_sums(folder / SUMS)
     for name in DOCUMENTS:
         _verify_file(folder, name, sums)
+    _require_fingerprint(folder, sums, expected_fingerprint)
+    _require_only_blobs(folder)
     if table is None:
         raise _damaged(folder / CONTENTS, "is missing")
 

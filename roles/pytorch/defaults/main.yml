@@ -22,6 +22,7 @@ pytorch_mirror_vendors: [cpu, nvidia, amd]
 pytorch_mirror_platforms: [linux/amd64]
 pytorch_mirror_gaudi_versions: []
 pytorch_bundle: ""
+pytorch_bundle_fingerprint: ""
 pytorch_bundle_request: ""
 pytorch_bundle_registry_image: false
 pytorch_remove_registry_data: false

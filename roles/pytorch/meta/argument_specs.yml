@@ -116,6 +116,10 @@ argument_specs:
         description: The folder, on the controller, of the bundle to write or read.
         type: path
         default: ""
+      pytorch_bundle_fingerprint:
+        description: The fingerprint that the export printed. The import refuses a bundle that has another. Empty takes any whole bundle.
+        type: str
+        default: ""
       pytorch_bundle_request:
         description: >-
           The C(request.json) that C(survey.yml) wrote. Without it, the export takes the same images as C(local_repo.yml).
