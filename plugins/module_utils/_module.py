@@ -14,8 +14,9 @@ from typing import TypedDict, TypeVar
 from ansible.module_utils.basic import AnsibleModule
 
 from ._problems import Failure
-from ._system import background, fileio, lease
+from ._system import background, exposure, fileio, lease
 from ._system.diagnosis import diagnose
+from ._system.masking import HIDDEN
 from ._types import Problem
 
 T = TypeVar("T")
@@ -87,6 +88,9 @@ JOB = {"job": {"type": "str"}, "wait": {"type": "int", "default": 0}}
 # What the action of such a module reads.
 PROGRESS_INTERVAL = 15
 PROGRESS = {"progress_interval": {"type": "int", "default": PROGRESS_INTERVAL}, "progress_dir": {"type": "str"}}
+# The options that carry our source or the hub's files, and the longest value of any other that is logged.
+TEXT_OF_FILES = ("files", "scripts", "text")
+LONGEST_LOGGED = 1000
 
 
 class FailureKeys(TypedDict):
@@ -117,6 +121,15 @@ def failure_keys(problem: Problem) -> FailureKeys:
     return {"msg": f"{problem['message']}. {problem['remedy']}", "problem": problem}
 
 
+def _for_the_journal(name: str, value: object) -> object:
+    """Return an option's value, or a word on it if it is too long to log. A secret that the module is about to refuse stays out too."""
+    size = len(str(value))
+    is_of_files = name in TEXT_OF_FILES or (name == "images" and isinstance(value, dict))  # SIF files' orders, with their definitions
+    if value and (is_of_files or size > LONGEST_LOGGED):
+        return f"({size} characters)"
+    return HIDDEN if name.endswith("_args") and isinstance(value, list) and exposure.in_arguments(value) else value
+
+
 class Module(AnsibleModule):
     """An AnsibleModule that takes an empty value for an option that is not set, and turns a Failure into its result."""
 
@@ -126,6 +139,15 @@ class Module(AnsibleModule):
         for name, spec in self.argument_spec.items():
             if not spec.get("required") and name in self.params and self.params[name] in (None, "", {}):
                 del self.params[name]
+
+    def _log_invocation(self) -> None:
+        """Log the call without its bulk. With no_log, Ansible would search every result for each of those texts, and blank it there."""
+        whole = self.params
+        self.params = {name: _for_the_journal(name, value) for name, value in whole.items()}
+        try:
+            super()._log_invocation()
+        finally:
+            self.params = whole
 
     def _locked(self, work: Callable[[], T], exclusive: bool) -> T:
         lock = fileio.exclusive() if exclusive and not self.check_mode else contextlib.nullcontext()
