@@ -1,5 +1,6 @@
 """Slurm as sites install it: off PATH, with its own configuration, and with its own order of GPUs."""
 
+import socket
 import subprocess
 
 import pytest
@@ -133,3 +134,31 @@ def test_the_flag_is_found_among_any_others(others, path, joined):
     flag = [f"-f{path}"] if joined else ["-f", path]
     assert slurm_daemon.named_config([*others, *flag, *others], ["SLURM_CONF=/other"]) == path
     assert slurm_daemon.named_config(others, []) is None
+
+
+def know_nodes(tree, hosts):
+    """Give scontrol these nodes, name -> host. Like the real one, it has no alias for a dynamic node."""
+    lines = {name: f"NodeName={name} CPUAlloc=0 NodeAddr=10.0.0.1 NodeHostName={host} Version=24.05" for name, host in hosts.items()}
+    cases = "".join(f'"--details show node {name}") echo "{line}" ;;\n' for name, line in lines.items())
+    everything = "\n".join(lines.values())
+    others = f'"show aliases") ;;\n*oneliner*) echo "{everything}" ;;\n*) echo "Node $4 not found"; exit 1 ;;'
+    tree.write(f"{PREFIX}/bin/scontrol", f'#!/bin/sh\ncase "$*" in\n{cases}{others}\nesac\n', 0o755)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "hosts", "expected"),
+    [
+        (["-D"], {"n1": "n1", "n10": "n10"}, "n1"),
+        (["-Z"], {"n10.site": "n10", "n1.site": "n1"}, "n1.site"),
+        (["-F"], {"future1": "n10", "future2": "n1"}, "future2"),
+        (["-Z", "-N", "gpu7"], {"n1": "elsewhere", "gpu6": "n1", "gpu7": "n1"}, "gpu7"),
+        (["-DZNgpu7", "--conf", "Feature=-Nice"], {"gpu7": "n1"}, "gpu7"),
+        (["-Z"], {"n10": "n10"}, ""),
+    ],
+)
+def test_a_dynamic_node_is_found_under_slurms_name_for_it(tree, host, monkeypatch, arguments, hosts, expected):
+    monkeypatch.setattr(socket, "gethostname", lambda: "n1.site")
+    start_slurmd(tree, arguments)
+    know_nodes(tree, hosts)
+    answer = slurm.show_node(host)
+    assert (slurm.parse_node(answer.stdout).name, "not found" in answer.output) == (expected, not expected)

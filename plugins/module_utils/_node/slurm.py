@@ -71,11 +71,28 @@ def tool(host: Host, name: str, *arguments: str) -> Outcome | None:
     return host.tool(*slurm_daemon.command(host, name), *arguments)
 
 
-def show_node(host: Host) -> Outcome | None:
-    """Ask scontrol about this node, under the name that Slurm has for it."""
+def _configured_name(host: Host) -> str:
     aliases = tool(host, "scontrol", "show", "aliases")
     names = aliases.stdout.split() if aliases and aliases.ok else []
-    return tool(host, "scontrol", "--details", "show", "node", names[0] if names else short_name())
+    return names[0] if names else short_name()
+
+
+def _registered_name(host: Host) -> str | None:
+    """Return the node for which a slurmd has registered from this host. It costs a list of all nodes."""
+    listing = tool(host, "scontrol", "--all", "--oneliner", "show", "node") if slurm_daemon.pids(host) else None
+    hosts = re.findall(r"^NodeName=(\S+) .*?\bNodeHostName=(\S+)", listing.stdout if listing else "", re.MULTILINE)
+    return next((name for name, hostname in hosts if hostname == short_name()), None)
+
+
+def show_node(host: Host) -> Outcome | None:
+    """Ask scontrol about this node, under the name that Slurm has for it.
+
+    A dynamic node is not in slurm.conf. With slurmd -Z it has the name after -N, or else the host's with its domain, and with -F
+    the controller chooses one. Either way it registers its short host name. Source: slurmd.c, and slurmctld's node_mgr.c and proc_req.c.
+    """
+    answer = tool(host, "scontrol", "--details", "show", "node", slurm_daemon.given_name(host) or _configured_name(host))
+    registered = _registered_name(host) if answer and not answer.ok and "not found" in answer.output else None
+    return tool(host, "scontrol", "--details", "show", "node", registered) if registered else answer
 
 
 def is_drained_by_us_and_empty(host: Host) -> bool:

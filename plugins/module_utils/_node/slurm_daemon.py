@@ -43,17 +43,32 @@ def _is_trusted(host: Host, pid: str) -> bool:
         return False
 
 
+def _trusted_pid(host: Host) -> str | None:
+    return next((pid for pid in pids(host) if _is_trusted(host, pid)), None)
+
+
+def _value_of(letter: str, arguments: list[str]) -> str | None:
+    """Return the last value of one of slurmd's short flags."""
+    value = None
+    for argument, following in zip(arguments, [*arguments[1:], ""]):
+        flag = re.fullmatch(rf"-[bcDMsvZ]*{letter}(.*)", argument, re.DOTALL)  # It may end a group of flags without values.
+        if flag:
+            value = flag[1] or following
+    return value
+
+
+def given_name(host: Host) -> str | None:
+    """Return the name that the running slurmd was given for its node with -N, if any."""
+    pid = _trusted_pid(host)
+    return _value_of("N", host.read(f"/proc/{pid}/cmdline").split("\0")[1:]) if pid else None
+
+
 def named_config(arguments: list[str], environment: list[str]) -> str | None:
     """Return the configuration file that slurmd's arguments or environment name, in slurmd's own order of preference."""
     if any(argument.partition("=")[0] == "--conf-server" for argument in arguments):
         return FETCHED_CONFIG
-    named = None
-    for argument, following in zip(arguments, [*arguments[1:], ""]):
-        flag = re.fullmatch(r"-[bcDMsvZ]*f(.*)", argument, re.DOTALL)  # It may end a group of flags without values.
-        if flag:
-            named = flag[1] or following
     inherited = [entry.partition("=")[2] for entry in environment if entry.startswith("SLURM_CONF=")]
-    return named or (inherited[0] if inherited else None)
+    return _value_of("f", arguments) or (inherited[0] if inherited else None)
 
 
 def _config(host: Host, pid: str) -> str | None:
@@ -78,7 +93,7 @@ def command(host: Host, name: str) -> list[str]:
 
     Our own PATH and SLURM_CONF come first, since an admin who sets them means them.
     """
-    pid = next((pid for pid in pids(host) if _is_trusted(host, pid)), None)
+    pid = _trusted_pid(host)
     if not pid:
         return [name]
     program = process.which(name) or _installed_with(host, pid, name)
