@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ..plugin_utils._fleet import environment_locks, orders
 from ..plugin_utils._fleet.results import Outcome
-from ..plugin_utils._fleet.step import FleetStep, skipped
+from ..plugin_utils._fleet.step import FleetStep, nothing_to_do
 from ..plugin_utils._planning import rollout
 from ..plugin_utils._state.run import Run
 
@@ -22,7 +22,7 @@ class ActionModule(FleetStep):
         for node in run.versions():
             node.add_problems(*rollout.left_behind(node))
         if run.check_mode or not approved:
-            return skipped("No node has accepted an environment.")
+            return nothing_to_do("No node has accepted an environment.")
         for node in approved:
             if not node.to_switch:
                 node.active = node.deployment

@@ -8,7 +8,7 @@ from ..module_utils._hub.records import HubContents, HubFile
 from ..module_utils._problems import Failure
 from ..plugin_utils._fleet import builder, environment_locks, results
 from ..plugin_utils._fleet.results import CleanupOutcome
-from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
+from ..plugin_utils._fleet.step import FleetStep, failed_if, nothing_to_do
 from ..plugin_utils._hub import files, names, releases
 from ..plugin_utils._planning import removal
 from ..plugin_utils._settings.groups import HubSettings
@@ -51,7 +51,7 @@ class ActionModule(FleetStep):
     def step(self, run: Run) -> CleanupOutcome:
         run.cleanups["(hub)"] = None
         if run.hub is None or run.remaining_users:
-            return {**skipped("Nodes may still use the hub.")}
+            return {**nothing_to_do("Nodes may still use the hub.")}
         uninstalling = bool(self._task.args.get("uninstall"))
         with_builds = uninstalling and self.settings.value("remove_registry_data")
         try:

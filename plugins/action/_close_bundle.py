@@ -6,7 +6,7 @@ from __future__ import annotations
 from ..module_utils._problems import Failure, errors
 from ..plugin_utils._fleet import mirror_host, results
 from ..plugin_utils._fleet.results import Outcome
-from ..plugin_utils._fleet.step import FleetStep, skipped
+from ..plugin_utils._fleet.step import FleetStep, nothing_to_do
 from ..plugin_utils._state import lock_file
 from ..plugin_utils._state.run import Run
 
@@ -31,5 +31,5 @@ class ActionModule(FleetStep):
             mirror_host.take_mirror(run, self.registered(host, "served"), self.registered(host, "mirrored"))
         if errors(run.problems):
             run.pins, run.problems = {}, errors(run.problems)
-            return skipped("Not every image is in the registry.")
+            return nothing_to_do("Not every image is in the registry.")
         return {"changed": lock_file.save(run.state.imported_file, run.offered, run.check_mode)}

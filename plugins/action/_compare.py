@@ -6,7 +6,7 @@ from __future__ import annotations
 from ..module_utils._problems import ERROR
 from ..plugin_utils._fleet.batch import batch_of
 from ..plugin_utils._fleet.results import Outcome
-from ..plugin_utils._fleet.step import FleetStep, skipped
+from ..plugin_utils._fleet.step import FleetStep, nothing_to_do
 from ..plugin_utils._planning import verdicts
 from ..plugin_utils._planning.oddities import oddities
 from ..plugin_utils._report import entries
@@ -35,7 +35,7 @@ class ActionModule(FleetStep):
     def step(self, run: Run) -> Compared:
         measured = [node for node in run.nodes.values() if node.result]
         if not measured:
-            return {**skipped("Nothing was measured.")}
+            return {**nothing_to_do("Nothing was measured.")}
         fresh = entries.of_run(run)
         others = [host for host in batch_of(self).peers(self.groups["all"]) if host not in fresh]
         fleet = {**run.state.last_reports(others), **fresh}

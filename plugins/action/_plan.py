@@ -10,7 +10,7 @@ from ..plugin_utils._fleet import cluster, environment_locks, mirror_host, order
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.mirror_host import Fetcher, MirrorPlan
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings, require_known_versions
-from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
+from ..plugin_utils._fleet.step import FleetStep, failed_if, nothing_to_do
 from ..plugin_utils._planning import holds, rollout, room, scope, twins
 from ..plugin_utils._planning.plans import plan_environment, plan_image, settle_catalog
 from ..plugin_utils._planning.selection import distinct
@@ -115,7 +115,7 @@ class ActionModule(FleetStep):
         run.is_slice = True  # until the plan shows otherwise
         run.take_lock()
         if not run.nodes:
-            return {**skipped("No node could be surveyed.")}
+            return {**nothing_to_do("No node could be surveyed.")}
         ready_before = run.ready_versions()
         require_known_versions(self, run)
         cluster.join(self, run, may_start_afresh=bool(set(self.settings.read(SourceSettings).update) - {HELD}))

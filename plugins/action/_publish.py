@@ -12,7 +12,7 @@ from ..module_utils._system import fileio
 from ..module_utils._types import Deployment
 from ..plugin_utils._fleet import builder, orders
 from ..plugin_utils._fleet.results import Outcome
-from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
+from ..plugin_utils._fleet.step import FleetStep, failed_if, nothing_to_do
 from ..plugin_utils._hub import files, names, releases
 from ..plugin_utils._planning import removal
 from ..plugin_utils._settings.groups import HubSettings
@@ -76,7 +76,7 @@ class ActionModule(FleetStep):
     def step(self, run: Run) -> Published:
         offers, settings = _offers(run), self.settings.read(HubSettings)
         if not offers and not any(node.retired for node in run.nodes.values()):
-            return {**skipped("No node has anything in the hub to offer.")}
+            return {**nothing_to_do("No node has anything in the hub to offer.")}
         try:
             hub, changed = self._publish(run, offers, settings)
         except Failure as failure:

@@ -79,7 +79,7 @@ EXAMPLES = r"""
   torchyard.cluster.image_activate:
     deployment: "{{ tested.deployment }}"
   become: true
-  when: tested is not skipped
+  when: tested.deployment is defined
 
 - name: Switch to an image by its name, with a data set in view
   torchyard.cluster.image_activate:

@@ -23,7 +23,7 @@ extends_documentation_fragment:
   - torchyard.cluster._job
 attributes:
   check_mode:
-    description: The task is skipped.
+    description: Nothing is tested, and the result has no RV(status).
     support: none
   diff_mode:
     description: There is no diff.
@@ -141,7 +141,7 @@ status:
   description:
     - V(fail) if any problem is an error. Otherwise V(untested) if no device was tested, V(warn) if there are
       warnings, and else V(pass).
-  returned: unless skipped
+  returned: except in check mode
   type: str
 level: {description: The level of the test., returned: if the probe ran, type: str}
 devices:
@@ -161,7 +161,7 @@ devices:
     ran_on: {description: The device that really held the tensors., type: dict, returned: if it was reached}
 problems:
   description: All errors and warnings, each like RV(problem). With O(name), those of the hardware are among them.
-  returned: unless skipped
+  returned: except in check mode
   type: list
   elements: dict
 torch:

@@ -139,7 +139,7 @@ def test_the_actions_send_their_files_and_keep_them_out_of_the_result(tree):
         {"torchyard.cluster.image_verify": image, "register": "tested"},
         {"torchyard.cluster.image_verify": image, "register": "untested", "check_mode": True},
         {"torchyard.cluster.image_activate": {"deployment": "{{ tested.deployment }}"}, "register": "switched", "check_mode": True},
-        {"ansible.builtin.assert": {"that": ["tested.status == 'pass'", "untested is skipped", "switched is changed"]}},
+        {"ansible.builtin.assert": {"that": ["tested.status == 'pass'", "untested.status is undefined", "switched is changed"]}},
     ]
     output = play(tree, tasks, "--diff", "-vvv")
     assert '+    "active": "docker.io/library/own:latest@sha256:111' in output

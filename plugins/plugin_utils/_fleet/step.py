@@ -25,8 +25,9 @@ from .results import Outcome
 QUICK = 10  # seconds of work, for a module that is not followed
 
 
-def skipped(why: str) -> Outcome:
-    return {"skipped": True, "msg": why}
+def nothing_to_do(why: str) -> Outcome:
+    """Return the result of a step that has no work. It is not "skipped", which ansible-core 2.25 takes only from a task's condition."""
+    return {"msg": why}
 
 
 def failed_if(problems: list[Problem]) -> Outcome:
@@ -130,7 +131,7 @@ class FleetStep(FleetAction):
     def act(self) -> Outcome:
         run = self.load()
         if run.refusal and not self.runs_after_refusal:
-            return skipped("The run has been refused.")
+            return nothing_to_do("The run has been refused.")
         try:
             if run.has_lock and not run.refusal:
                 run.take_lock()  # which renews it
