@@ -9,7 +9,7 @@ import contextlib
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar
 
 from ansible.module_utils.basic import AnsibleModule
 
@@ -132,6 +132,8 @@ def _for_the_journal(name: str, value: object) -> object:
 
 class Module(AnsibleModule):
     """An AnsibleModule that takes an empty value for an option that is not set, and turns a Failure into its result."""
+
+    params: Any  # Each module has its own, which its specs have validated.
 
     def _load_params(self) -> None:
         """Drop the empty values of optional arguments before they are validated, so that their defaults apply."""

@@ -8,9 +8,9 @@ from __future__ import annotations
 import argparse
 import contextlib
 import json
+import os
 import platform
 import sys
-import tempfile
 from pathlib import Path
 from typing import TypedDict
 
@@ -76,12 +76,13 @@ def _options() -> argparse.Namespace:
 def _params(options: argparse.Namespace) -> verify.VerifyParams:
     """Return the arguments of the module image_verify, at their defaults but for the level."""
     files = {**container_files(), REFERENCE: Path(__file__).with_name(REFERENCE).read_text(encoding="utf-8")}
+    user = "root" if os.geteuid() == 0 else None  # The Python is the caller's own, and may be closed to nobody, who tests a hub.
     return {
         "engine": "auto" if options.image else "pip", "containerd_namespace": None, "containerd_address": None,
-        "apptainer_program": None, "hub": tempfile.gettempdir(), "vendor": "auto", "ignore_devices": [], "detect_timeout": 60,
+        "apptainer_program": None, "hub": "/", "vendor": "auto", "ignore_devices": [], "detect_timeout": 60,
         "launch_flags": "minimal", "shm_size": "8g", "engine_args": [], "apptainer_args": [], "require_accelerator": False,
         "ignore_checks": ["device_busy"] if options.even_if_busy else [], "name": None, "deployment": None, "level": "full",
-        "timeout": TIMEOUT, "burn_in": options.burn_in, "user": None, "through": "direct", "slurm_wait": 0, "slurm_args": [],
+        "timeout": TIMEOUT, "burn_in": options.burn_in, "user": user, "through": "direct", "slurm_wait": 0, "slurm_args": [],
         "devices": None, "load_neighbours": False, "compare_with": None, "launcher": False, "files": files,
         "version": None, "versions": None, "records": False,
     }  # fmt: skip
