@@ -83,12 +83,19 @@ def site(request, tmp_path, monkeypatch):
     os.umask(umask)
 
 
+class Handler(http.server.SimpleHTTPRequestHandler):
+    """Wants the login me:hunter2 for the folder private."""
+
+    def send_head(self):
+        if self.path.startswith("/private/") and self.headers["Authorization"] != "Basic bWU6aHVudGVyMg==":
+            return self.send_error(403)
+        return super().send_head()
+
+
 @pytest.fixture
 def server(tmp_path):
     """Serves the test's folder on loopback."""
-    with http.server.ThreadingHTTPServer(
-        ("127.0.0.1", 0), functools.partial(http.server.SimpleHTTPRequestHandler, directory=tmp_path)
-    ) as web:
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, directory=tmp_path)) as web:
         threading.Thread(target=web.serve_forever, daemon=True).start()
         yield f"127.0.0.1:{web.server_port}"
         web.shutdown()
@@ -206,13 +213,17 @@ def test_a_lock_outlives_its_channels_index_and_address_and_has_no_login(site, s
 
 
 @pytest.mark.parametrize("site", ["pip"], indirect=True)
-def test_a_wheel_that_is_asked_for_by_its_url_is_locked_without_the_login(site, server):
-    tiny_packages.wheel(site.folder / "own", "own", "1.0")
-    packages = [f"own @ http://me:hunter2@{server}/own/own-1.0-py3-none-any.whl"]
+def test_a_wheel_that_is_asked_for_by_its_url_gets_its_login_from_netrc(site, server):
+    tiny_packages.wheel(site.folder / "private", "own", "1.0")
+    packages = [f"own @ http://{server}/private/own-1.0-py3-none-any.whl"]
+    assert "403" in site.attempt(packages=packages)["problems"]["key"]["message"]
+    (site.folder / "home/.netrc").write_text("machine 127.0.0.1 login me password hunter2\n")
+    (site.folder / "home/.netrc").chmod(0o600)
     lock = site.build(packages=packages)["lock"]
     shutil.rmtree(site.hub)
     built = site.build(packages=packages, lock=lock)
-    assert ("hunter2" in json.dumps(lock), "own @ http://" in sh(f"{built['path']}/bin/python", "-m", "pip", "freeze")) == (False, True)
+    assert "own @ http://" in sh(f"{built['path']}/bin/python", "-m", "pip", "freeze")
+    assert not [path for path in site.hub.rglob("*") if path.is_file() and not path.is_symlink() and b"hunter2" in path.read_bytes()]
 
 
 @pytest.mark.parametrize("site", ["pip"], indirect=True)

@@ -6,7 +6,7 @@ import shlex
 import shutil
 
 import pytest
-from lab import cluster, daemon, hardware, hpc, repositories
+from lab import cluster, daemon, hardware, hpc, repositories, tools
 from lab.hpc import HUB, as_researcher, use
 
 SCRIPT = "import os, torch; print(os.getuid() > 0, torch.ones(3).sum().item(), torch.__file__)"
@@ -103,6 +103,52 @@ def test_a_module_runs_pytorch_from_a_sif(centre):
     use(centre.login, f"mkdir -p {shadow}; echo 1/0 >{shadow}/__init__.py")
     for machine in (centre.login, *centre.nodes):
         assert use(machine, "pytorch-run python script.py; python script.py").count("True 3.0 /opt/conda/") == 2
+
+
+@pytest.fixture
+def apptainers_users(centre):
+    """Leaves the tests' user to the default. Gives a function that says who has started a container on the first node since."""
+    node, folder = centre.nodes[0], tools.from_conda("apptainer") / "bin"
+    centre.variables["pytorch_verify_user"] = ""
+    node.sh("rm /usr/local/bin/apptainer; install -m 666 /dev/null /var/log/apptainer-users")
+    noting = f'[ "$1" = --version ] || id -un >>/var/log/apptainer-users; PATH=$PATH:{folder} exec {folder}/apptainer "$@"'
+    node.write("/usr/local/bin/apptainer", f"#!/bin/sh\n{noting}\n", "755")
+    yield lambda: set(node.sh("cat /var/log/apptainer-users; : >/var/log/apptainer-users").split())
+    node.sh(f"ln -sf {folder}/apptainer /usr/local/bin/")
+
+
+def test_a_hub_is_tested_as_nobody_and_root_keeps_out_of_one_that_others_can_write(centre, apptainers_users):
+    node = centre.nodes[0]
+    assert centre.play("verify", pytorch_verify_level="full", pytorch_verify_network=True).statuses == {"c1": "pass", "c2": "pass"}
+    assert apptainers_users() == {"nobody"}
+    assert node.sh("bash -lec 'module load pytorch; pytorch-run id -un'") == "root\n"
+    assert apptainers_users() == {"root"}
+
+    node.sh(f"chown nobody {HUB}; chmod 777 {HUB}")
+    assert "cpu: PASS" in node.sh("cd; pytorch-run --check --level=smoke --all-devices")
+    refused = node.run("pytorch-run true")
+    assert (refused.rc, f"others can write {HUB}" in refused.text, apptainers_users()) == (125, True, {"nobody"})
+    assert "hub_untrusted" in centre.play("apptainer", fails=True).output
+    assert node.sh("ls /run | grep torchyard-home || true") == ""
+    for machine in (centre.login, node):
+        journal = machine.sh("journalctl --output=cat")
+        assert ("Invoked with" in journal, "from __future__" in journal) == (True, False)
+
+
+def test_the_sites_own_module_stays_the_default_and_ours_can_take_another_name(centre):
+    which = 'echo "$THEIRS$PYTORCH_RELEASE"'
+    ours = use(centre.nodes[0], which)
+    centre.login.write("/shared/modules/pytorch/1.9", "#%Module1.0\nsetenv THEIRS 1.9\n")
+    for node in centre.nodes:  # Lmod and Environment Modules
+        node.write("/etc/profile.d/site.sh", "module use /shared/modules\n")
+        assert [use(node, which, name) for name in ("pytorch", "pytorch/apptainer")] == ["1.9\n", ours]
+
+    centre.variables.update(pytorch_module_name="ml-torch", pytorch_verify_level="none")
+    assert f"Module ml-torch/{ours.strip()} is in" in centre.play("apptainer").text
+    centre.play("prune")
+    assert centre.login.sh(f"ls {HUB}/modulefiles") == "ml-torch\n"
+    for node in centre.nodes:
+        assert (use(node, which), use(node, f"{which}; pytorch-run true", "ml-torch")) == ("1.9\n", ours)
 
 
 def test_apptainer_behaves_like_the_other_engines(centre):
@@ -207,6 +253,24 @@ def test_the_scripts_run_under_slurm_and_training_resumes_after_a_requeue(centre
     submit = "module load pytorch; sbatch --wait --output=multi.out multinode.slurm --steps 20"
     text = run_job(centre, centre.login, submit, "multi.out")
     assert all(words in text for words in ("rank 0 of 2", "rank 1 of 2", "step 20: loss")), text
+
+
+@pytest.mark.slow
+def test_a_dynamic_node_of_slurm_is_tested_as_nobody_in_a_job_of_roots(centre, schedulers, apptainers_users):
+    node = centre.nodes[0]
+    hpc.start_slurm(centre.login, [node])
+    shape = re.search(r"CPUs=.*RealMemory", node.sh("slurmd -C"))[0]
+    for machine in (centre.login, node):
+        machine.sh(f"sed -i 's/^NodeName=.*/NodeName=future1 {shape}=100 State=FUTURE/' /etc/slurm/slurm.conf")
+    node.sh("systemctl stop slurmd; echo SLURMD_OPTIONS=-F >/etc/default/slurmd")
+    centre.login.sh("systemctl stop slurmctld; rm -f /var/tmp/*_state*; systemctl start slurmctld")
+    node.sh("systemctl start slurmd")
+    daemon.wait_for("the node to register", lambda: "idle" in centre.login.run("sinfo -hN").text)
+
+    for through in ("direct", "slurm"):
+        assert centre.play("verify", "--limit=c1", pytorch_verify_through=through).statuses["c1"] == "pass"
+    assert apptainers_users() == {"nobody"}
+    assert re.search(r"JobName=torchyard UserId=root.*JobState=COMPLET.* NodeList=future1", centre.login.sh("scontrol --oneliner show job"))
 
 
 @pytest.mark.slow

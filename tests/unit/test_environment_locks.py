@@ -210,7 +210,7 @@ def request_for(**values):
 
 
 def test_a_request_names_neither_the_sites_mirror_nor_a_login(tmp_path):
-    values = {"conda_channels": ["https://mirror.test/c"], "env_packages": ["own @ https://me:secret@public.test/own.whl"]}
+    values = {"conda_channels": ["https://mirror.test/c"], "env_packages": ["own @ git+ssh://secret@public.test/own.git"]}
     (tmp_path / "request.json").write_text(text := json.dumps(request_for(**values)))
     (wanted,) = bundle_request.load(tmp_path / "request.json")["environments"]
     assert ("mirror.test" in text, "secret" in text) == (False, False)
