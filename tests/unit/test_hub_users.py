@@ -143,7 +143,7 @@ def test_a_hubs_record_cannot_pass_for_another_hubs(top, venv):
 
 
 @pytest.mark.parametrize("check", [False, True])
-@pytest.mark.parametrize("weak", ["", "hub", "hub/releases", "hub/.torchyard-hub.json"])
+@pytest.mark.parametrize("weak", ["", "hub", "hub/releases", "hub/envs", "hub/.torchyard-hub.json"])
 def test_root_does_not_work_in_a_hub_that_others_can_write(top, venv, weak, check):
     os.chown(top / weak, OWNER, OWNER)
     with pytest.raises(Failure, match=f"others can write {top / weak}$") as caught:

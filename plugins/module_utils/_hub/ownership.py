@@ -107,7 +107,8 @@ def changing(hub: Path, cluster: str, check: bool) -> Iterator[Claims]:
     Check mode only refuses a folder that is somebody else's.
     """
     _require_own(hub, [hub, hub / layout.MARK, hub / LIST], is_to_be_made=not hub.exists())
-    _require_own(hub, [hub / path for path in owners(hub) if path != layout.PROFILE], is_to_be_made=False)
+    inside = [*OURS, *OF_FOLDERS, "images", "existing", *owners(hub)] if hub.exists() else []
+    _require_own(hub, [hub / path for path in inside if path != layout.PROFILE], is_to_be_made=False)
     taken = [name for name in OURS if os.path.lexists(hub / name)]
     if taken and not (hub / layout.MARK).exists():
         message = f"pytorch_hub names {hub}, which has somebody else's {', '.join(taken)}"

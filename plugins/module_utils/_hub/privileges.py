@@ -24,7 +24,7 @@ HOMES = "/run"  # A Slurm job may have a /tmp of its own.
 def _weak_spot(deployment: Deployment, more: Iterable[str] = ()) -> str | None:
     """Return where others can change what a deployment runs. The hub's records name its program, flags and variables."""
     hub = deployment["engine"]["store"]
-    paths = [deployment["image"]["local_reference"], f"{hub}/releases", f"{hub}/nodes", *more]
+    paths = [deployment["image"]["local_reference"], f"{hub}/releases", f"{hub}/nodes", f"{hub}/launcher", *more]
     return next(filter(None, map(trust.weak_spot, paths)), None)
 
 
