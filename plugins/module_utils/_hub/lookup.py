@@ -9,8 +9,10 @@ from __future__ import annotations
 import re
 from pathlib import Path
 
+from .._engines.known import WITH_STORE
+from .._problems import Failure
 from .._system.host import short_name
-from .._types import Deployment, NodeVersion
+from .._types import Deployment, EngineFacts, NodeVersion
 from . import layout
 from .records import HubNode, ModuleNames, Release
 
@@ -36,32 +38,46 @@ def newest(found: list[Release]) -> dict[str, Release]:
 
 def latest_by_line(hub: Path, found: list[Release]) -> dict[str, Release]:
     """Return the release that each line's name gives: its newest with a module file, or else its newest."""
-    offered = [release for release in found if (hub / layout.module_file(release["name"])).exists()]
+    module = names(hub)["module"]
+    offered = [release for release in found if (hub / layout.module_file(module, release["name"])).exists()]
     return {**newest(found), **newest(offered)}
 
 
 def is_retired(hub: Path, release: Release) -> bool:
     """Tell whether the next prune removes a release: its version has left the settings, or its module file has been deleted."""
-    return release.get("retired", False) or not (hub / layout.module_file(release["name"])).exists()
+    return release.get("retired", False) or not (hub / layout.module_file(names(hub)["module"], release["name"])).exists()
 
 
 def names(hub: Path) -> ModuleNames:
     """Return the record of names. The first release kept none, and has its default only in the module's .version file."""
     stored: ModuleNames | None = layout.read(hub / layout.NAMES)
     if stored:
-        return stored
-    version_file = hub / layout.module_file(".version")
+        return {**stored, "module": stored.get("module", layout.MODULE)}
+    version_file = hub / layout.module_file(layout.MODULE, ".version")
     default = re.search(r'ModulesVersion "(.+)"', version_file.read_text(encoding="utf-8")) if version_file.exists() else None
-    return {"kinds": {}, "serials": {}, "default": default[1] if default else None}
+    return {"kinds": {}, "serials": {}, "default": default[1] if default else None, "module": layout.MODULE}
+
+
+def _require_hosted(hub: Path, engine: EngineFacts) -> None:
+    """The other engines run as root, so whoever can write a hub must not get to name one, with a program of their choice."""
+    if engine["name"] in WITH_STORE:
+        raise Failure("bad_file", f"A record in {hub} names the engine {engine['name']}, which no hub has", "Run its playbook again.")
+
+
+def of_hub(hub: Path, recorded: Deployment) -> Deployment:
+    """Return a deployment from the hub's records. It names the hub where it was found, which decides whether root may run it."""
+    _require_hosted(hub, recorded["engine"])
+    return {**recorded, "engine": {**recorded["engine"], "store": str(hub)}}
 
 
 def deployment(hub: Path, release: Release) -> Deployment | None:
     """Return what a release gives this host, if the host has accepted that build for the hardware that it has now."""
+    _require_hosted(hub, release["site"]["engine"])
     node: HubNode | None = layout.read(layout.node_file(hub, line_of(release), short_name()))
     given = release["hosts"].get(short_name())
     if not node or not given or given["vendor"] != node["vendor"]:
         return None
-    return {**node, "image": release["builds"][given["build"]]}
+    return of_hub(hub, {**node, "image": release["builds"][given["build"]]})
 
 
 def _recall_line(hub: Path, line: list[Release]) -> NodeVersion:

@@ -29,7 +29,7 @@ from .._system.probing import ProbeOutput
 from .._types import Accelerator, Check, Deployment, DeviceResult, Finding, LaunchSpec, Membership, Problem, Unit
 from .._vendors.base import cpu_unit
 from .._vendors.known import VENDORS
-from . import check_text, grants, starting, sudo, versions
+from . import as_root, check_text, grants, starting, sudo, versions
 from .arguments import Options
 from .check_text import CheckReport
 
@@ -76,6 +76,8 @@ def _start(scope: Scope, spec: LaunchSpec, sweep: bool) -> process.Outcome | Non
     """Run the probe's container. With --dry-run, print its command instead."""
     active, engine = scope.active, engine_of(scope.active["engine"])
     who = Caller.current(os.environ) if _may_count(scope) else scope.who  # A caller of sudo must not sway what is recorded.
+    if engine.uses_hub and who.uid == 0:
+        who = as_root.checker(who, active)
     if not scope.options.dry_run:
         starting.require_usable(engine, active["image"]["local_reference"])
     request = probing.request(spec, spec["units"], level=scope.options.level, timeout=TIMEOUT, sweep=sweep)
@@ -88,7 +90,7 @@ def _start(scope: Scope, spec: LaunchSpec, sweep: bool) -> process.Outcome | Non
         return None
     sudo.end_with_sudo()
     limit = TIMEOUT + probing.GRACE
-    if engine.uses_hub and who.is_served_by_root:  # What runs from the hub is started as the user.
+    if engine.uses_hub and who.is_served_by_root:
         return process.run(argv, limit, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
     return process.run(argv, limit, env)
 
@@ -209,6 +211,8 @@ def print_failure(options: Options, cause: Problem) -> None:
 def run(options: Options, active: Deployment, membership: Membership | None, scripts_folder: str, who: Caller) -> int:
     """Check the node, print the report, and return the exit status."""
     scope = _scope(options, active, membership, scripts_folder, who)
+    if engine_of(active["engine"]).uses_hub and not _may_count(scope):
+        sudo.give_up(who)
     if options.dry_run:
         _start(scope, _spec_for(scope, scope.units), sweep=scope.may_sweep)
         return 0

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import sys
 from typing import NamedTuple
 
 from .._engines.base import Container, Engine
@@ -34,7 +33,7 @@ def callers_variables(active: Deployment, who: Caller, release_folder: str | Non
 
 def require_usable(engine: Engine, image: str) -> None:
     if not engine.may_run():
-        remedy = f"Use sudo {os.path.realpath(sys.argv[0])} if you may, or ask the admin."  # sudo's own PATH may lack it.
+        remedy = "Use sudo /usr/local/bin/pytorch-run if you may, or ask the admin."  # sudo's own PATH may lack it.
         raise Failure("device_permission", f"You may not use this node's {engine.name}", remedy)
     if engine.uses_hub and not engine.image_id(image):
         raise Failure("hub_unshared", f"{image} is gone, or is out of your reach on this host", "Tell the admin.")
@@ -44,7 +43,8 @@ def command_for(active: Deployment, spec: LaunchSpec, container: Container, who:
     """Return the engine's command. Unless that is only to be printed, the container is tied to this process from here on."""
     engine = engine_of(active["engine"])
     if engine.uses_hub:
-        env = {**who.environ, **engine.run_env(container, who.environ)}
+        environ = {"PATH": process.search_path(), **who.environ}
+        env = {**environ, **engine.run_env(container, environ)}
     else:
         passed = sudo.shield(container, who) if who.is_served_by_root else who.environ
         env = {**os.environ, **passed, "PATH": process.search_path(*spec["path"])}

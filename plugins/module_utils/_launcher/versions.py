@@ -60,7 +60,7 @@ def _from_hub(hub: Path, name: str, is_release: bool = False) -> Chosen | None:
     if not found:
         return None
     if lookup.is_retired(hub, found):
-        _warn_of_retirement(f"pytorch/{found['version'] if found.get('retired') else found['name']}")
+        _warn_of_retirement(f"{lookup.names(hub)['module']}/{found['version'] if found.get('retired') else found['name']}")
     return Chosen(release.deployment(hub, found), found["version"], str(hub / "releases" / found["name"]))
 
 

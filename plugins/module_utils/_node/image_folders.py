@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from .._engines.base import Container, Engine, Mount
 from .._engines.known import engine_of
-from .._system import probing, process
+from .._system import fileio, probing, process
 from .._system.caller import Caller
-from .._system.reference import short_digest
 from .._types import Deployment
 from .state import build_of
 
@@ -75,7 +74,7 @@ def of(deployment: Deployment, who: Caller, scripts_folder: str) -> ImageFolders
     engine, uid = engine_of(deployment["engine"]), os.geteuid()
     if not engine.mounts_folders:
         return UNKNOWN
-    name = f"{engine.name}-{short_digest(build_of(deployment['image']))}.json"
+    name = fileio.fingerprint(f"{engine.name} {deployment['image']['local_reference']} {build_of(deployment['image'])}")
     own_answers = USERS_ANSWERS.format(uid=uid) if uid else ROOTS_ANSWERS
     found = _recall(ROOTS_ANSWERS, 0, name) or _recall(own_answers, uid, name)
     if not found and engine.may_run():

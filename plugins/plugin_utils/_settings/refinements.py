@@ -8,7 +8,7 @@ from typing import Any
 
 from ...module_utils._node.launch import parse_bind
 from ...module_utils._problems import CODES, Failure
-from ...module_utils._system import sizes
+from ...module_utils._system import exposure, sizes
 from ...module_utils._system.host import pci_address
 from ...module_utils._system.masking import quoted
 from ...module_utils._system.probing import LONGEST_BURN_IN
@@ -16,7 +16,7 @@ from ...module_utils._system.reference import HOST, parse_reference
 from ...module_utils._types import Bind
 from ...module_utils._vendors.known import VENDORS
 from . import hub_checks, registry_checks, versions
-from .checks import bad, between, known_keys, like
+from .checks import bad, between, known_keys, like, public_arguments
 from .lists import list_from_text
 from .specs import typed
 
@@ -76,6 +76,18 @@ def _shm_size(name: str, given: str) -> str:
     return sizes.for_engines(given, f"pytorch_{name}")
 
 
+def _bundle_fingerprint(name: str, given: str) -> str:
+    """Read it as it was pasted, with the export's label or sha256sum's dash, or as it was typed, in groups."""
+    if not given:
+        return ""
+    digits = re.sub(r"[\s:-]", "", given.lower()).removeprefix("fingerprint").removeprefix("sha256")
+    slip = re.search("[^0-9a-f]", digits)
+    if slip or len(digits) != 64:
+        flaw = f"holds {slip[0]!r}" if slip else f"has {len(digits)} digits"
+        raise bad(name, f"{flaw}, but must be all 64 hex digits that the export printed after sha256:. Quote it if it has spaces")
+    return f"sha256:{digits}"
+
+
 def _full_name(_name: str, given: str) -> str:
     return str(parse_reference(given))
 
@@ -92,6 +104,10 @@ REFINEMENTS: dict[str, Callable[[str, Any], Any]] = {
     "ignore_checks": _problem_codes,
     "binds": _binds,
     "shm_size": _shm_size,
+    "engine_args": public_arguments(exposure.FOR_CONTAINERS),
+    "apptainer_args": public_arguments(exposure.FOR_CONTAINERS),
+    "slurm_args": public_arguments("Leave it out: the probe needs none."),
+    "bundle_fingerprint": _bundle_fingerprint,
     "mirror_platforms": like(r"linux/[a-z0-9]+", "a platform such as linux/amd64"),
     "mirror_gaudi_versions": like(r"[0-9]+\.[0-9]+\.[0-9]+(-\w+)?", "a release such as 1.19.0"),
     "registry_address": like(rf"(?!.*:[0-9]+$){HOST}|", "a host name or address, without a port"),
