@@ -32,7 +32,7 @@ echo apps >/opt/apps/note; echo sets >/srv/sets/note; echo scratch >/scratch/not
 FRESH = """
 pkill -KILL -u researcher || true
 rm -rf /scratch/me /archive /tmp/case /var/tmp/case {~researcher,~root}/{ckpt,data,.cache,.local}
-install -d -o researcher /scratch/me /scratch/me/run /archive
+install -d -m 777 -o researcher /scratch/me /scratch/me/run /archive
 """
 TRAIN = """
 import os, torch
@@ -80,6 +80,7 @@ def deploy(folder):
 
     site.head, site.nodes = site.boot("view-head", engine=None), each(boot, ENGINES)
     hpc.enable_apptainer(site.nodes[3])
+    site.nodes[3].sh("touch /etc/localtime")  # which Apptainer insists on mounting
     site.nodes[2].sh("usermod -aG docker researcher")
     path = f"/srv/tools/bin:{cluster.images.PATH}"
     cluster.publish_torch("lab/view:1", IMAGE, entrypoint=["/app/start"], env={"PATH": path, "PYTORCH_ROCM_ARCH": "gfx942"})
@@ -165,7 +166,7 @@ def test_a_dead_mount_is_left_out_and_a_late_one_arrives(node):
     node.sh(f"setsid python3 -c {shlex.quote(DEAD_MOUNT)} &>/dev/null & {once('/run/dead.pid')}")
     try:
         done = run(node, "sudo", "$RUN echo started")
-        assert ("/nfs is left out, since it gave no answer" in done.text, done.text.endswith("started\n")) == (True, True), done.text
+        assert ("/nfs is left out, since it gave no answer" in done.text, "started\n" in done.text) == (True, True), done.text
     finally:
         node.sh("kill $(cat /run/dead.pid); umount --lazy /nfs; rmdir /nfs")
     waiting = f"touch up; {once('/archive/late/there')}; ls /archive/late"

@@ -97,12 +97,9 @@ VARIABLES = {
     "the job's device": ("SLURM_JOB_ID=5 SLURM_JOB_GPUS=1 " + inside(DEVICES), "1"),
     "the user's device": ("ROCR_VISIBLE_DEVICES=1 " + inside(DEVICES), "1"),
     "which PyTorch it is": (
-        '$RUN --list | grep -c " $('
-        + inside("echo $PYTORCH_DIGEST | cut -c8-19")
-        + ') .*default"; $RUN --use $('
-        + inside("echo $PYTORCH_RELEASE")
-        + ") echo again",
-        "1 again",
+        f"read digest release < <({inside('echo $PYTORCH_DIGEST $PYTORCH_RELEASE')})"
+        '; $RUN --list | grep -c " ${digest:7:12} .*default"; $RUN --use $release echo again; $RUN --use ${digest:7:6} echo again',
+        "1 again again",
     ),
 }
 
@@ -114,7 +111,7 @@ SIGNALS = {
 
 PACKAGES = {
     "pip": (
-        "$RUN pip install -q tabulate >/dev/null; $RUN pip freeze --local | cut -d= -f1; $RUN python -m tabulate --help >/dev/null"
+        "$RUN pip install -q tabulate >/dev/null; $RUN pip freeze --local | cut -d= -f1; $RUN tabulate --help >/dev/null"
         "; $RUN pip uninstall -qy tabulate; $RUN pip freeze --local",
         "tabulate",
     ),

@@ -99,7 +99,7 @@ def main(path, tool, *arguments):
     if arguments[-1].endswith("own_folders.py"):
         print("TORCHYARD-RESULT", json.dumps({"own": ["/opt/conda"], "writable": []}))
         return
-    if "--format={{json .Config.Entrypoint}}" in arguments:
+    if any("Entrypoint" in word for word in arguments):
         print("null")
         return
     with open(path) as stream:

@@ -133,7 +133,7 @@ def test_a_hubs_record_cannot_name_an_engine_that_runs_as_root(top, venv, record
     content.get("site", content)["engine"]["name"] = "nerdctl"
     path.write_text(json.dumps(content))
     with pytest.raises(Failure, match="names the engine nerdctl"):
-        versions.choose(f"{top}/hub/releases/2.1-pip-1", None)
+        versions.choose(f"{top}/hub/releases/2.1-pip-1", None, {})
 
 
 def test_a_hubs_record_cannot_pass_for_another_hubs(top, venv):

@@ -118,6 +118,7 @@ class Engine:
     oldest: tuple[int, ...] = ()  # the oldest version that we support
     containing_flags = frozenset([CONTAIN])  # by which a site keeps the host's folders out
     mounts_folders = True
+    entrypoint_query: tuple[str, ...] = ("--format={{json .Config.Entrypoint}}",)  # for its "image inspect"
     uses_hub = False  # whether it runs images straight from the shared folder, as the calling user
     tried_by_auto = True  # whether pytorch_engine=auto looks for it
     unpacks_with_pigz = False
@@ -253,7 +254,7 @@ class Engine:
 
     def entrypoint_of(self, image: str) -> list[str]:
         """Return the words that an image puts before every command."""
-        outcome = self.call("image", "inspect", "--format={{json .Config.Entrypoint}}", image)
+        outcome = self.call("image", "inspect", *self.entrypoint_query, image)
         words: list[str] | None = json.loads(outcome.stdout.partition("\n")[0] or "null")
         return words or []
 

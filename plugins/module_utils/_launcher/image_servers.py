@@ -53,10 +53,17 @@ def _blocked(thread: int) -> int:
     return int(rest[0], 16) if rest else MASK
 
 
+def is_server(pid: int) -> bool:
+    return HOST.read(f"/proc/{pid}/comm") in SERVERS
+
+
+def servers_of(apptainer: int) -> list[int]:
+    return list(filter(is_server, _children(apptainer)))
+
+
 def exposed_threads(apptainer: int) -> list[int]:
     """Return the threads of the image's servers that a signal would reach."""
-    servers = [pid for pid in _children(apptainer) if HOST.read(f"/proc/{pid}/comm") in SERVERS]
-    return [thread for pid in servers for thread in _threads(pid) if _blocked(thread) & MASK != MASK]
+    return [thread for pid in servers_of(apptainer) for thread in _threads(pid) if _blocked(thread) & MASK != MASK]
 
 
 def block_signals(thread: int) -> None:

@@ -1,13 +1,18 @@
-"""Ends what is left of a SIF's processes once Apptainer has gone. If it is killed, it takes only its own child with it."""
+"""Ends what is left of a SIF's processes once Apptainer has gone. If it is killed, it takes only its own child with it.
+
+The program's other processes would keep their devices, and squashfuse would keep the image open.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import os
+import select
 import signal
 import time
 
 from .._engines.base import Container
+from . import sudo
 
 MARK = "TORCHYARD_START"  # Every process in the container inherits it.
 PAUSE_SECONDS, LAST_SECONDS = 0.25, 3
@@ -23,27 +28,45 @@ def _marked(entry: bytes) -> list[int]:
     return found
 
 
-def _guard(apptainer: int, entry: bytes) -> None:
+def _signal(processes: list[int], number: int) -> None:
+    for pid in processes:
+        with contextlib.suppress(OSError):
+            os.kill(pid, number)
+
+
+def _guard(apptainer: int, parent_sudo: int | None, entry: bytes) -> None:
+    from . import image_servers  # only here, so that the program does not wait for it to load
+
+    # A closing terminal tells only its session's leader, and Apptainer passes on no signal that it takes for a terminal's.
+    has_own_terminal, terminal = os.getsid(0) == apptainer and os.isatty(0), select.poll()
     os.setsid()
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     os.chdir("/")
-    os.closerange(0, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    os.closerange(1 if has_own_terminal else 0, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    if has_own_terminal:
+        terminal.register(0, select.POLLHUP)
+    servers: list[int] = []
     while os.getppid() == apptainer:
-        time.sleep(PAUSE_SECONDS)
-    for number in (signal.SIGHUP, signal.SIGKILL):
-        left = _marked(entry)
-        for pid in left:
-            with contextlib.suppress(OSError):
-                os.kill(pid, number)
-        time.sleep(LAST_SECONDS if left else 0)
+        if terminal.poll(PAUSE_SECONDS * 1000):
+            terminal.unregister(0)
+            _signal(_marked(entry), signal.SIGHUP)
+        if parent_sudo and not image_servers.is_running(parent_sudo):  # Apptainer has undone sudo.end_with_sudo().
+            _signal([apptainer], signal.SIGKILL)
+        servers = image_servers.servers_of(apptainer) or servers
+    left = _marked(entry)
+    if left:
+        _signal(left, signal.SIGHUP)
+        time.sleep(LAST_SECONDS)
+        _signal(_marked(entry), signal.SIGKILL)
+    _signal(list(filter(image_servers.is_server, servers)), signal.SIGKILL)
 
 
 def tie(container: Container) -> None:
     """Mark the container's processes, and start the guard of the Apptainer that this process is about to become."""
-    apptainer, mark = os.getpid(), os.urandom(8).hex()
+    apptainer, parent_sudo, mark = os.getpid(), sudo.parent(), os.urandom(8).hex()
     container.env = {**container.env, MARK: mark}
     if os.fork() == 0:
         try:
-            _guard(apptainer, f"{MARK}={mark}".encode())
+            _guard(apptainer, parent_sudo, f"{MARK}={mark}".encode())
         finally:
             os._exit(0)

@@ -52,9 +52,14 @@ def _sudo_process() -> int | None:
     return pid
 
 
+def parent() -> int | None:
+    """Return this process's parent, if that is sudo."""
+    return os.getppid() if _is_sudo(os.getppid()) else None
+
+
 def end_with_sudo() -> None:
     """Have the kernel kill this process, and the engine that it becomes, if sudo is killed. A later change of user would undo that."""
-    if _is_sudo(os.getppid()):
+    if parent():
         import ctypes  # only here, since it is slow to load
 
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, int(signal.SIGKILL))

@@ -21,7 +21,7 @@ STAND_INS = "/.torchyard-host"  # where the script that speaks to it is mounted
 
 # These describe the host, or are set for the container in another way. In an image they would be wrong.
 OF_THE_HOST = re.compile(
-    r"PATH|LD_\w+|HOME|(OLD)?PWD|SHELL|SHLVL|_|(BASH_)?ENV|PS[0-4]|PROMPT_COMMAND|IFS|E?UID|GID|PPID|OPTIND"  # the shell
+    r"PATH|LD_\w+|HOME|container|(OLD)?PWD|SHELL|SHLVL|_|(BASH_)?ENV|PS[0-4]|PROMPT_COMMAND|IFS|E?UID|GID|PPID|OPTIND"  # the shell
     r"|LANG(UAGE)?|LC_\w+|LOCPATH|GCONV_PATH|TERMINFO\w*|MANPATH|INFOPATH|XDG_(DATA|CONFIG)_DIRS"  # the system's own data
     r"|MODULE(PATH\w*|SHOME|S_\w+)|LOADEDMODULES|_LMFILES_|_*LMOD_\w+|_ModuleTable\w+|__MODULES_\w+|EB(ROOT|VERSION|DEVEL)\w+"  # modules
     r"|PYTHON(HOME|PATH|USERBASE|NOUSERSITE|EXECUTABLE)|VIRTUAL_ENV\w*|_*(CONDA|MAMBA|CE)_\w+"  # the host's Pythons
