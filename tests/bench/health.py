@@ -16,6 +16,7 @@ import json, statistics, subprocess, sys, time
 seconds = {command: [] for command in sys.argv[1:]}
 for _round in range(21):
     for command, times in seconds.items():
+        time.sleep(0.3)  # for what the last command does after its end
         start = time.perf_counter()
         subprocess.run(command.split(), stdout=subprocess.DEVNULL, check=True)
         times.append(time.perf_counter() - start)

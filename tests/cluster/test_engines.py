@@ -5,6 +5,7 @@ import shlex
 import pytest
 from lab import machines, repositories, tools
 from lab.site import Site, reset
+from lab.view_cases import CASES
 
 FOLDER = '/home/deploy/it\'s a "big" $run, no'
 TRAIN = "import os, sys, torch; torch.save(torch.ones(2), 'out.pt'); print(os.getcwd(), sys.argv[1:], sys.stdin.read().strip())"
@@ -62,6 +63,13 @@ def test_a_script_runs_in_a_folder_with_an_odd_name_as_the_caller(node):
     assert output_here(node, "stat -c %U out.pt") == "deploy\n"
 
 
+@pytest.mark.parametrize("case", ["the home", "the job's", "KILL"])
+def test_under_sudo_work_is_kept_and_the_container_ends_with_its_launcher(node, case):
+    """test_view.py has the whole table."""
+    script, expected = CASES[case]
+    assert here(node, f"exec 2>/dev/null; RUN='sudo pytorch-run'; rm -f ~/ckpt; {script}", user="deploy").text.strip() == expected
+
+
 def test_an_empty_input_ends(node):
     done = here(node, "exec 2>/dev/null; timeout -s KILL 30 pytorch-run cat </dev/null && : | timeout -s KILL 30 pytorch-run cat")
     assert (done.rc, done.text) == (0, "")
@@ -72,7 +80,7 @@ def test_exit_status_binds_and_variables(node):
     assert here(node, "pytorch-run no-such-program").rc == 127
     script = "test -e /data/Packages && ! touch /data/new && echo $A $B $SLURM_JOB_ID $OTHER $PYTHONNOUSERSITE"
     command = f"A=secret SLURM_JOB_ID=5 OTHER=x pytorch-run -e A -e B=2 sh -c '{script}' 2>/dev/null"
-    assert output_here(node, command) == "secret 2 5 1\n"
+    assert output_here(node, command) == "secret 2 5 x 1\n"
     assert "secret" not in output_here(node, "A=secret pytorch-run --dry-run -e A")
     assert node.run("test -e /absent").rc == 1
 

@@ -128,13 +128,12 @@ def test_variables_and_the_folders_that_they_name_arrive(node, module):
     assert use(node, script, module) == 'helper /scratch/tmp\n$(id), "b" researcher\nmodel\n'
 
 
-def test_a_sif_sees_the_folders_around_the_work_and_those_of_b(node):
+def test_a_sif_sees_the_hosts_folders_and_those_of_b(node):
     use(node, "mkdir /scratch/run; echo near >/scratch/data.txt; echo far >/archive/far.txt")
     read = "python -c 'print(open(\"../data.txt\").read().strip())'"
     assert use(node, f'cd /scratch/run; {read}; python "$PYTORCH_HUB/jobs/train_example.py" --steps 1 | grep -o saved') == "near\nsaved\n"
-    assert as_researcher(node, "pytorch-run sh -c 'cat /archive/far.txt'").rc == 1
     inside = "cat /archive/far.txt /in/data.txt; touch /archive/new; touch /in/new 2>/dev/null || echo refused"
-    assert use(node, f"pytorch-run -B /archive,/scratch:/in:ro sh -c '{inside}'; ls /archive") == "far\nnear\nrefused\nfar.txt\nnew\n"
+    assert use(node, f"pytorch-run -B /scratch:/in:ro sh -c '{inside}'; ls /archive") == "far\nnear\nrefused\nfar.txt\nnew\n"
 
 
 @both_kinds
@@ -144,8 +143,17 @@ def test_an_active_venv_is_used(node, module):
     commands = f"python both.py; pytorch-run python both.py; {TORCHRUN} both.py 2>/dev/null"
     lines = use(node, f". /scratch/v/bin/activate; {commands}; tabulate --help >/dev/null", module).splitlines()
     assert [bool(re.match(rf"/scratch/v/\S+ {PREFIXES[module]}", line)) for line in lines] == [True] * 3
-    other = use(node, f". /scratch/v/bin/activate; pytorch-run python -c '{WHERE}'", CONDA if module == SIF else SIF)
-    assert "the venv /scratch/v is not used, since it was made with the Python in" in other
+    other = CONDA if module == SIF else SIF
+    assert use(node, f". /scratch/v/bin/activate; {commands}", other).splitlines() == lines
+    named = use(node, f". /scratch/v/bin/activate; pytorch-run --use {other} python -c '{WHERE}'", other)
+    assert "the venv /scratch/v is not used, since it was made with the Python in" in named
+
+
+def test_a_sif_of_the_users_own_runs_with_the_sites_flags(node):
+    script = (
+        f"cp {HUB}/images/*.sif /scratch/mine.sif; cd /scratch; pytorch-run --use mine.sif sh -c 'echo $PYTORCH_RELEASE; ls /archive -d'"
+    )
+    assert use(node, script).split() == ["/scratch/mine.sif", "/archive"]
 
 
 @both_kinds

@@ -187,6 +187,7 @@ def test_under_sudo_nothing_of_the_callers_reaches_root(node, engine):
     steering = "DOCKER_HOST=unix:///absent CONTAINERD_SNAPSHOTTER=absent CONTAINERS_CONF=/absent"
     assert words(node, "sudo", f"{steering} $RUN -e NVIDIA_VISIBLE_DEVICES=all sh -c 'echo $DOCKER_HOST'") == ["unix:///absent"]
     assert "--env=NVIDIA_VISIBLE_DEVICES=all" not in words(node, "sudo", "$RUN --dry-run -e NVIDIA_VISIBLE_DEVICES=all")
+    assert "would hide /usr/bin" in run(node, "sudo", "ln -s /usr/bin bin; $RUN -B /archive:$PWD/bin true").text
     for start in ("PYTORCH_RUN_PACKAGES={0} $RUN", "HOME={0} $RUN", "TMPDIR={0} $RUN", "$RUN -B {0}:/in", "$RUN -B link:/in"):
         folder = "/scratch/private/inner"
         done = run(node, "sudo", f"ln -sfn {folder} link; {start.format(folder)} cat {folder}/file /in/file")

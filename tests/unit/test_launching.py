@@ -298,7 +298,10 @@ def test_under_sudo_b_mounts_only_what_the_caller_can_reach(tmp_path):
     tmp_path.chmod(0o700)
     who, engine = caller.Caller.named("nobody"), engine_of({"name": "podman"})
     assert binds.mounts(binds.parse("/tmp:/in"), engine, who) == [Mount("/tmp", "/in", False)]
-    for value, reason in ((f"{tmp_path}/open", "you cannot read"), ("/tmp:/etc", "would hide /etc")):
+    for value, reason in (
+        (f"{tmp_path}/open", "you cannot read"),
+        *((f"/tmp:{each}", "would hide") for each in ("/etc", "/usr", "/run/a")),
+    ):
         with pytest.raises(Failure, match=reason):
             binds.mounts(binds.parse(value), engine, who)
     assert os.getresuid() == (0, 0, 0)

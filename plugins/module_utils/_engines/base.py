@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import re
+import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -210,8 +211,6 @@ class Engine:
 
     def pull(self, reference: str, registry: Address, auth: str | None, timeout: float) -> None:
         """Pull an image. auth is user:password in base64, and reaches the engine through a temporary file."""
-        import tempfile  # only here, since every import delays every start of pytorch-run
-
         with tempfile.TemporaryDirectory() as folder:
             env = transfer.proxy_env(registry.host)
             if auth:
@@ -242,7 +241,7 @@ class Engine:
 
     def remove_container(self, name: str) -> None:
         """Remove a container, running or not. It is no error if there is none."""
-        self.call("rm", "--force", name)
+        self.call("rm", "--force", "--volumes", name)
 
     def adapt(self, spec: LaunchSpec) -> LaunchSpec:
         """Return a vendor's launch spec with what this engine needs besides."""

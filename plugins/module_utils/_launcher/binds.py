@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 
 from .._engines.base import Engine, Mount
-from .._node.view import SYSTEM, holder_of
+from .._node.view import NEVER_WHOLE, SYSTEM, holder_of
 from .._problems import Failure
 from .._system import probing
 from .._system.caller import Caller
@@ -27,14 +28,20 @@ def parse(text: str) -> list[Mount]:
     return mounts
 
 
+def _require_free(mount: Mount, is_under_sudo: bool) -> None:
+    """Refuse a target that we need, and under sudo the image's system folders, in which the vendors' hooks work as root."""
+    is_put_in_run = re.match(r"(/var)?/run/", mount.target) and mount.source != mount.target
+    is_of_hooks = SYSTEM.fullmatch(mount.target) or mount.target in NEVER_WHOLE or is_put_in_run
+    if mount.target.startswith(probing.MOUNT) or mount.target == "/" or (is_under_sudo and is_of_hooks):
+        raise Failure("bad_setting", f"-B would hide {mount.target} of the image", f"Name another target: -B {mount.source}:/mnt")
+
+
 def _checked(mount: Mount, is_under_sudo: bool) -> Mount:
     """Return a mount with its real paths, or fail."""
     source = os.path.realpath(mount.source)
     if not os.access(source, os.R_OK):
         raise Failure("bad_setting", f"-B names {mount.source}, which does not exist or which you cannot read", "Check the path.")
-    # The vendors' hooks run as root, and read the image's system folders.
-    if mount.target.startswith(probing.MOUNT) or mount.target == "/" or (is_under_sudo and SYSTEM.fullmatch(mount.target)):
-        raise Failure("bad_setting", f"-B would hide {mount.target} of the image", f"Name another target: -B {mount.source}:/mnt")
+    _require_free(mount._replace(source=source), is_under_sudo)
     return mount._replace(source=source)
 
 
@@ -76,4 +83,5 @@ def with_mount_points(mounts: list[Mount], asked: list[Mount], who: Caller) -> l
         except OSError as error:
             raise Failure("bad_setting", f"-B needs {point} on the host: {error.strerror}", "Name another target.") from error
         result.append(mount if real == point else mount._replace(target=real))
+        _require_free(result[-1], who.is_served_by_root)
     return sorted(result, key=lambda mount: mount.target.count("/"))

@@ -92,7 +92,7 @@ def _start(scope: Scope, spec: LaunchSpec, sweep: bool) -> process.Outcome | Non
     limit = TIMEOUT + probing.GRACE
     if engine.uses_hub and who.is_served_by_root:
         return process.run(argv, limit, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
-    return process.run(argv, limit, env)
+    return process.run(argv, limit, env, cwd="/")
 
 
 def _is_shared(scope: Scope) -> bool:

@@ -77,6 +77,8 @@ def launch(options: Options, scripts_folder: str, chosen: Chosen, who: Caller) -
         from . import job_helper
 
         job_helper.start(container.env.get(variables.SCONTROL))
+    if who.is_served_by_root:
+        os.chdir("/")  # The caller must not choose what a relative path means to root.
     _exec(argv, env)
 
 

@@ -118,5 +118,7 @@ def tie(container: Container, active: Deployment, who: Caller) -> None:
     _start_guard(f"{folder}/lifeline", ["/bin/sh", "-c", GUARD, "guard", folder, container.name, *engine.argv()])
     if movable:
         mounts = pinning.pinned(mounts, movable, folder, who)
+    taken = [*(mount.target for mount in mounts), *engine.mounted_by_site(active["spec"], {})]
     accounts = _accounts(folder, who, who.adapt(active["spec"])["groups"]) if who.uid else []
+    accounts = [mount for mount in accounts if mount.target not in taken]  # A site may mount the host's own.
     container.mounts = [*mounts, *accounts, Mount(f"{folder}/lifeline", LIFELINE, read_only=True)]
