@@ -90,10 +90,6 @@ def test_a_node_whose_python_is_too_old_names_the_package_and_then_finds_it(site
     assert site.play().codes("rhel8") == []
     assert "podman run " in rhel.sh("cd; sudo pytorch-run --dry-run", user="deploy")
     assert "Use sudo /usr/local/bin/pytorch-run" in rhel.run("cd; pytorch-run id", user="researcher").text
-    # Without these capabilities, root is to a closed home what NFS makes of it.
-    rhel.sh("cd; chmod 700 .; mkdir work", user="researcher")
-    squashed = rhel.run("cd ~researcher/work; setpriv --bounding-set=-dac_override,-dac_read_search /usr/local/bin/pytorch-run id")
-    assert (squashed.rc, "root_squash" in squashed.text) == (125, True)
 
     own_play = site.folder / "own.yml"
     tasks = [{"torchyard.cluster.accelerator_facts": {}}, {"ansible.builtin.assert": {"that": "accelerator.vendor == 'cpu'"}}]

@@ -64,7 +64,10 @@ def test_three_versions_stand_side_by_side(centre):
 
     everybody_gets_each()
     listed = use(centre.nodes[1], "pytorch-run --list", "pytorch/conda")
-    assert re.fullmatch(r"NAME .*\n1.13 +1.13.* apptainer\nconda +2.* conda +loaded\ncurrent +2.* apptainer +default\n", listed)
+    build = r" +\S+ +[0-9a-f]{12}"  # its release and its digest
+    assert re.fullmatch(
+        rf"NAME .*\n1.13 +1.13.* apptainer{build}\nconda +2.* conda{build} +loaded\ncurrent +2.* apptainer{build} +default\n", listed
+    )
 
     second = centre.play("apptainer", "-vvv")
     assert (second.changed, statuses(second, "c1")) == (0, PASSING)
@@ -232,7 +235,9 @@ def test_an_environment_stands_beside_a_container_and_goes_without_it(site, tmp_
     site.variables.update(pytorch_conda_channels=[str(channel)])
 
     def listed():
-        return [line.split()[0] + line.partition(" conda")[2].replace(" ", "") for line in node.sh("pytorch-run --list").splitlines()[1:]]
+        return [
+            row[0] + "".join(row[5:] if row[2] == "conda" else []) for row in map(str.split, node.sh("pytorch-run --list").splitlines()[1:])
+        ]
 
     versions = {"env": {"env_tool": "conda"}}
     run = site.play(pytorch_versions=versions)

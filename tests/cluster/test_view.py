@@ -1,5 +1,6 @@
 """A command sees the same folders, variables, devices and signals with every engine: as root, as a user, and under sudo."""
 
+import contextlib
 import json
 import shlex
 
@@ -56,13 +57,14 @@ os.makedirs(os.path.expanduser("~/.cache/models"))
 torch.save(torch.nn.Linear(4, 1).state_dict(), os.path.expanduser("~/.cache/models/base.pt"))
 torch.save(torch.randn(64, 4), "/scratch/me/data.pt")
 """
-# A file system whose server never answers.
-DEAD_MOUNT = """
-import ctypes, os, time
-options = f"fd={os.open('/dev/fuse', os.O_RDWR)},rootmode=40000,user_id=0,group_id=0,allow_other".encode()
-assert ctypes.CDLL(None).mount(b"dead", b"/nfs", b"fuse", 0, options) == 0
-open("/run/dead.pid", "w").write(str(os.getpid()))
-time.sleep(120)
+# Mounts a FUSE file system with these options, and becomes its server.
+FUSE = """
+import ctypes, os, sys
+place, options, *server = sys.argv[1:]
+os.dup2(os.open("/dev/fuse", os.O_RDWR), 9)
+assert ctypes.CDLL(None).mount(b"lab", place.encode(), b"fuse", 0, f"fd=9,rootmode=40000,{options}".encode()) == 0
+open("/run/fuse.pid", "w").write(str(os.getpid()))
+os.execvp(server[0], server)
 """
 
 
@@ -160,15 +162,37 @@ def test_the_images_entrypoint_runs_and_can_set_up_forward_compatibility(node):
     assert words(node, "root", f"$RUN sh -c 'echo $STARTED; cat {COMPAT}/lib/libcuda.so.1'") == ["yes", "forward"]
 
 
-@pytest.mark.parametrize("engine", ENGINES)
-def test_a_dead_mount_is_left_out_and_a_late_one_arrives(node):
-    node.sh("[ -e /dev/fuse ] || mknod -m 666 /dev/fuse c 10 229; mkdir -p /nfs /archive/late; rm -f /run/dead.pid")
-    node.sh(f"setsid python3 -c {shlex.quote(DEAD_MOUNT)} &>/dev/null & {once('/run/dead.pid')}")
+@contextlib.contextmanager
+def fuse_mount(node, place, options, server):
+    node.sh(f"[ -e /dev/fuse ] || mknod -m 666 /dev/fuse c 10 229; mkdir {place}; rm -f /run/fuse.pid")
+    node.sh(f"setsid python3 -c {shlex.quote(FUSE)} {place} {options} {server} &>/dev/null & {once('/run/fuse.pid')}")
     try:
-        done = run(node, "sudo", "$RUN echo started")
-        assert ("/nfs is left out, since it gave no answer" in done.text, "started\n" in done.text) == (True, True), done.text
+        yield
     finally:
-        node.sh("kill $(cat /run/dead.pid); umount --lazy /nfs; rmdir /nfs")
+        node.sh(f"kill -KILL $(cat /run/fuse.pid); umount --lazy {place}; rmdir {place}")
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+@pytest.mark.parametrize(("place", "is_named"), [("/nfs", True), ("/archive/nfs", False)])
+def test_a_dead_mount_does_not_hang_the_start(node, place, is_named):
+    with fuse_mount(node, place, "user_id=0,group_id=0,allow_other", "sleep 120"):
+        done = run(node, "sudo", "$RUN echo started")
+    assert (f"{place} is left out, since it gave no answer" in done.text, "started\n" in done.text) == (is_named, True), done.text
+
+
+@pytest.mark.parametrize("engine", WITH_DAEMON_OR_ROOT)
+def test_a_working_directory_that_keeps_root_out_works_under_sudo(node):
+    """As NFS does with root_squash."""
+    programs, ids = tools.from_conda("apptainer") / "bin", "user_id=$(id -u researcher),group_id=$(id -g researcher)"
+    node.sh(f"{programs}/mksquashfs /srv/sets /archive/sets.squashfs -quiet")
+    with fuse_mount(node, "/archive/closed", ids, f"{programs}/squashfuse -f /archive/sets.squashfs /dev/fd/9"):
+        assert node.run("ls /archive/closed").rc != 0
+        assert words(node, "sudo", "cd /archive/closed; $RUN cat note") == ["sets"]
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_what_the_host_mounts_later_arrives(node):
+    node.sh("mkdir /archive/late")
     waiting = f"touch up; {once('/archive/late/there')}; ls /archive/late"
     script = f"$RUN sh -c {shlex.quote(waiting)} & {once('up')}; mount -t tmpfs tmpfs /archive/late; touch /archive/late/there; wait"
     assert words(node, "root", f"{script}; umount /archive/late") == ["there"]
@@ -227,3 +251,16 @@ def test_a_site_can_keep_the_hosts_folders_out(deployed):
             assert words(node, "sudo", f"$RUN sh -c {shlex.quote(script)}; ls; [ ! -e /tmp/case ]") == ["/data/Packages", "refused", "kept"]
     finally:
         play(deployed)
+
+
+def test_docker_may_remap_its_users(deployed):
+    node = deployed.nodes[2]
+    config = json.loads(node.sh("cat /etc/docker/daemon.json"))
+    try:
+        node.write("/etc/docker/daemon.json", json.dumps({**config, "userns-remap": "default"}))
+        node.sh(f"systemctl restart docker; {FRESH}")
+        deployed.play("pytorch", "--limit=view-docker")
+        assert words(node, "user", CASES["the home"][0]) == ["saved"]
+    finally:
+        node.write("/etc/docker/daemon.json", json.dumps(config))
+        node.sh("systemctl restart docker")
