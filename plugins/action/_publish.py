@@ -12,7 +12,7 @@ from ..module_utils._system import fileio
 from ..module_utils._types import Deployment
 from ..plugin_utils._fleet import builder, orders
 from ..plugin_utils._fleet.results import Outcome
-from ..plugin_utils._fleet.step import FleetStep, failed_if, skipped
+from ..plugin_utils._fleet.step import FleetStep, failed_if, nothing_to_do
 from ..plugin_utils._hub import files, names, releases
 from ..plugin_utils._planning import removal
 from ..plugin_utils._settings.groups import HubSettings
@@ -41,8 +41,8 @@ def _leaving(run: Run, hub: HubContents) -> set[str]:
     return undeclared - removal.still_declared(run) if undeclared else set()
 
 
-def _order_profiles(run: Run, root: str) -> None:
-    profile = files.profile(root)
+def _order_profiles(run: Run, hub: HubContents) -> None:
+    profile = files.profile(hub["root"], is_roots=hub["privileged"])
     for node in run.nodes.values():
         in_hub = [each for each in node.with_others if each.ready and each.uses_hub]
         is_enrolled = node.cluster or any(each.switched for each in in_hub)
@@ -63,12 +63,12 @@ class ActionModule(FleetStep):
     def _publish(self, run: Run, offers: Offers, settings: HubSettings) -> tuple[HubContents, bool]:
         """Write the hub. Return it as it now is, and whether that is a change."""
         before = builder.hub_contents(self, settings.hub)
-        hub = releases.with_offers(before, offers)
+        hub = releases.with_offers(releases.renamed(before, settings.module_name), offers)
         hub = releases.with_retired(hub, _leaving(run, hub))
         named = self.settings.value("default_version")
         hub["names"] = names.updated(before, hub, _wishes(run, before, offers, named, settings.module_default), run.declared, named)
-        wanted = files.publication(hub, offers, settings)
-        arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": []}
+        wanted, outdated = files.publication(hub, offers, settings), files.under_other_names(hub)
+        arguments = {"hub": settings.hub, "cluster": builder.owner(run, settings.hub), "files": wanted, "remove": outdated}
         written: Outcome = self.require("_hub_files", arguments, long=True)
         fileio.write_users_file(run.state.hub_file, layout.text({"hub": settings.hub, "builder": run.builder}), run.check_mode)
         return hub, written["changed"]
@@ -76,7 +76,7 @@ class ActionModule(FleetStep):
     def step(self, run: Run) -> Published:
         offers, settings = _offers(run), self.settings.read(HubSettings)
         if not offers and not any(node.retired for node in run.nodes.values()):
-            return {**skipped("No node has anything in the hub to offer.")}
+            return {**nothing_to_do("No node has anything in the hub to offer.")}
         try:
             hub, changed = self._publish(run, offers, settings)
         except Failure as failure:
@@ -87,9 +87,9 @@ class ActionModule(FleetStep):
 
         latest, root = lookup.newest(hub["releases"]), hub["root"]
         lines = dict.fromkeys(version or each["engine"]["name"] for version, of_hosts in offers.items() for each in of_hosts.values())
-        modules = [f"pytorch/{latest[line]['version'] or latest[line]['name']}" for line in lines]
+        modules = [f"{settings.module_name}/{latest[line]['version'] or latest[line]['name']}" for line in lines]
         subject = f"Module {modules[0]} is" if len(modules) == 1 else f"Modules {', '.join(modules)} are"
         run.notes.append(f"{subject} in {root}/modulefiles. Researchers' page: {root}/README.md")
         if not settings.hub.startswith("~"):  # Without root, users run "module use" themselves.
-            _order_profiles(run, root)
+            _order_profiles(run, hub)
         return {"changed": changed, "module": modules[0]}

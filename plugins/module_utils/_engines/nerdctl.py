@@ -14,7 +14,7 @@ from .._system.numbers import dotted, version_of
 from .._system.reference import DIGEST, Address
 from .._types import Problem
 from . import containerd, hosts_toml
-from .base import LOGIN_NAME, TIMEOUT, Engine, EngineOptions
+from .base import LOGIN_NAME, TIMEOUT, WITHOUT_SELINUX, Engine, EngineOptions
 from .daemon_proxy import DaemonProxy
 from .hosts_toml import STRING
 
@@ -42,6 +42,7 @@ class Nerdctl(Engine):
     service = "containerd"
     oldest = (1, 7)
     unpacks_with_pigz = True
+    entrypoint_query = ("--mode=native", "--format={{json .ImageConfig.Config.Entrypoint}}")  # In its other mode, 2.0 finds no digest.
 
     def examine(self, options: EngineOptions) -> None:
         config = parse_config(Host().read(os.environ.get("NERDCTL_TOML", "/etc/nerdctl/nerdctl.toml")))
@@ -70,6 +71,10 @@ class Nerdctl(Engine):
 
     def argv(self, *words: str) -> list[str]:
         return super().argv(f"--address={self.facts['address']}", f"--namespace={self.facts['namespace']}", *words)
+
+    def run_flags(self) -> list[str]:
+        """Before 2.3 it labels no container, and warns of that flag. Its copy of the output is root's, and goes with the container."""
+        return [WITHOUT_SELINUX] if version_of(self.facts["version"]) >= (2, 3) else []
 
     def may_run(self) -> bool:
         return os.geteuid() == 0

@@ -8,7 +8,7 @@ from pathlib import Path
 from .._system import own_registry, process
 from .._system.host import Host
 from .._system.reference import Address
-from .base import Engine, EngineOptions
+from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine, EngineOptions
 from .hosts_toml import CA_NAME
 
 
@@ -20,10 +20,13 @@ def _accepting(transport: str, scope: str, scratch: Path) -> list[str]:
 class Podman(Engine):
     name = "podman"
     oldest = (4, 1)
-    run_flags = (
-        "--security-opt=label=disable",  # SELinux would deny the devices and the user's folders, or need them relabelled.
-        "--pids-limit=-1",  # Its default of 2,048 counts threads, and eight ranks with their loaders need more.
-    )
+
+    def run_flags(self) -> list[str]:
+        return [
+            WITHOUT_SELINUX,
+            WITHOUT_LOG,
+            "--pids-limit=-1",  # Its default of 2,048 counts threads, and eight ranks with their loaders need more.
+        ]
 
     def examine(self, options: EngineOptions) -> None:
         answer = self.ask("info", "--format={{.Version.Version}} {{.Store.GraphRoot}}")

@@ -8,7 +8,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from .._engines.base import Container, Engine
+from .._engines.base import Container, Engine, Mount
 from .._engines.known import WITH_STORE, find_engine
 from .._problems import Failure
 from .._system import os_packages, process
@@ -47,7 +47,7 @@ class Program:
             self.name,
             words,
             name=container,
-            mounts=mounts,
+            mounts=[Mount(*mount) for mount in mounts],
             env=NO_TRACES,
             user=f"{user.pw_uid}:{user.pw_gid}",
             entrypoint="/bin/registry",

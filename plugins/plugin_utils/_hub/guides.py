@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from ...module_utils._engines.apptainer import Apptainer
 from ...module_utils._hub.lookup import newest
 from ...module_utils._hub.records import HubContents, HubFile
 from .._settings.groups import HubSettings
@@ -21,12 +22,14 @@ def guide_files(hub: HubContents, default: str, settings: HubSettings) -> list[H
     gpus = int(job.gpus or has_accelerators)
     values = {
         "root": hub["root"],
+        "module": hub["names"]["module"],
         "has_gpus": gpus > 0,
         "sbatch": job_options.for_slurm(job, gpus),
         "srun": job_options.for_slurm(job, min(gpus, 1)),
         "qsub": job_options.for_grid_engine(job, gpus),
         "qrsh": job_options.for_grid_engine(job, min(gpus, 1)),
         "schedulers": schedulers,
+        "containing_flags": Apptainer.containing_flags,
         "latest": latest,
         "default": default,
         "notes": settings.site_notes.strip(),

@@ -22,6 +22,7 @@ pytorch_mirror_vendors: [cpu, nvidia, amd]
 pytorch_mirror_platforms: [linux/amd64]
 pytorch_mirror_gaudi_versions: []
 pytorch_bundle: ""
+pytorch_bundle_fingerprint: ""
 pytorch_bundle_request: ""
 pytorch_bundle_registry_image: false
 pytorch_remove_registry_data: false
@@ -76,6 +77,7 @@ pytorch_conda_channels: [conda-forge]
 pytorch_pip_index: ""
 pytorch_torch_index: ""
 pytorch_wheel_dir: ""
+pytorch_module_name: pytorch
 pytorch_module_default: auto
 pytorch_site_modules: []
 pytorch_site_notes: ""

@@ -116,6 +116,10 @@ argument_specs:
         description: The folder, on the controller, of the bundle to write or read.
         type: path
         default: ""
+      pytorch_bundle_fingerprint:
+        description: The fingerprint that the export printed. The import refuses a bundle that has another. Empty takes any whole bundle.
+        type: str
+        default: ""
       pytorch_bundle_request:
         description: >-
           The C(request.json) that C(survey.yml) wrote. Without it, the export takes the same images as C(local_repo.yml).
@@ -190,12 +194,12 @@ argument_specs:
         type: str
         default: 8g
       pytorch_binds:
-        description: Folders that C(pytorch-run) mounts where they exist, each as C(source[:target][:ro]).
+        description: Folders that C(pytorch-run) shows under another name or read-only, where they exist, each as C(source[:target][:ro]).
         type: list
         elements: str
         default: []
       pytorch_engine_args:
-        description: More arguments for the engine's C(run) command, such as V(--ulimit=memlock=-1).
+        description: More arguments for the engine's C(run) command, such as V(--ulimit=memlock=-1). V(--contain) keeps the host's folders out.
         type: list
         elements: str
         default: []
@@ -218,7 +222,8 @@ argument_specs:
         default: 0
       pytorch_verify_user:
         description: >-
-          An ordinary user to test as, so that a pass means that researchers can run it. Empty means the user that Ansible has become.
+          An ordinary user to test as, so that a pass means that researchers can run it. Empty means the user that Ansible has become,
+          but C(nobody) in place of root for what is in the hub.
         type: str
         default: ""
       pytorch_verify_through:
@@ -386,6 +391,10 @@ argument_specs:
         description: A folder of wheels that the builder, and users who add packages, can read.
         type: str
         default: ""
+      pytorch_module_name:
+        description: The name of the hub's module. If the site has a module of the same name, that one stays the default.
+        type: str
+        default: pytorch
       pytorch_module_default:
         description: >-
           Whether C(module load pytorch) gives the SIF files, the conda environment or the venv. V(auto) keeps the first
