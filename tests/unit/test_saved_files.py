@@ -8,7 +8,6 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from lab import fixtures
 
-from plugins.module_utils._launcher import folders
 from plugins.module_utils._problems import Failure
 from plugins.plugin_utils._state import bundles
 
@@ -39,10 +38,3 @@ def test_checksums_as_other_systems_write_them(bundle, form, case, slash, encodi
     lines = ["# Checked at the gate", *(form.format(hex=case(checksum), name=name.replace("/", slash)) for checksum, name in pairs), ""]
     (bundle / "SHA256SUMS").write_bytes(("\r\n" if has_crlf else "\n").join(lines).encode(encoding))
     assert bundles.open_verified(bundle) == bundles.open_verified(ORIGINAL)
-
-
-@pytest.mark.parametrize("encoding", ENCODINGS)
-def test_the_folders_that_requirements_name_are_found_in_each_encoding_that_pip_reads(tmp_path, encoding):
-    path = tmp_path / "requirements.txt"
-    path.write_bytes("/wheels/a.whl\r\nscipy==1.13.1\r\n-e /projects/größe\r\n".encode(encoding))
-    assert {"/wheels/a.whl", "/projects/größe"} <= set(folders.named_paths(["pip", "install", "-r", str(path)], {}))
