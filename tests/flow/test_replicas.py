@@ -121,7 +121,7 @@ def test_local_repo_fills_replicas_and_gives_one_without_a_package_the_program(s
     site.change("r1", lacks_distribution=True)
     site.publish("docker.io/library/registry:2.8.3", 1)
     site.host_vars["n1"] = {"pytorch_registry_address": "n1-fast", "pytorch_replica": "gone"}
-    site.run("local_repo", pytorch_mirror_vendors=["cpu"])
+    site.run("local_repo", pytorch_mirror_vendors=["cpu"], pytorch_images={"cpu": CPU_IMAGE})
     assert (site.mirrored("r1"), site.mirrored("n1"), len(site.mirrored())) == ({V1}, {V1}, 2)
 
     run = site.run("pytorch")
