@@ -16,6 +16,8 @@ from . import sudo
 
 MARK = "TORCHYARD_START"  # Every process in the container inherits it.
 PAUSE_SECONDS, LAST_SECONDS = 0.25, 3
+# Only while Apptainer lives can its squashfuse be told from another, so the guard looks often until it has seen that.
+FIRST_PAUSE_SECONDS, FIRST_SECONDS = 0.01, 10
 
 
 def _marked(entry: bytes) -> list[int]:
@@ -46,8 +48,10 @@ def _guard(apptainer: int, parent_sudo: int | None, entry: bytes) -> None:
     if has_own_terminal:
         terminal.register(0, select.POLLHUP)
     servers: list[int] = []
+    begun = time.monotonic()
     while os.getppid() == apptainer:
-        if terminal.poll(PAUSE_SECONDS * 1000):
+        is_starting = not servers and time.monotonic() - begun < FIRST_SECONDS
+        if terminal.poll((FIRST_PAUSE_SECONDS if is_starting else PAUSE_SECONDS) * 1000):
             terminal.unregister(0)
             _signal(_marked(entry), signal.SIGHUP)
         if parent_sudo and not image_servers.is_running(parent_sudo):  # Apptainer has undone sudo.end_with_sudo().
