@@ -11,11 +11,12 @@ ROOT = Path(__file__).resolve().parents[2]  # of the collection
 
 SCRIPT = '''#!{python} -IBS
 """Runs a command in this node's verified PyTorch image. Written by Torchyard; see pytorch-run --help."""
-import gc
 import sys
 
-gc.disable()  # It would only slow the imports down.
 sys.path.insert(0, {folder!r})
+from torchyard._launcher import quick_start
+
+quick_start.prepare()
 from torchyard._launcher.cli import main
 
 sys.exit(main({scripts!r}, {release!r}))

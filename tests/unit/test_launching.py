@@ -1,3 +1,4 @@
+import dataclasses
 import json
 import os
 import shlex
@@ -332,6 +333,18 @@ def test_options_that_make_no_sense_are_refused(capsys, words, reason):
     with pytest.raises(SystemExit):
         arguments.parse(words)
     assert reason in capsys.readouterr().err
+
+
+def test_a_module_that_is_seldom_used_is_imported_only_when_it_is():
+    script = "import sys; from plugins.module_utils._launcher import quick_start; quick_start.prepare()"
+    script += "; from plugins.module_utils._launcher import cli; from plugins.module_utils._system import fileio"
+    script += "; print('_hashlib' in sys.modules, fileio.fingerprint('')[:8], '_hashlib' in sys.modules)"
+    assert process.run([sys.executable, "-SB", "-c", script], 60, cwd=CHECKOUT).output == "False e3b0c442 True"
+
+
+@pytest.mark.parametrize("words", [[], ["python", "-B", "x"], ["--", "--help"]])
+def test_a_command_without_options_is_read_as_with_them(words):
+    assert arguments.parse(words) == dataclasses.replace(arguments.parse(["--dry-run", *words]), dry_run=False)
 
 
 def test_the_launcher_starts_without_the_vendors_or_the_hub():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import argparse
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from .._engines.base import Mount
 from . import binds
@@ -13,20 +13,20 @@ OWN_FAILURE = 125  # as with docker run, so that it cannot be taken for the comm
 
 @dataclass(frozen=True)
 class Options:
-    use: str | None  # the name of a version
-    host: str | None  # whose build of it is to run here
-    list_versions: bool
-    check: bool
-    level: str  # of the check
-    has_level: bool  # whether --level was given
-    json: bool
-    all_devices: bool
-    install: list[str]  # pip's arguments; empty without --install
-    uninstall: list[str]
-    binds: list[Mount]
-    dry_run: bool
-    env: dict[str, str | None]  # None passes the caller's value on
     command: list[str]
+    use: str | None = None  # the name of a version
+    host: str | None = None  # whose build of it is to run here
+    list_versions: bool = False
+    check: bool = False
+    level: str = "full"  # of the check
+    has_level: bool = False  # whether --level was given
+    json: bool = False
+    all_devices: bool = False
+    install: list[str] = field(default_factory=list)  # pip's arguments; empty without --install
+    uninstall: list[str] = field(default_factory=list)
+    binds: list[Mount] = field(default_factory=list)
+    dry_run: bool = False
+    env: dict[str, str | None] = field(default_factory=dict)  # None passes the caller's value on
 
     @property
     def changes_packages(self) -> bool:
@@ -81,6 +81,10 @@ def _parser() -> argparse.ArgumentParser:
 
 def parse(words: list[str]) -> Options:
     """Read the words after the program's name. Prints the usage and exits if they are wrong."""
+    if words[:1] == ["--"]:
+        return Options(words[1:])
+    if not words or not words[0].startswith("-"):  # Most starts have no option, and argparse is slow to load.
+        return Options(words)
     parser = _parser()
     given = parser.parse_args(words)
     command = given.command[1:] if given.command[:1] == ["--"] else given.command

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import zlib
 from typing import NamedTuple
 
 from .._engines.base import Container, Engine, Mount
 from .._engines.known import engine_of
-from .._system import fileio, probing, process
+from .._system import probing, process
 from .._system.caller import Caller
+from .._system.reference import short_digest
 from .._types import Deployment
 from .state import build_of
 
@@ -71,10 +73,10 @@ def _ask(deployment: Deployment, engine: Engine, who: Caller, scripts_folder: st
 
 def of(deployment: Deployment, who: Caller, scripts_folder: str) -> ImageFolders:
     """Return the folders of a deployment's image."""
-    engine, uid = engine_of(deployment["engine"]), os.geteuid()
+    engine, image, uid = engine_of(deployment["engine"]), deployment["image"], os.geteuid()
     if not engine.mounts_folders:
         return UNKNOWN
-    name = fileio.fingerprint(f"{engine.name} {deployment['image']['local_reference']} {build_of(deployment['image'])}")
+    name = f"{engine.name}-{short_digest(build_of(image))}-{zlib.crc32(os.fsencode(image['local_reference']))}"
     own_answers = USERS_ANSWERS.format(uid=uid) if uid else ROOTS_ANSWERS
     found = _recall(ROOTS_ANSWERS, 0, name) or _recall(own_answers, uid, name)
     if not found and engine.may_run():

@@ -39,7 +39,9 @@ def _link_for_sudo(state: NodeState, check: bool) -> bool:
 
 def _compile(library: str) -> None:
     """Leave the bytecode of what every start imports. The launcher itself writes none, since the caller of sudo chooses its umask."""
-    imports = "from torchyard._launcher import cli, image_servers, sif_guard, tether, withholding; import torchyard._vendors.base"
+    imports = (
+        "from torchyard._launcher import cli, image_servers, quick_start, sif_guard, tether, withholding; import torchyard._vendors.base"
+    )
     code = f"import os, sys; os.umask(0o022); sys.path.insert(0, sys.argv[1]); {imports}"
     process.run([launcher_python(), "-IS", "-c", code, library], 120)
 

@@ -6,14 +6,19 @@ SIGTERM. The engines' own --init needs a helper that nodes often lack.
 
 from __future__ import annotations
 
+# This runs before every command. signal, threading and contextlib would take longer to import than all the rest.
 import _thread
-import contextlib
 import os
 import resource
-import signal
 import sys
 import time
-from collections.abc import Callable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    import signal
+    from collections.abc import Callable
+else:
+    import _signal as signal
 
 sys.dont_write_bytecode = True
 sys.path.append(os.path.dirname(__file__))  # which -I leaves out
@@ -28,6 +33,14 @@ MOST_OPEN_FILES = 1 << 20  # Some programs close every possible one when they st
 LIFELINE = "/.torchyard-lifeline"  # a named pipe that the launcher holds open; see _launcher/tether.py
 LAST_SECONDS = 3  # for a command whose launcher has gone
 SHIELDED = "TORCHYARD_SET_"  # starts the name of each variable under sudo; see _launcher/sudo.py
+
+
+def attempt(action: Callable[..., object], *arguments: object) -> None:
+    """Do something that may fail without harm, as signalling a process that has just ended does."""
+    try:
+        action(*arguments)
+    except (OSError, ValueError):
+        return
 
 
 def settle_in() -> None:
@@ -52,16 +65,14 @@ def end_with_launcher(child: int) -> None:
     while os.read(lifeline, 1):
         pass
     for number in (signal.SIGHUP, signal.SIGKILL):
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child, number)
+        attempt(os.killpg, child, number)
         time.sleep(LAST_SECONDS)
 
 
 def allow_open_files() -> None:
     """Raise the soft limit on open files. Docker 29 and containerd 2 leave it at 1,024, and each shared tensor takes one."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with contextlib.suppress(ValueError, OSError):
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_OPEN_FILES)), hard))
+    attempt(resource.setrlimit, resource.RLIMIT_NOFILE, (max(soft, min(hard, MOST_OPEN_FILES)), hard))
 
 
 def take_terminal() -> None:
@@ -72,8 +83,7 @@ def take_terminal() -> None:
     os.setpgid(0, 0)
     if os.isatty(0):
         signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-        with contextlib.suppress(OSError):
-            os.tcsetpgrp(0, os.getpid())
+        attempt(os.tcsetpgrp, 0, os.getpid())
 
 
 def exec_command(command: list[str]) -> None:
@@ -109,8 +119,7 @@ def pass_on_unless_shared(requests: int, child: int) -> None:
         if signal.sigtimedwait([number], SWEEP_SECONDS):
             shared_at[number] = time.monotonic()
         elif number not in shared_at or time.monotonic() - shared_at[number] > ECHO_SECONDS:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(child, number)
+            attempt(os.kill, child, number)
 
 
 def start(command: list[str], prepare: Callable[[], None]) -> int:
@@ -155,9 +164,8 @@ def run_in_job(command: list[str]) -> int:
         pass_on_unless_shared(reader, child)
         os._exit(0)
     status = wait_for(child, lambda number: os.write(writer, bytes([number])))
-    with contextlib.suppress(OSError):  # It must be gone before Apptainer unmounts the image.
-        os.kill(witness, signal.SIGKILL)
-        os.waitpid(witness, 0)
+    attempt(os.kill, witness, signal.SIGKILL)  # It must be gone before Apptainer unmounts the image.
+    attempt(os.waitpid, witness, 0)
     return status
 
 
