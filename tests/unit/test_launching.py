@@ -271,7 +271,13 @@ def test_the_launcher_mounts_the_hosts_folders_and_those_of_the_site_that_exist(
     argv = dry_run("-e", "A=1", "-e", "SECRET", "--", "python", "train.py")
     assert {"/tmp:/tmp", "/var/tmp:/var/tmp", f"{tmp_path}/data:/data:ro", "/scripts:/.torchyard:ro"} <= set(volumes(argv))
     assert not [each for each in volumes(argv) if "absent" in each or each.startswith(("/etc", "/usr", "/run", "/var/lib"))]
-    assert {"--read-only", "--env=A=1", "--env=SECRET", f"--env=TORCHYARD_WORKDIR={tmp_path}/data/run"} <= set(argv)
+    assert {
+        "--read-only",
+        f"--user={os.getuid()}:{os.getgid()}",
+        "--env=A=1",
+        "--env=SECRET",
+        f"--env=TORCHYARD_WORKDIR={tmp_path}/data/run",
+    } <= set(argv)
     assert argv[-3:] == ["/.torchyard/init.py", "python", "train.py"]
 
 

@@ -327,7 +327,7 @@ class Engine:
         flags = ["--read-only", *(f"--volume={folder}" for folder in container.writable)]
         if "/tmp" not in (*(mount.target for mount in container.mounts), *self.mounted_by_site(spec, {})):
             flags.append("--tmpfs=/tmp:exec,mode=1777")
-        if container.user and spec["privileged"]:  # A setuid program of the image would make the user the host's root.
+        if spec["privileged"]:  # A setuid program of the image would make the user the host's root.
             flags.append("--security-opt=no-new-privileges")
         return flags
 

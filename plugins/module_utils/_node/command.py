@@ -78,7 +78,7 @@ def container_for(deployment: Deployment, command: list[str], who: Caller, scrip
         writable=of_image.writable,
         env=env,
         workdir="/",
-        user=who.user,
+        user=f"{who.uid}:{who.gid}",  # for root too, since an image may name a user of its own
         host_network=True,
     )
     if not engine.uses_hub:

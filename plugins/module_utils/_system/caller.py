@@ -55,11 +55,6 @@ class Caller:
         return {**spec, "groups": sorted({*spec["groups"], *self.groups} - {self.gid})}
 
     @property
-    def user(self) -> str | None:
-        """The value for an engine's --user, or None for root."""
-        return f"{self.uid}:{self.gid}" if self.uid else None
-
-    @property
     def login_env(self) -> dict[str, str]:
         """The variables that a login would set."""
         return {"USER": self.name, "LOGNAME": self.name, "HOME": self.home}
