@@ -117,6 +117,7 @@ def apptainers_users(centre):
     node.sh(f"ln -sf {folder}/apptainer /usr/local/bin/")
 
 
+@pytest.mark.slow
 def test_a_hub_is_tested_as_nobody_and_root_keeps_out_of_one_that_others_can_write(centre, apptainers_users):
     node = centre.nodes[0]
     assert centre.play("verify", pytorch_verify_level="full", pytorch_verify_network=True).statuses == {"c1": "pass", "c2": "pass"}
