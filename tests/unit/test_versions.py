@@ -11,8 +11,9 @@ from plugins.module_utils._hub import contents, lookup
 from plugins.module_utils._launcher import arguments, listing, versions
 from plugins.module_utils._node import state, switching
 from plugins.module_utils._problems import Failure
-from plugins.plugin_utils._hub import names, releases
+from plugins.plugin_utils._hub import files, names, releases
 from plugins.plugin_utils._planning import scope
+from plugins.plugin_utils._settings.groups import HubSettings
 from plugins.plugin_utils._state.node import Node
 from plugins.plugin_utils._state.run import DECLARED, ENVIRONMENTS
 from unit.builders import deployment, digest, facts, reader, settings
@@ -235,3 +236,13 @@ def test_a_diskless_node_recalls_each_version_from_the_hub(tmp_path, monkeypatch
     found, default = lookup.recall(tmp_path)
     held = {name: [image["digest"] for image in state.held_images(each)] for name, each in found.items()}
     assert (held, default) == ({"a": [digest("2.2cpu"), digest("2.0cpu")], "b": [digest("2.1cpu")]}, "b")
+
+
+def test_the_hubs_files_do_not_depend_on_the_order_in_which_its_releases_are_read(tmp_path):
+    for version, kind in (("b", "apptainer"), ("a", "conda")):
+        publish(tmp_path, {"n": offer("2.1", kind=kind)}, version=version)
+    hub = {**contents.read(str(tmp_path)), "privileged": False}
+    orders = (hub["releases"], hub["releases"][::-1])
+    written = [files.publication({**hub, "releases": order}, {}, settings(HubSettings)) for order in orders]
+    one, other = ({each["path"]: each.get("text") for each in wanted} for wanted in written)
+    assert [path for path in one if one[path] != other[path]] == []

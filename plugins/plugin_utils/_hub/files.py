@@ -37,7 +37,7 @@ def index(hub: HubContents, settings: HubSettings) -> list[HubFile]:
     values, modulefile, texts = {"root": hub["root"], "module": hub["names"]["module"]}, template("modulefile"), {}
     for name, release in by_name.items():
         texts[releases.module_file(hub, name)] = modulefile.render(values, release=release, line=line_of(release), settings=settings)
-    version = template("version").render(values, default=default, offered=list(by_name), short_names=names.short_names(hub))
+    version = template("version").render(values, default=default, offered=sorted(by_name), short_names=names.short_names(hub))
     texts[releases.module_file(hub, ".version")] = version
     # The record names the module's folder, and a release without a file there counts as retired. So it comes after them.
     return [*as_files(texts), *record, *guide_files(hub, default, settings)]
