@@ -398,6 +398,13 @@ class NodeVersion(_VersionKeys, total=False):
     retired: bool  # The settings no longer name it. It runs with a warning, until a prune.
 
 
+class FormerDefault(TypedDict):
+    """The version that was a node's default before the present one, which has another image."""
+
+    version: str
+    build: str  # that it had then
+
+
 class Switch(TypedDict):
     """What one version is to run from now on."""
 

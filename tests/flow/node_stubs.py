@@ -50,14 +50,14 @@ def _busy(machine, deployment):
 
 
 def _state(machine):
-    named = {"versions": machine.versions, "default_version": machine.default_version}
+    named = {"versions": machine.versions, "default_version": machine.default_version, "former_default": machine.former_default}
     return {**state.empty(), **machine.deployments, "membership": machine.membership, "hold": machine.hold, **named}
 
 
 def _store(machine, stored):
     machine.deployments = {"active": stored["active"], "previous": stored["previous"]}
-    for key in ("membership", "hold", "versions", "default_version"):
-        setattr(machine, key, stored[key])
+    for key in ("membership", "hold", "versions", "default_version", "former_default"):
+        setattr(machine, key, stored.get(key))
 
 
 def _on_its_disk(call):

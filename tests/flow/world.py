@@ -50,6 +50,7 @@ class Machine:
     hold: dict | None = None  # This and deployments are the unnamed version's.
     versions: dict = field(default_factory=dict)
     default_version: str | None = None
+    former_default: dict | None = None
     files: dict = field(default_factory=dict)  # path -> fingerprint
     jobs: list = field(default_factory=list)  # the all-reduces that it has joined
     alias_of: str | None = None  # the host that this is only another name for
@@ -64,6 +65,7 @@ class Machine:
     fails: dict = field(default_factory=dict)  # module -> the code and message of its failure
     engine_stopped: bool = False
     broken_in: list = field(default_factory=list)  # the digests of images in which every device fails
+    damaged: list = field(default_factory=list)  # the digests of images of which its copy is damaged
     torch: str = "2.13.0"  # the version that the probe finds
     speed: float = 1.0  # of a healthy device's rate
     link_gbps: float = 12.5

@@ -10,7 +10,19 @@ from typing import Any, TypedDict
 from .._problems import Failure
 from .._system import fileio
 from .._system.reference import parse_reference
-from .._types import DeployedImage, Deployment, Deployments, EngineFacts, Hold, LaunchSpec, Membership, NodeFacts, NodeVersion, PulledImage
+from .._types import (
+    DeployedImage,
+    Deployment,
+    Deployments,
+    EngineFacts,
+    FormerDefault,
+    Hold,
+    LaunchSpec,
+    Membership,
+    NodeFacts,
+    NodeVersion,
+    PulledImage,
+)
 
 FORMAT = 2
 UNNAMED = ""  # stands for the name of the version that the settings give outside pytorch_versions
@@ -25,9 +37,7 @@ class GivenName(TypedDict):
     displaced: str | None  # the name under which we keep the image that had it before
 
 
-class NodeState(Deployments):
-    """state.json. Its own deployments and hold are those of the unnamed version."""
-
+class _StateKeys(Deployments):
     format: int  # It stays 1 for as long as the node has the first release's pytorch-run, which reads no other.
     hold: Hold | None
     engine: str | None
@@ -37,6 +47,12 @@ class NodeState(Deployments):
     images: dict[str, PulledImage]
     names: dict[str, GivenName]
     files: list[str]
+
+
+class NodeState(_StateKeys, total=False):
+    """state.json. Its own deployments and hold are those of the unnamed version."""
+
+    former_default: FormerDefault | None
 
 
 def copy_path() -> Path:
@@ -109,6 +125,18 @@ def set_version(state: NodeState, name: str, version: NodeVersion) -> None:
 def default_in(state: NodeState) -> NodeVersion:
     """Return the version that users get when they name none."""
     return versions_in(state).get(state["default_version"] or UNNAMED) or no_version()
+
+
+def former_deployment(versions: dict[str, NodeVersion], former: FormerDefault | None) -> Deployment | None:
+    """Return what users got by default before another version became that, if the node still has it."""
+    version = versions.get(former["version"]) if former else None
+    held = (version["active"], version["previous"]) if version else ()
+    return next((each for each in held if each and former and build_of(each["image"]) == former["build"]), None)
+
+
+def previous_default(state: NodeState) -> Deployment | None:
+    """Return what users got by default before the last change of that, under whichever version's name."""
+    return former_deployment(versions_in(state), state.get("former_default")) or default_in(state)["previous"]
 
 
 def deployments_in(state: NodeState) -> Deployments:
