@@ -13,12 +13,12 @@ from ..plugin_utils._state.run import Run
 
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Outcome:
-        for version, nodes in run.by_version().items():
-            approved = [node for node in nodes if node.ready and node.image.digest and rollout.may_switch(node)]
-            pins, locked = run.pins_of(version), lock_file.pins_of(run.lock, version)
+        for name, versions in run.by_version().items():
+            approved = [version for version in versions if version.ready and version.image.digest and rollout.may_switch(version)]
+            pins, locked = run.pins_of(name), lock_file.pins_of(run.lock, name)
             pins.entries = {**rollout.pins_to_keep(pins, approved), **rollout.superseded(locked, approved)}
             orders.order_switches(run, approved)
-        for node in run.versions():
-            node.add_problems(*rollout.left_behind(node))
+        for version in run.versions():
+            version.add_problems(*rollout.left_behind(version))
         orders.order_retirements(run)
         return {}

@@ -15,15 +15,15 @@ from ..plugin_utils._state.run import Run
 
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Outcome:
-        approved = [node for node in run.ready_versions() if rollout.may_switch(node)]
-        recording = [node for node in approved if node.version and node.facts["standing"]["is_root"]]
+        approved = [version for version in run.ready_versions() if rollout.may_switch(version)]
+        recording = [version for version in approved if version.name and version.facts["standing"]["is_root"]]
         orders.order_switches(run, recording)
         orders.order_retirements(run)
-        for node in run.versions():
-            node.add_problems(*rollout.left_behind(node))
+        for version in run.versions():
+            version.add_problems(*rollout.left_behind(version))
         if run.check_mode or not approved:
             return nothing_to_do("No node has accepted an environment.")
-        for node in approved:
-            if not node.to_switch:
-                node.active = node.deployment
+        for version in approved:
+            if not version.to_switch:
+                version.active = version.deployment
         return {"changed": environment_locks.move(run, approved)}

@@ -15,10 +15,10 @@ class ActionModule(FleetStep):
         if run.images:
             mirror_host.take_mirror(run, self.registered(host, "served"), self.registered(host, "mirrored"))
             registry_access.note_firewall(run, self.registered(host, "served"))
-        nodes = run.ready_versions()
-        orders.order_pulls(run, nodes)
-        orders.order_probes(run, nodes)
+        versions = run.ready_versions()
+        orders.order_pulls(run, versions)
+        orders.order_probes(run, versions)
         orders.expect_pulls(run)
         # In check mode a node cannot be asked to pull what is not resolved or served yet, but a real run would.
-        from_registry = [node for node in nodes if not node.is_environment and not node.sif_files]
-        return {"changed": any(not node.to_pull and not node.has_image(node.image.local_reference) for node in from_registry)}
+        from_registry = [version for version in versions if not version.is_environment and not version.sif_files]
+        return {"changed": any(not version.to_pull and not version.has_image(version.image.local_reference) for version in from_registry)}

@@ -10,7 +10,7 @@ from pathlib import Path
 from ..module_utils._problems import Failure
 from ..plugin_utils._ansible.variables import OUT_OF_ORDER
 from ..plugin_utils._fleet import early_report, handout, home, results
-from ..plugin_utils._fleet.gathering import CheckedSettings, Survey, new_node
+from ..plugin_utils._fleet.gathering import CheckedSettings, Survey, new_host, note_wishes
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.run_wide import refuse_ignored_settings
 from ..plugin_utils._fleet.step import FleetAction
@@ -65,7 +65,7 @@ class ActionModule(FleetAction):
                 bad_setting = results.failure_of(checked)
                 if bad_setting:
                     raise Failure.of(bad_setting)
-                run.declared.update(checked["versions"])
+                note_wishes(run, checked)
                 if "survey" in self._task.args:
                     surveyed[host] = checked, self._survey(host)
             except Failure as failure:
@@ -103,10 +103,11 @@ class ActionModule(FleetAction):
         surveyed = self._gather(run)
         if run.scope == ENVIRONMENTS:
             surveyed = {host: (checked, home.as_its_user_has_it(self, survey)) for host, (checked, survey) in surveyed.items()}
-        self._find_folders(run, state_dir, [survey for _checked, survey in surveyed.values()])
-        for host, (checked, survey) in surveyed.items():
+        surveys = {host: survey for host, (_checked, survey) in surveyed.items()}
+        self._find_folders(run, state_dir, list(surveys.values()))
+        for host, (checked, _survey) in surveyed.items():
             try:
-                run.nodes[host] = new_node(run, host, checked, survey)
+                run.nodes[host] = new_host(run, host, checked, surveys)
             except Failure as failure:  # Its history is of a later format.
                 run.unsurveyed[host] = failure.problem
 

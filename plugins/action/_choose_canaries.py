@@ -17,11 +17,11 @@ class Chosen(Outcome, total=False):
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Chosen:
         canaries = rollout.choose_canaries(run.ready_versions())
-        for node in canaries:
-            node.canary = True
-        for node in run.ready_versions():
-            if not node.canary:
-                node.to_pull = node.to_probe = False
+        for version in canaries:
+            version.canary = True
+        for version in run.ready_versions():
+            if not version.canary:
+                version.to_pull = version.to_probe = False
         orders.assign_replicas(run)
         orders.expect_pulls(run)
-        return {"canaries": list(dict.fromkeys(node.name for node in canaries))}
+        return {"canaries": list(dict.fromkeys(version.host.name for version in canaries))}

@@ -30,6 +30,7 @@ class ActionModule(FleetStep):
         if run.images:
             mirror_host.take_mirror(run, self.registered(host, "served"), self.registered(host, "mirrored"))
         if errors(run.problems):
-            run.pins, run.problems = {}, errors(run.problems)
+            run.pins, run.offered, run.problems = {}, {}, errors(run.problems)
             return nothing_to_do("Not every image is in the registry.")
-        return {"changed": lock_file.save(run.state.imported_file, run.offered, run.check_mode)}
+        offers = lock_file.with_offers(lock_file.load(run.state.imported_file) or {}, run.offered)
+        return {"changed": lock_file.save(run.state.imported_file, offers, run.check_mode)}

@@ -17,8 +17,8 @@ from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._planning import environments
 from ..plugin_utils._settings import site_image
 from ..plugin_utils._settings.groups import HubSettings, NodeSettings, TransferSettings
-from ..plugin_utils._state.node import Node
 from ..plugin_utils._state.run import Run
+from ..plugin_utils._state.version import Version
 
 
 class Conversions(TypedDict):
@@ -33,32 +33,34 @@ class Converted(Outcome, total=False):
     files: list[str]
 
 
-def _cuda_for_packages(node: Node) -> str:
+def _cuda_for_packages(version: Version) -> str:
     """Return the newest CUDA that the node can run, if its site image has conda packages that depend on it."""
-    site = node.settings.site_image
-    return environments.newest_cuda(node.facts, node.deployment["vendor"]) if site and site.conda else ""
+    site = version.settings.site_image
+    return environments.newest_cuda(version.facts, version.deployment["vendor"]) if site and site.conda else ""
 
 
-def _key(node: Node) -> str:
+def _key(version: Version) -> str:
     """Nodes with the same key share a SIF file."""
-    image = node.image
-    return fingerprint(json.dumps([image.name, image.digest, image.platform, repr(node.settings.site_image), _cuda_for_packages(node)]))
+    image = version.image
+    return fingerprint(
+        json.dumps([image.name, image.digest, image.platform, repr(version.settings.site_image), _cuda_for_packages(version)])
+    )
 
 
-def _order(node: Node, sources: PackageSources) -> SifOrder:
-    image, site = node.image, node.settings.site_image
+def _order(version: Version, sources: PackageSources) -> SifOrder:
+    image, site = version.image, version.settings.site_image
     return {
         "name": image.name,
         "digest": image.digest,
         "platform": image.platform,
         "reference": None if image.has_no_base else image.in_registry,
         "size": sum(layer["size"] for layer in image.layers),
-        "site": site_image.inputs(site, _cuda_for_packages(node), sources) if site else None,
+        "site": site_image.inputs(site, _cuda_for_packages(version), sources) if site else None,
     }
 
 
-def _use(node: Node, sif: BuiltSif) -> None:
-    image = node.image
+def _use(version: Version, sif: BuiltSif) -> None:
+    image = version.image
     if image.has_no_base and sif["recipe"]:
         image.digest = sif["recipe"]
     image.local_reference, image.recipe, image.torch = sif["path"], sif["recipe"], sif["torch"]
@@ -83,12 +85,12 @@ class ActionModule(FleetStep):
             return {"changed": False, "built": {}, "problems": dict.fromkeys(wanted, failure.problem)}
         return answer
 
-    def _convert(self, run: Run, nodes: list[Node]) -> Conversions:
+    def _convert(self, run: Run, versions: list[Version]) -> Conversions:
         """Convert the images of versions that have the same sources, and stop those whose image fails."""
-        sources = builder.package_sources(self, nodes[0].settings)
-        waiting: dict[str, list[Node]] = {}
-        for node in nodes:
-            waiting.setdefault(_key(node), []).append(node)
+        sources = builder.package_sources(self, versions[0].settings)
+        waiting: dict[str, list[Version]] = {}
+        for version in versions:
+            waiting.setdefault(_key(version), []).append(version)
 
         wanted, problems = {}, {}
         for key, members in waiting.items():
@@ -96,24 +98,24 @@ class ActionModule(FleetStep):
                 wanted[key] = _order(members[0], sources)
             except Failure as failure:  # The definition's files cannot be read.
                 problems[key] = failure.problem
-                for node in members:
-                    node.stop(failure.problem)
+                for version in members:
+                    version.stop(failure.problem)
         if not wanted:
             return {"changed": False, "built": {}, "problems": problems}
 
-        answer = self._build(run, wanted, sources, nodes[0].settings)
+        answer = self._build(run, wanted, sources, versions[0].settings)
         problems.update(zip(answer["problems"], builder.stop_unbuilt(run, waiting, answer["problems"])))
         for key, sif in answer["built"].items():
-            for node in waiting[key]:
-                _use(node, sif)
+            for version in waiting[key]:
+                _use(version, sif)
             orders.order_pulls(run, waiting[key])
         return {**answer, "problems": problems}
 
     def step(self, run: Run) -> Converted:
-        nodes = [node for node in run.ready_versions() if node.uses_hub and not node.is_environment]
-        problems = builder.keep_kinds(self, run, nodes)
-        nodes = [node for node in nodes if node.ready and node.image.digest and not node.image.on_node]
-        answers = [self._convert(run, group) for group in builder.by_sources(nodes)]
+        versions = [version for version in run.ready_versions() if version.uses_hub and not version.is_environment]
+        problems = builder.keep_kinds(self, run, versions)
+        versions = [version for version in versions if version.ready and version.image.digest and not version.image.on_node]
+        answers = [self._convert(run, group) for group in builder.by_sources(versions)]
         orders.expect_pulls(run)
         return {
             **failed_if(problems + [each for answer in answers for each in answer["problems"].values()]),

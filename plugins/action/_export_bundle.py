@@ -28,7 +28,7 @@ from ..plugin_utils._report import text
 from ..plugin_utils._settings.groups import BundleSettings, MirrorSettings, RegistrySettings, SourceSettings, TransferSettings
 from ..plugin_utils._state import bundles, lock_file
 from ..plugin_utils._state.lock_file import Entries
-from ..plugin_utils._state.node import PlannedImage
+from ..plugin_utils._state.plan import PlannedImage
 from ..plugin_utils._state.records import BundleContents, BundleRequest, WantedImage, WantedImages
 from ..plugin_utils._state.run import Run
 

@@ -20,7 +20,7 @@ class ActionModule(FleetStep):
         formed = []
         for hosts in run.pair_groups:
             if int(self._task.args["round"]) <= pairs.rounds_for(len(hosts)):
-                formed += pairs.next_pairs({host: run.nodes[host].partners for host in hosts if run.nodes[host].ready})
+                formed += pairs.next_pairs({host: run.nodes[host].partners for host in hosts if run.nodes[host].lead.ready})
         for pair in formed:
             ranks.give(self, [run.nodes[host] for host in pair])
         return {"pairs": [list(pair) for pair in formed]}

@@ -12,7 +12,7 @@ from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._planning.pairs import rounds_for
 from ..plugin_utils._report.entries import hardware
-from ..plugin_utils._state.node import Node
+from ..plugin_utils._state.host import Host
 from ..plugin_utils._state.run import Run
 
 
@@ -20,7 +20,7 @@ class Judged(Outcome, total=False):
     rounds: list[int]
 
 
-def _judge_transport(members: list[Node]) -> None:
+def _judge_transport(members: list[Host]) -> None:
     """Warn where NCCL fell back to TCP, although every member has RDMA. Gloo knows nothing else."""
     if not all(network.active(node.facts["accelerator"].get("ports", [])) for node in members):
         return
@@ -29,12 +29,12 @@ def _judge_transport(members: list[Node]) -> None:
             node.add_problems(problem("rdma_unused", f"The all-reduce across nodes used {node.network['transport']}"))
 
 
-def _alike(members: list[Node]) -> list[list[str]]:
+def _alike(members: list[Host]) -> list[list[str]]:
     """Split a group by hardware, since only pairs of like nodes can be compared."""
     kinds = defaultdict(list)
     for node in members:
         if node.network:
-            kinds[hardware(node.facts["accelerator"]), len(node.deployment["spec"]["units"])].append(node.name)
+            kinds[hardware(node.facts["accelerator"]), len(node.lead.deployment["spec"]["units"])].append(node.name)
     return list(kinds.values())
 
 
@@ -47,5 +47,5 @@ class ActionModule(FleetStep):
             _judge_transport(members)
         run.pair_groups = [hosts for members, _passed in groups for hosts in _alike(members) if rounds_for(len(hosts))]
         rounds = max((rounds_for(len(hosts)) for hosts in run.pair_groups), default=0)
-        problems = [each for members, _passed in groups for node in members for each in node.problems]
+        problems = [each for members, _passed in groups for node in members for each in node.lead.problems]
         return {**failed_if(problems), "rounds": list(range(1, rounds + 1))}

@@ -9,15 +9,16 @@ from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if
 from ..plugin_utils._planning import pairs, rates, verdicts
 from ..plugin_utils._report import entries
-from ..plugin_utils._state.node import Comparison, Node
+from ..plugin_utils._state.host import Host
 from ..plugin_utils._state.run import Run
+from ..plugin_utils._state.suspicion import Comparison
 
 
 class Judged(Outcome, total=False):
     slow: list[str]
 
 
-def _judge(run: Run, node: Node, against_pairs: Comparison | None) -> Problem | None:
+def _judge(run: Run, node: Host, against_pairs: Comparison | None) -> Problem | None:
     if not node.network:
         return None
     if any(node.partners.values()):

@@ -19,11 +19,11 @@ class ActionModule(FleetStep):
         slow = []
         for node, outcome in self.results_of([node for node in run.ready_nodes() if node.to_probe_again], "measurements"):
             node.to_probe_again = []
-            again = results.probe_result(node, outcome)
-            if node.result and again:
+            first, again = node.lead.result, results.probe_result(node.lead, outcome)
+            if first and again:
                 is_error = node.settings.slow_is_error
-                found = verdicts.accuse(node.result["devices"], node.suspicions, again["devices"], is_error)
-                found += verdicts.accuse_allreduce(node.result["allreduce"], node.suspicions, again["allreduce"], is_error)
-                node.result["problems"] += again["problems"] + found
+                found = verdicts.accuse(first["devices"], node.suspicions, again["devices"], is_error)
+                found += verdicts.accuse_allreduce(first["allreduce"], node.suspicions, again["allreduce"], is_error)
+                first["problems"] += again["problems"] + found
                 slow += found
         return {**failed_if(slow), "slow": [each["message"] for each in slow]}

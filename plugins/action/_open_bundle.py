@@ -11,14 +11,15 @@ from ..module_utils._registry.layout import blob_name
 from ..module_utils._system.reference import stored_as
 from ..module_utils._types import MirrorImage
 from ..module_utils._vendors.known import VENDORS
-from ..plugin_utils._fleet import builder, cluster, imported_packages, mirror_host, registry_access, replicas
+from ..plugin_utils._fleet import builder, cluster, imported_packages, mirror_host, registry_access, replicas, succession
 from ..plugin_utils._fleet.bundle_folder import bundle_folder
 from ..plugin_utils._fleet.mirror_host import MirrorPlan
 from ..plugin_utils._fleet.step import FleetStep
+from ..plugin_utils._planning import lineup
 from ..plugin_utils._settings.groups import DEFAULT, BundleSettings, SourceSettings
 from ..plugin_utils._state import bundles, lock_file
 from ..plugin_utils._state.lock_file import Entries
-from ..plugin_utils._state.node import PlannedImage
+from ..plugin_utils._state.plan import PlannedImage
 from ..plugin_utils._state.records import BundleContents
 from ..plugin_utils._state.run import Run
 
@@ -51,19 +52,15 @@ class ActionModule(FleetStep):
         """Pin the bundle's names for each version, but leave one that is pinned to another digest until an update is asked for."""
         update = self.settings.read(SourceSettings).update
         for version, offered in bundles.entries_by_version(contents, entries).items():
-            own = lock_file.pins_of(run.lock, version)
-            locked = own or run.lock["images"]  # A new version starts from the unnamed one's pins.
+            locked = {**lineup.pins_of_others(run.lock, version, []), **lock_file.pins_of(run.lock, version)}
             is_default = version == self.settings.value("default_version")
             is_asked = version in update or (is_default and DEFAULT in update) or any(vendor in update for vendor in VENDORS)
             waiting = [] if is_asked else lock_file.moved(locked, offered)
-            if own or not version or not waiting:
-                taken = {name: lock_file.merged(own.get(name), entry) for name, entry in offered.items() if name not in waiting}
-                run.pins_of(version).entries = taken
+            taken = {name: lock_file.merged(locked.get(name), entry) for name, entry in offered.items() if name not in waiting}
+            run.pins_of(version).entries = taken
             whose = f" for the version {version}" if version else ""
             run.problems += [problem("update_waiting", f"The bundle has a newer {name} than the lock file{whose}") for name in waiting]
-        run.offered = lock_file.load(run.state.imported_file) or {}
-        for name, entry in entries.items():
-            run.offered[name] = {**lock_file.merged(run.offered.get(name), entry), "previous": None}
+        run.offered = entries
 
     def _is_on_controller(self) -> bool:
         return str(self._connection.transport).rpartition(".")[2] == "local"
@@ -112,8 +109,8 @@ class ActionModule(FleetStep):
         run.notes += [f"Fingerprint: {bundles.fingerprint(folder)}", remark]
         run.take_lock()
         cluster.join(self, run)
+        run.lock = succession.settled(self, run, run.lock)
         environments = self._plan_environments(run, contents)
         if environments["builder"] and not entries and not bundles.all_images(contents):  # Such a site may have no registry at all.
-            run.offered = lock_file.load(run.state.imported_file) or {}
             return environments
         return {**self._plan_images(run, folder, contents, entries), **environments}

@@ -27,12 +27,12 @@ class ActionModule(FleetStep):
         if known:
             run.hub, run.builder = known["hub"], self.settings.read(HubSettings).builder or known["builder"]
         run.cleanups = dict.fromkeys(run.hosts)
-        for node in run.versions():
-            node.problems = []  # An engine that is missing matters only if there is an image to remove from it.
+        for version in run.versions():
+            version.problems = []  # An engine that is missing matters only if there is an image to remove from it.
         run.keeps_lock_file = False
         cluster.join(self, run, may_start_afresh=True)
         for node in run.nodes.values():
-            node.to_clean = not node.problems
+            node.to_clean = not node.lead.problems
         return {
             "changes_cluster": bool(run.lock["revisions"]),
             "builder": run.builder,

@@ -3,12 +3,12 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import cluster, environment_locks
+from ..plugin_utils._fleet import cluster, environment_locks, following
 from ..plugin_utils._fleet.builder import choose_builder
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.run_wide import require_known_versions
 from ..plugin_utils._fleet.step import FleetStep, failed_if
-from ..plugin_utils._planning import holds, scope, twins
+from ..plugin_utils._planning import twins
 from ..plugin_utils._planning.plans import plan_environment
 from ..plugin_utils._settings.groups import HubSettings, SourceSettings
 from ..plugin_utils._state import lock_file
@@ -35,16 +35,17 @@ class ActionModule(FleetStep):
         run.take_lock()
         require_known_versions(self, run)
         self._identify(run)
-        for node in run.versions():
-            if not node.version:  # What the node has without a name is an image. The hub knows its environment.
-                node.started_with = node.active = None
-            plan = environment_locks.pinned(run, plan_environment(node))
-            node.follow(holds.respected(node, plan, self.settings.read(SourceSettings).update))
-            scope.keep_kind(node)
+        update = self.settings.read(SourceSettings).update
+        following.prepare(run, update)
+        for version in run.versions():
+            if not version.name:  # What the node has without a name is an image. The hub knows its environment.
+                version.started_with = version.active = version.continues = version.hold = None
+            plan = environment_locks.pinned(run, plan_environment(version))
+            following.follow(run, version, plan, update, lambda _version, _image: None)
         twins.notice(run)
         choose_builder(self, run)
         return {
-            **failed_if([each for node in run.versions() if not node.ready for each in node.problems + node.plan.problems]),
+            **failed_if([each for version in run.versions() if not version.ready for each in version.problems + version.plan.problems]),
             "builder": run.builder,
             "steps_before_report": ["publish"] if run.builder else [],
         }

@@ -46,7 +46,7 @@ class ActionModule(FleetStep):
         return {
             "proceed": True,
             "keep": removal.images_to_keep(run, nodes),
-            "absent_nodes": [host for host in nodes if host not in run.nodes],
+            "absent_nodes": [host for host in nodes if host not in run.nodes or not run.nodes[host].active],
         }
 
     def _forget_uninstalled(self, run: Run) -> None:

@@ -4,12 +4,12 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 
 from ..module_utils._hub.environment_records import EnvironmentRecipe
 from ..module_utils._node.state import UNNAMED
 from ..module_utils._problems import WARNING, Failure
 from ..plugin_utils._fleet import environment_locks, site_needs
-from ..plugin_utils._fleet.gathering import CheckedSettings
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.site_needs import SiteNeeds
 from ..plugin_utils._fleet.step import FleetStep
@@ -17,7 +17,7 @@ from ..plugin_utils._planning import bundle_request, environments, plans, scope
 from ..plugin_utils._settings import inventory
 from ..plugin_utils._settings.groups import HubSettings, NodeSettings
 from ..plugin_utils._settings.versions import ENVIRONMENT_TOOLS
-from ..plugin_utils._state.node import Node
+from ..plugin_utils._state.host import Host
 from ..plugin_utils._state.run import Run
 
 
@@ -26,32 +26,29 @@ class Planned(Outcome, total=False):
     builder_needs_root: bool
 
 
-def _recipe(node: Node, settings: NodeSettings) -> EnvironmentRecipe | None:
+def _recipe(node: Host, settings: NodeSettings) -> EnvironmentRecipe | None:
     """Return None for hardware that gets no environment. The survey's table says what is wrong with it."""
-    vendor, _problems = plans.assess(node)
+    vendor, _problems = plans.assess(node, settings)
     return environments.recipe(node.facts, vendor, settings, settings.conda_channels) if vendor else None
 
 
-def _excuse_missing_engine(node: Node) -> bool:
+def _excuse_missing_engine(node: Host) -> bool:
     """Take a node that has an environment and no container engine for one that wants no image. Return whether it is such."""
-    missing = [each for each in node.problems if each["code"] == "engine_missing"]
-    if node.version or not missing:
+    missing = [each for each in node.lead.problems if each["code"] == "engine_missing"]
+    if node.lead.name or not missing:
         return False
-    node.problems.remove(missing[0])
+    node.lead.problems.remove(missing[0])
     message = "It has no container engine, so the request has only its environments"
-    node.problems.append({**missing[0], "severity": WARNING, "message": message, "remedy": "If it is to run images too, install one."})
+    node.lead.problems.append({**missing[0], "severity": WARNING, "message": message, "remedy": "If it is to run images too, install one."})
     return True
 
 
 class ActionModule(FleetStep):
-    def _unnamed(self, run: Run, node: Node) -> NodeSettings | None:
+    def _unnamed(self, run: Run, node: Host) -> NodeSettings | None:
         """Return the settings of the node's unnamed environment, if the site sets one up, or has built one."""
-        checked: CheckedSettings = self.registered(node.name, "settings")
-        fields = {**checked["node"]}
-        fields["site_image"] = None  # which means nothing to an environment
-        settings = NodeSettings(**fields)
-        named = [each.version for each in node.with_others if each.is_environment]
-        if scope.replaces_unnamed(settings.env_tool, named, checked["default_version"]):
+        settings = replace(node.settings, site_image=None)  # which means nothing to an environment
+        named = [each.name for each in node.versions if each.is_environment]
+        if scope.replaces_unnamed(settings.env_tool, named, node.declared_default):
             return None
         last = run.state.history(node.name)["report"]
         if last and last["engine"] in ENVIRONMENT_TOOLS and not last.get("version"):
@@ -64,7 +61,7 @@ class ActionModule(FleetStep):
             return None
         return settings if recipe and environment_locks.stored(run.state, recipe) else None
 
-    def _add(self, run: Run, needs: SiteNeeds, node: Node, version: str, settings: NodeSettings) -> None:
+    def _add(self, run: Run, needs: SiteNeeds, node: Host, version: str, settings: NodeSettings) -> None:
         try:
             recipe = _recipe(node, settings)
         except Failure as failure:
@@ -79,9 +76,9 @@ class ActionModule(FleetStep):
     def step(self, run: Run) -> Planned:
         needs, working = SiteNeeds(), []
         for node in run.nodes.values():
-            unnamed, named = self._unnamed(run, node), [each for each in node.with_others if each.is_environment]
+            unnamed, named = self._unnamed(run, node), [each for each in node.versions if each.is_environment]
             for each in named:
-                self._add(run, needs, each, each.version, each.settings)
+                self._add(run, needs, node, each.name, each.settings)
             if unnamed:
                 self._add(run, needs, node, UNNAMED, unnamed)
             if unnamed or named:

@@ -15,16 +15,15 @@ from ..plugin_utils._state.run import Run
 class ActionModule(FleetStep):
     def step(self, run: Run) -> Outcome:
         cluster.look(self, run)  # Whatever is wrong with the lock file, the devices can be tested.
-        for node in run.versions():
-            locked = lock_file.pins_of(run.lock, node.version)
-            if node.hold and not holds.is_in_force(node.hold, locked, node.facts["platform"]):
-                node.hold = None
-            node.follow(plan_existing(node, node.active, locked, node.facts["named"]))
-            node.add_problems(*holds.warning(node))
-            node.to_test_launcher = True
+        for version in run.versions():
+            locked = lock_file.pins_of(run.lock, version.name)
+            holds.end_if_outdated(version, locked)
+            version.follow(plan_existing(version, version.active, locked, version.is_named))
+            version.add_problems(*holds.warning(version))
+            version.to_test_launcher = True
         for node in run.nodes.values():
             node.add_problems(*scope.drift(node))
         twins.notice(run)
         orders.order_probes(run, run.ready_versions())
-        stopping = [each for node in run.versions() if not node.ready for each in node.plan.problems]
+        stopping = [each for version in run.versions() if not version.ready for each in version.plan.problems]
         return failed_if([*run.problems, *stopping])

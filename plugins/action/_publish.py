@@ -28,9 +28,9 @@ Offers = dict[str, dict[str, Deployment]]  # version -> short host name -> what 
 
 def _offers(run: Run) -> Offers:
     offers: Offers = {}
-    for node in run.ready_versions():
-        if node.active and engine_of(node.active["engine"]).uses_hub:
-            offers.setdefault(node.version, {})[node.facts["hostname"]] = node.active
+    for version in run.ready_versions():
+        if version.active and engine_of(version.active["engine"]).uses_hub:
+            offers.setdefault(version.name, {})[version.facts["hostname"]] = version.active
     return offers
 
 
@@ -44,7 +44,7 @@ def _leaving(run: Run, hub: HubContents) -> set[str]:
 def _order_profiles(run: Run, hub: HubContents) -> None:
     profile = files.profile(hub["root"], is_roots=hub["privileged"])
     for node in run.nodes.values():
-        in_hub = [each for each in node.with_others if each.ready and each.uses_hub]
+        in_hub = [each for each in node.versions if each.ready and each.uses_hub]
         is_enrolled = node.cluster or any(each.switched for each in in_hub)
         if in_hub and not (orders.has_files(node, orders.fingerprints({layout.PROFILE: profile})) and is_enrolled):
             node.profile = profile
@@ -52,8 +52,10 @@ def _order_profiles(run: Run, hub: HubContents) -> None:
 
 def _wishes(run: Run, hub: HubContents, offers: Offers, named: str, kind: str) -> list[str]:
     """Return what a plain "module load pytorch" is to give, best first. named and kind are the two settings for that."""
+    if run.scope == HELD:  # A rollback may have given the nodes their former default.
+        return [version.name or version.engine["name"] for version in run.ready_versions() if version.takes_default and version.switched]
     if named:
-        return [named] if named in offers and run.scope != HELD else []
+        return [named] if named in offers else []
     # If nodes have gone back from a named default to the unnamed image, the module follows them.
     is_back = run.scope == DECLARED and hub["names"].get("is_admins_choice") and UNNAMED in offers
     return [kind, "apptainer"] if is_back else [kind]

@@ -37,8 +37,8 @@ def _version_notes(run: Run) -> list[str]:
         for name in node.retired:
             what = f"Would retire {name}" if run.check_mode else f"Retired {name}, which warns its users until prune.yml removes it"
             hosts.setdefault(what, []).append(node.name)
-        present = node.holdings.default
-        if node.is_default and present != node.version and present in node.holdings.versions and not run.check_mode:
+        present = node.default
+        if node.lead.is_default and present != node.lead.name and present in node.held and not run.check_mode:
             hosts.setdefault(f"The default is still {present or 'the unnamed version'}", []).append(node.name)
     return [line for what, named in hosts.items() for line in text.paragraph(f"{what}: {text.names(named)}", indent="")]
 

@@ -16,7 +16,7 @@ from ..plugin_utils._state.run import Run
 
 class ActionModule(ClosingStep):
     def _remember_hub(self, run: Run) -> None:
-        users = [node.name for node in run.nodes.values() if layout.PROFILE in node.facts["files"] or (node.active and node.uses_hub)]
+        users = [node.name for node in run.nodes.values() if layout.PROFILE in node.facts["files"] or (node.active and node.lead.uses_hub)]
         if users:
             settings = self.settings.read(HubSettings)
             builder = inventory.builder(self.groups, settings.builder, users)

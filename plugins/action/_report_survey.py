@@ -3,7 +3,7 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._fleet import cluster
+from ..plugin_utils._fleet import cluster, succession
 from ..plugin_utils._fleet.closing import ClosingStep
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._planning import room, twins
@@ -21,11 +21,12 @@ class ActionModule(ClosingStep):
         if run.refusal is None:
             cluster.look(self, run)
             # It plans from the lock file alone. What that lacks stays unresolved, since no registry is asked.
-            for version, nodes in run.by_version().items():
-                resolver = Resolver(lambda _name, _version, _platforms: None, lock_file.pins_of(run.lock, version))
-                for node in nodes:
-                    settle_catalog(node, resolver)
-                    node.plan = plan_environment(node) if node.is_environment else plan_image(node, resolver.lookup)
+            run.lock = succession.settled(self, run, run.lock)
+            for name, versions in run.by_version().items():
+                resolver = Resolver(lambda _name, _version, _platforms: None, lock_file.pins_of(run.lock, name))
+                for version in versions:
+                    settle_catalog(version, resolver)
+                    version.plan = plan_environment(version) if version.is_environment else plan_image(version, resolver.lookup)
             for node in run.nodes.values():
                 room.judge_together(node)
             twins.notice(run)

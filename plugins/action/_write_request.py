@@ -10,42 +10,48 @@ from ..module_utils._problems import WARNING, Failure
 from ..module_utils._system import fileio
 from ..module_utils._system.reference import stored_as
 from ..module_utils._types import Lock, MirrorImage
-from ..plugin_utils._fleet import mirror_host, site_needs
+from ..plugin_utils._fleet import mirror_host, site_needs, succession
 from ..plugin_utils._fleet.mirror_host import RegistryContents
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep
-from ..plugin_utils._planning import bundle_request, catalog, plans
+from ..plugin_utils._planning import bundle_request, catalog, lineup, plans
 from ..plugin_utils._settings import inventory
 from ..plugin_utils._settings.groups import RegistrySettings
 from ..plugin_utils._state import lock_file
-from ..plugin_utils._state.node import Node
 from ..plugin_utils._state.records import NodeKind, WantedImage, WantedImages
 from ..plugin_utils._state.run import Run
+from ..plugin_utils._state.version import Version
 
 
-def _kinds(nodes: list[Node], without_images: list[str], locked: lock_file.Entries) -> list[NodeKind]:
+def _kinds(versions: list[Version], without_images: list[str], locked: lock_file.Entries) -> list[NodeKind]:
     """Return the kinds of node on which one version needs an image. A SIF file that exists already needs none.
 
     A site that is still on Omnia's images by default asks for those, and for the current ones that an update would take.
     """
     kinds = []
-    for node in nodes:
-        vendor, _problems = plans.assess(node)
-        if vendor and vendor not in node.sif_files and not node.is_environment and (node.version or node.name not in without_images):
-            target, setting = plans.target_of(node, vendor), node.settings.catalog
+    for version in versions:
+        vendor, _problems = plans.assess(version.host, version.settings)
+        if (
+            vendor
+            and vendor not in version.sif_files
+            and not version.is_environment
+            and (version.name or version.host.name not in without_images)
+        ):
+            target, setting = plans.target_of(version, vendor), version.settings.catalog
             now = catalog.settled(setting, vendor, locked, {}, is_update=False)
             kinds += [bundle_request.kind_of(replace(target, catalog=each)) for each in (now, target.catalog)]
     return kinds
 
 
 def _wanted_images(run: Run, lock: Lock, without_images: list[str]) -> dict[str, WantedImages]:
-    """Return what each version needs. One that has no pins yet will start from the unnamed one's."""
+    """Return what each version needs. For an image that it has no pin for yet, it will start from another version's."""
     wanted = {UNNAMED: bundle_request.wanted_images([], lock["images"])}
-    for version, nodes in run.by_version().items():
-        locked = lock_file.pins_of(lock, version) or lock["images"]
-        kinds = _kinds(nodes, without_images, locked)
+    for name, versions in run.by_version().items():
+        of_others = lineup.wanted(lineup.pins_of_others(lock, name, []), run.wishes[name]) if name in run.wishes else {}
+        locked = {**of_others, **lock_file.pins_of(lock, name)}
+        kinds = _kinds(versions, without_images, locked)
         if kinds:
-            wanted[version] = bundle_request.wanted_images(kinds, locked)
+            wanted[name] = bundle_request.wanted_images(kinds, locked)
     return wanted
 
 
@@ -67,7 +73,7 @@ class ActionModule(FleetStep):
         return [image for key, image in known.items() if key in contents["present"]], registry_image
 
     def step(self, run: Run) -> Outcome:
-        lock, needs = lock_file.read(run.state.lock_file) or lock_file.empty(), site_needs.load(run)
+        lock, needs = succession.settled(self, run, lock_file.read(run.state.lock_file) or lock_file.empty()), site_needs.load(run)
         images = _wanted_images(run, lock, needs.without_images)
         needs_images = any(each["kinds"] for each in images.values())
         present, registry_image = self._ask_registry(run, lock) if needs_images else ([], None)

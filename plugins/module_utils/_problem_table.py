@@ -21,7 +21,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "state_mended": (
             WARNING,
-            "A node's history or state was damaged, and has been started again or restored from its copy.",
+            "A node's history, its state or its copy of an image was damaged or lost, and has been restored or started again.",
             "Nothing, unless it happens again. Then check the disk.",
         ),
         "already_running": (ERROR, "Another run is changing the same cluster.", "Wait for it to end."),
@@ -85,9 +85,14 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "A node stays on an image that is not the lock file's, since it was rolled back or adopted so.",
             "To bring it to the lock file's image, run pytorch.yml with -e pytorch_update=held.",
         ),
+        "unexplained_change": (
+            WARNING,
+            "A node would have got another image, although nobody had asked for that. It keeps its own, and is held on it.",
+            "If the lock file's image is the right one, run pytorch.yml with -e pytorch_update=held.",
+        ),
         "no_previous": (
             ERROR,
-            "A node does not have the image to go back to.",
+            "A rollback has nothing to return to, or a node cannot get the image that it is to go back to.",
             "Run pytorch.yml with the lock file and settings that you want.",
         ),
         "image_kept": (

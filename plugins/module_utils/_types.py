@@ -269,6 +269,8 @@ class LockEntry(_LockKeys, total=False):
 
     previous: LockEntry | None
     superseded: bool  # An update has moved the cluster from this image of Omnia's to the current catalog.
+    left: list[str]  # the last digests from which updates and rollbacks have moved it
+    given_up: list[str]  # those that a rollback has just left; set if a rollback has ended here
 
 
 class LockVersion(TypedDict):
@@ -277,9 +279,15 @@ class LockVersion(TypedDict):
     images: dict[str, LockEntry]
 
 
-class Lock(LockVersion):
-    """lock.json. Its own images are those of the version that a site has when it names none."""
+class Lineup(TypedDict):
+    """The versions that a cluster's settings had in its last run. The unnamed one has the empty name."""
 
+    in_use: list[str]
+    defaults: list[str]  # Groups of nodes may differ in that.
+    renamed: dict[str, str]  # a name that has gone -> the one that has its pins now
+
+
+class _LockFileKeys(LockVersion):
     format: int
     cluster: str | None  # None in format 1
     revisions: list[str]  # its own last, after all that it descends from
@@ -287,9 +295,14 @@ class Lock(LockVersion):
     versions: dict[str, LockVersion]
 
 
-class ClusterRecord(TypedDict):
-    """What the lock host keeps for one cluster."""
+class Lock(_LockFileKeys, total=False):
+    """lock.json. Its own images are those of the version that a site has when it names none."""
 
+    lineup: Lineup  # once a version has had a name
+    rebuilt: bool  # It was made again for nodes that had images, and so does not know all that they were given.
+
+
+class _RecordKeys(TypedDict):
     format: int
     cluster: str
     in_use: bool  # False once it has been uninstalled
@@ -297,6 +310,13 @@ class ClusterRecord(TypedDict):
     nodes: dict[str, list[str]]  # inventory name -> those of them that it runs or can go back to
     lock: Lock | None
     imported: dict[str, LockEntry]
+
+
+class ClusterRecord(_RecordKeys, total=False):
+    """What the lock host keeps for one cluster."""
+
+    withdrawn: list[str]  # the names for which an upstream has answered since the last bundle
+    holds: dict[str, HostHolds]  # by inventory name
 
 
 class Donor(TypedDict):
@@ -381,11 +401,23 @@ class Deployments(TypedDict):
     previous: Deployment | None
 
 
-class Hold(TypedDict):
-    """The lock file's image, from which a node stays away until somebody asks for it."""
-
+class _HoldKeys(TypedDict):
     name: str
     digest: str | None  # None for a site image that has no base
+
+
+class Hold(_HoldKeys, total=False):
+    """Keeps a node on an image, for as long as its settings and the lock file call for the one in name and digest."""
+
+    stays_on: DeployedImage  # Release 1.1.0 left it out, and meant the active one. The controller adds it as it reads a hold.
+    instead_of: str  # set if it keeps this version the default, while the settings name that one
+
+
+class HostHolds(TypedDict):
+    """What a node's own state said last, for when it has lost that."""
+
+    at: float  # seconds since 1970
+    versions: dict[str, Hold | None]
 
 
 class _VersionKeys(Deployments):
@@ -409,6 +441,7 @@ class Switch(TypedDict):
     """What one version is to run from now on."""
 
     deployment: Deployment
+    continues: str | None  # the version from which it goes on, if that has another name
     rollback: bool  # It then keeps no previous deployment.
     hold: Hold | None
     has_own_engine: bool  # whether its engine is another than the one that the node is to go on choosing
@@ -433,12 +466,15 @@ class Membership(_MembershipKeys, total=False):
     """Which cluster a node belongs to, and what that asks of it."""
 
     settings: dict[str, Any]  # the fields of CheckSettings that do not have their defaults
+    hardware: str  # of the machine that was enrolled
 
 
 class Standing(TypedDict):
     """What a survey finds of a node's place in its cluster."""
 
     machine: str  # the same under every name of one running machine
+    hardware: str  # the same after a reboot too, and not copied with a disk
+    former_default: FormerDefault | None
     membership: Membership | None
     hold: Hold | None
     mark: str  # a fingerprint of what it runs and why, by which a later task sees that something else has changed it
@@ -454,6 +490,7 @@ class Enrolment(TypedDict):
 
     membership: Membership
     expected_mark: str
+    is_clone: bool  # The findings that it has are another node's.
 
 
 class Disk(TypedDict):
@@ -493,7 +530,7 @@ class NodeFacts(TypedDict):
     store: Store | None  # None if no engine works
     deployments: Deployments  # of the default version
     default_version: str | None
-    versions: dict[str, NodeVersion]  # the others
+    versions: dict[str, NodeVersion]  # the others; and the default, if the previous one in deployments is not its own
     other_engines: dict[str, EngineView]
     images: list[PulledImage]  # those that we recorded, whether or not they are still there
     present: list[str]  # the references of those that are there, and of the deployments' images that are

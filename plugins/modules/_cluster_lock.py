@@ -17,8 +17,10 @@ options:
   release: {description: Whether to give the lock up afterwards., type: bool, default: false}
   images: {description: Images to record as the cluster's., type: list, elements: str, default: []}
   nodes: {description: The images that each of these nodes needs., type: dict}
+  holds: {description: The holds that each of these nodes has., type: dict}
   lock: {description: The lock file to keep a copy of., type: dict}
   imported: {description: What bundles have offered. It is stored with O(lock)., type: dict}
+  withdrawn: {description: The names whose offers are outdated. They are stored with O(lock)., type: list, elements: str, default: []}
 """
 
 EXAMPLES = r"""
@@ -37,8 +39,10 @@ ARGUMENTS = {
     "release": {"type": "bool", "default": False},
     "images": {"type": "list", "elements": "str", "default": []},
     "nodes": {"type": "dict"},
+    "holds": {"type": "dict"},
     "lock": {"type": "dict"},
     "imported": {"type": "dict"},
+    "withdrawn": {"type": "list", "elements": "str", "default": []},
 }
 
 

@@ -11,7 +11,6 @@ extends_documentation_fragment: torchyard.cluster._private
 author: Torchyard maintainers (!UNKNOWN)
 options:
   run: {description: The folder that _begin has returned., type: str, required: true}
-  settings: {description: The variable in which _settings has been registered., type: str, required: true}
 """
 
 EXAMPLES = r"""

@@ -19,7 +19,6 @@ from plugins.plugin_utils._fleet import handout, mirror_host, orders
 from plugins.plugin_utils._planning import catalog, plans
 from plugins.plugin_utils._planning.resolver import Resolver
 from plugins.plugin_utils._state.history import StateFolder
-from plugins.plugin_utils._state.node import Node
 from plugins.plugin_utils._state.run import Run
 
 from .measuring import alternate, play, ratio_row, seconds
@@ -66,17 +65,19 @@ def _planner(folder, kinds, count, locked):
     """A function that plans for a fresh run of so many nodes, and returns its seconds."""
     folder = folder / str(count)
     folder.mkdir()
-    nodes = [Node(f"node{number}", builders.settings(), copy.deepcopy(kinds[number % len(kinds)])) for number in range(count)]
+    nodes = [
+        builders.version_on(f"node{number}", builders.settings(), copy.deepcopy(kinds[number % len(kinds)])).host for number in range(count)
+    ]
     surveyed = Run(folder, False, StateFolder(folder), folder, "head", registry={"address": "head:5001"})
     surveyed.hosts, surveyed.nodes = [node.name for node in nodes], {node.name: node for node in nodes}
 
     def plan():
         run, resolver = Run.load(folder), Resolver(None, locked)
-        for node in run.nodes.values():
-            node.follow(plans.plan_image(node, resolver.lookup))
-            mirror_host.locate(run, node.image)
-        orders.order_pulls(run, run.ready_nodes())
-        orders.order_probes(run, run.ready_nodes())
+        for version in run.versions():
+            version.follow(plans.plan_image(version, resolver.lookup))
+            mirror_host.locate(run, version.image)
+        orders.order_pulls(run, run.ready_versions())
+        orders.order_probes(run, run.ready_versions())
         run.save()
         handout.hand_out(run)
 

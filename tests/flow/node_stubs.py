@@ -6,7 +6,7 @@ from unittest import mock
 from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import engine_of
 from ansible_collections.torchyard.cluster.plugins.module_utils._monitoring import acting
 from ansible_collections.torchyard.cluster.plugins.module_utils._monitoring.settings import CheckSettings
-from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch, launcher, open_findings, state, switching
+from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch, launcher, open_findings, state, survey, switching
 from ansible_collections.torchyard.cluster.plugins.module_utils._node.state import held_images
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure, errors, of_device, problem
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.fileio import fingerprint
@@ -73,6 +73,8 @@ def _record(call):
 def _standing(call):
     return {
         "machine": call.name,
+        "hardware": call.machine.firmware_id,
+        "former_default": call.machine.former_default,
         "membership": call.machine.membership,
         "hold": state.default_in(_state(call.machine))["hold"],
         "mark": state.mark_of(_state(call.machine)),
@@ -90,9 +92,6 @@ def node_info(call):
     facts = {
         **machine.hardware,
         "hostname": call.host,
-        "deployments": state.deployments_in(stored),
-        "default_version": machine.default_version,
-        "versions": {name: each for name, each in state.versions_in(stored).items() if name != (machine.default_version or "")},
         "other_engines": {},
         "images": list(machine.images.values()),
         "present": sorted(machine.images),
@@ -105,6 +104,7 @@ def node_info(call):
         "standing": _standing(call),
         "problems": [],
     }
+    survey.add_versions(facts, state.versions_in(stored), machine.default_version)
     try:
         _require_engine(machine)
     except Failure as failure:
@@ -132,7 +132,7 @@ def image_pull(call):
 
     if params["job"] and not params["wait"]:  # It is only started.
         return {"progress": "", "bytes_read": 0}
-    missing, replica, failed_replicas = reference not in machine.images, None, []
+    missing, replica, failed_replicas = reference not in machine.images or params.get("again"), None, []
     if missing and endpoint.get("address") and not call.check:
         for each in params["replicas"]:
             try:
@@ -144,6 +144,8 @@ def image_pull(call):
                 break
         call.world.download(endpoint, [path], call.host, with_layers=not replica)
 
+    if missing:
+        machine.damaged = [each for each in machine.damaged if each != digest]
     layers = params["layers"] or machine.images.get(reference, {}).get("layers", [])
     image = {"name": str(name), "digest": digest, "local_reference": reference, "layers": layers, "engine": engine, "ours": True}
     machine.images[reference] = image
@@ -189,6 +191,9 @@ def _probe(machine, deployment, unit):
         return {**device, "status": "untested", "matmul_tflops": {}}, [found]
     if "--bad-flag" in deployment["spec"]["engine_args"]:
         found = problem("settings_break_image", "The image passes without pytorch_engine_args, and fails with it")
+        return {**device, "status": "fail", "matmul_tflops": {}}, [found]
+    if deployment["image"]["digest"] in machine.damaged or machine.crashes:
+        found = of_device(unit, problem("device_crashed", f"{label(unit)}: the probe was killed by SIGBUS"))
         return {**device, "status": "fail", "matmul_tflops": {}}, [found]
     if deployment["image"]["digest"] in machine.broken_in:
         found = of_device(unit, problem("wrong_result", f"{label(unit)}: the product is wrong"))
@@ -248,6 +253,9 @@ def image_activate(call):
     before = state.versions_in(stored), stored["default_version"]
     switching.record(stored, changes, call.params["enrolment"])
     _store(machine, stored)
+    if call.params["enrolment"] and call.params["enrolment"]["is_clone"]:
+        with _on_its_disk(call):
+            open_findings.remove(call.check)
 
     default = state.default_in(stored)["active"]
     renamed = bool(default) and not _is_named(machine, default["image"])

@@ -54,6 +54,7 @@ class Machine:
     files: dict = field(default_factory=dict)  # path -> fingerprint
     jobs: list = field(default_factory=list)  # the all-reduces that it has joined
     alias_of: str | None = None  # the host that this is only another name for
+    firmware_id: str = ""
     lacks_pigz: bool = False
     lacks_distribution: bool = False  # as a package
     registry: Registry | None = None
@@ -66,6 +67,7 @@ class Machine:
     engine_stopped: bool = False
     broken_in: list = field(default_factory=list)  # the digests of images in which every device fails
     damaged: list = field(default_factory=list)  # the digests of images of which its copy is damaged
+    crashes: bool = False  # in any image
     torch: str = "2.13.0"  # the version that the probe finds
     speed: float = 1.0  # of a healthy device's rate
     link_gbps: float = 12.5

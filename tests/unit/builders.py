@@ -10,7 +10,8 @@ from plugins.module_utils._vendors.known import VENDORS
 from plugins.plugin_utils._planning import plans
 from plugins.plugin_utils._settings.groups import NodeSettings
 from plugins.plugin_utils._settings.reading import Settings
-from plugins.plugin_utils._state.node import Node
+from plugins.plugin_utils._state import host as controller
+from plugins.plugin_utils._state.version import Version
 
 GB = 10**9
 HOOK = {"gpu_method": "hook", "gpu_hook": "nvidia-container-cli"}
@@ -73,6 +74,8 @@ def facts(tree, engine="nerdctl", store=None, **options):
         "findings": [],
         "standing": {
             "machine": "m",
+            "hardware": "h",
+            "former_default": None,
             "membership": None,
             "hold": None,
             "mark": "",
@@ -91,9 +94,16 @@ def entry(name, env=None, layers=(GB,), platform="linux/amd64"):
     return {"digest": digest(f"index {name}"), "platforms": {platform: image}}
 
 
+def version_on(host_name, node_settings, node_facts, worked_before=None, **fields):
+    """The only version of a new host."""
+    host = controller.Host(host_name, node_settings, node_facts, worked_before=worked_before)
+    host.versions = [Version(host, node_settings, node_facts, **fields)]
+    return host.lead
+
+
 def planned_node(node_facts, entries=None, worked_before=None, name="node", **values):
     """entries is name -> lock entry. Any other name resolves to an image that says nothing of itself."""
-    node = Node(name, settings(**values), node_facts, worked_before=worked_before)
+    node = version_on(name, settings(**values), node_facts, worked_before)
     node.follow(plans.plan_image(node, lambda image, *_: (entries or {}).get(image) or entry(image)))
     if node.plan.image:
         node.image.local_reference = f"head:5001/{node.image.name}@{node.image.digest}"

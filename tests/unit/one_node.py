@@ -82,7 +82,7 @@ class OneNode:
         ignoring = {"ignore_devices": node_settings.ignore_devices}
         if reachable:
             checked = {"node": as_data(node_settings), "versions": {}, "default_version": "", "run_wide": {}, "pipelining": True}
-            run.nodes["n"] = gathering.new_node(run, "n", checked, self.module("node_info", **ignoring))
+            run.nodes["n"] = gathering.new_host(run, "n", checked, {"n": self.module("node_info", **ignoring)})
         else:
             run.unsurveyed["n"] = problem("unreachable", "No route to host")
         self._step("_plan_verify", run)

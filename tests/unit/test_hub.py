@@ -22,8 +22,8 @@ from plugins.plugin_utils._planning import environments, plans
 from plugins.plugin_utils._planning.choice import Choice
 from plugins.plugin_utils._settings import site_image
 from plugins.plugin_utils._settings.groups import SiteImage
-from plugins.plugin_utils._state.node import Node, PlannedImage
-from unit.builders import digest, facts, plan, reader, settings
+from plugins.plugin_utils._state.plan import PlannedImage
+from unit.builders import digest, facts, plan, reader, settings, version_on
 from unit.hubs import OURS, THEIRS, offer, publish
 
 
@@ -254,7 +254,7 @@ def test_each_host_gets_its_own_build_and_an_unknown_one_what_fits(tree, tmp_pat
 
 
 def test_a_cuda_environment_made_on_a_login_node_alone_serves_gpu_nodes(tree, tmp_path, monkeypatch):
-    node, wanted = Node("login", settings(env_build="cu129"), facts(tree, "conda")), recipe(tree, env_build="cu129")
+    node, wanted = version_on("login", settings(env_build="cu129"), facts(tree, "conda")), recipe(tree, env_build="cu129")
     built = {"torch": "2.13.0", "env": {"CUDA_VERSION": "12.9"}, "local_reference": "/hub/envs/a"}
     image = PlannedImage(wanted["name"], wanted["digest"], wanted["platform"], environment=wanted, **built)
     node.follow(plans.plan_with(node, lambda _vendor: Choice(image)))

@@ -3,8 +3,7 @@ from lab import hardware
 
 from plugins.module_utils._problems import Failure, errors
 from plugins.plugin_utils._planning import catalog, plans, room
-from plugins.plugin_utils._state.node import Node
-from unit.builders import GB, codes, digest, entry, facts, plan, planned_node, settings
+from unit.builders import GB, codes, digest, entry, facts, plan, planned_node, settings, version_on
 
 NGC = "nvcr.io/nvidia/pytorch:{}-py3"
 CUDA_13 = {"CUDA_VERSION": "13.0.1.012", "NVIDIA_REQUIRE_CUDA": "cuda>=9.0", "TORCH_CUDA_ARCH_LIST": "7.5 8.0 8.6 9.0 10.0 12.0+PTX"}
@@ -74,7 +73,7 @@ def test_an_outage_does_not_move_a_node_to_the_next_candidate(tree):
             raise Failure("registry_unreachable", "down")
         return entry(name)
 
-    planned = plans.plan_image(Node("node", settings(images={"cpu": ["a/first", "a/second"]}), facts(tree)), lookup)
+    planned = plans.plan_image(version_on("node", settings(images={"cpu": ["a/first", "a/second"]}), facts(tree)), lookup)
     assert (planned.image, codes(planned.problems)) == (None, ["registry_unreachable"])
 
 
@@ -158,7 +157,7 @@ def test_a_node_without_its_driver(tree):
 
 def test_a_node_that_is_to_do_without_its_cards_misses_none(tree):
     hardware.nvidia(tree, bound=None)
-    node = Node("node", settings(vendor="cpu"), facts(tree, vendor="cpu"), worked_before="cpu")
+    node = version_on("node", settings(vendor="cpu"), facts(tree, vendor="cpu"), worked_before="cpu")
     assert plans.expected_cards(node, [hardware.address(0), hardware.address(1)]) == []
 
 

@@ -2,15 +2,15 @@ import pytest
 
 from plugins.module_utils._vendors.base import cpu_unit, new_spec
 from plugins.plugin_utils._planning import rollback, rollout
-from plugins.plugin_utils._state.node import Node, Plan, PlannedImage
+from plugins.plugin_utils._state.plan import Plan, PlannedImage
 from plugins.plugin_utils._state.run import Pins
-from unit.builders import codes, settings
+from unit.builders import codes, settings, version_on
 
 
 def node(name, model="H100", old="old", statuses=None, **values):
     """A node that is to get the digest "new". One with statuses is a canary that has been tested."""
     accelerator = {"devices": [{"vendor": "nvidia", "usable": True, "model": model}], "driver_version": "580"}
-    return Node(
+    return version_on(
         name,
         settings(**values),
         {"accelerator": accelerator, "engine": {"name": "nerdctl"}, "busy": {}},

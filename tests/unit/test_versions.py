@@ -14,9 +14,8 @@ from plugins.module_utils._problems import Failure
 from plugins.plugin_utils._hub import files, names, releases
 from plugins.plugin_utils._planning import scope
 from plugins.plugin_utils._settings.groups import HubSettings
-from plugins.plugin_utils._state.node import Node
 from plugins.plugin_utils._state.run import DECLARED, ENVIRONMENTS
-from unit.builders import deployment, digest, facts, reader, settings
+from unit.builders import deployment, digest, facts, reader, settings, version_on
 from unit.hubs import offer, publish
 
 
@@ -96,7 +95,7 @@ def test_any_versions_are_read_or_refused(given):
 )
 def test_which_versions_a_cpu_node_gets(tree, run_scope, default, chosen):
     given = declared({"all": {}, "gpus": {"images": {"nvidia": "a/b"}}, "venv": {"env_tool": "pip"}})
-    assert list(scope.versions_for(run_scope, Node("n", settings(), facts(tree)), "cpu", given, default)[0]) == chosen
+    assert list(scope.versions_for(run_scope, version_on("n", settings(), facts(tree)), "cpu", given, default)[0]) == chosen
 
 
 def meanings(folder):

@@ -39,9 +39,10 @@ def _of_node(state: NodeState) -> list[Row]:
         if active and (name or is_default):
             remarks = [word for word, holds in (("default", is_default), ("retired", version.get("retired"))) if holds]
             rows.append(_of_deployment(name or versions.DEFAULT, active, remarks))
-        if previous and is_default:
-            rows.append(_of_deployment(versions.PREVIOUS, previous, []))
-        elif previous and name:
+        last_default = node_state.previous_default(state) if is_default else None
+        if last_default:
+            rows.append(_of_deployment(versions.PREVIOUS, last_default, []))
+        if previous and name and previous != last_default:
             rows.append(_of_deployment(short_digest(build_of(previous["image"])), previous, [f"previous of {name}"]))
     return rows
 

@@ -43,7 +43,7 @@ def previous(state: NodeState, hub: Path | None, loaded: Path | None) -> Chosen:
         found = release_before(release.read(loaded), lookup.releases(hub))
         if found:
             return _in_hub(hub, found)
-    deployment = None if loaded else node_state.default_in(state)["previous"]
+    deployment = None if loaded else node_state.previous_default(state)
     if not deployment:
         raise Failure("not_deployed", "This host has no previous build", "pytorch-run --list shows those that it has.")
     return Chosen(deployment, state["default_version"], None)

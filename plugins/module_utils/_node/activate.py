@@ -8,7 +8,7 @@ from .._engines.base import Engine
 from .._engines.known import engine_of
 from .._problems import WARNING, Failure, problem
 from .._types import DeployedImage, Deployment, Deployments, Enrolment, Membership, NodeVersion, Problem, VersionChanges
-from . import check_memory, finding, launch, launcher, node_label
+from . import check_memory, finding, launch, launcher, node_label, open_findings
 from . import state as node_state
 from .naming import give_name, lacking_names, names_for
 from .options import LaunchParams
@@ -60,8 +60,7 @@ def _title(deployment: Deployment | None) -> str | None:
 
 
 def _summary(state: NodeState, launcher_is_current: bool) -> Summary:
-    default = node_state.default_in(state)
-    active = default["active"]
+    active = node_state.default_in(state)["active"]
     binds = active["binds"] if active else []
     versions = {}
     for name, version in state["versions"].items():
@@ -69,7 +68,7 @@ def _summary(state: NodeState, launcher_is_current: bool) -> Summary:
         versions[name] = f"{_title(version['active'])}{''.join(remarks)}"
     return {
         "active": _title(active),
-        "previous": _title(default["previous"]),
+        "previous": _title(node_state.previous_default(state)),
         "flags": engine_of(active["engine"]).spec_flags(active["spec"]) if active else [],
         "binds": [f"{bind['source']}:{bind['target']}:{'ro' if bind['read_only'] else 'rw'}" for bind in binds],
         "launcher": "current" if launcher_is_current else "missing or outdated",
@@ -148,6 +147,8 @@ def apply(changes: VersionChanges, files: dict[str, str], enrolment: Enrolment |
     if not check:  # An earlier task would have pulled them.
         changes = _without(changes, absent)
     record(state, changes, enrolment)
+    if enrolment and enrolment["is_clone"]:
+        open_findings.remove(check)
     launcher_changed = launcher.install(files, state, check)
     state_changed = node_state.save(state, check)
 

@@ -13,7 +13,7 @@ from .._engines.base import Engine
 from .._hub import lookup
 from .._problems import Failure
 from .._system import disks, fileio, os_packages, process
-from .._system.host import Host, launcher_python, machine_id, pci_address, platform_name, short_name
+from .._system.host import Host, hardware_id, launcher_python, machine_id, pci_address, platform_name, short_name
 from .._system.ledger import Ledger
 from .._types import EngineView, NodeFacts, NodeVersion, Problem, Standing
 from .._vendors.detection import detect
@@ -84,6 +84,8 @@ def _fingerprint(host: Host, path: str) -> str:
 def _standing(state: NodeState, ended_findings: list[str]) -> Standing:
     return {
         "machine": machine_id(),
+        "hardware": hardware_id(),
+        "former_default": state.get("former_default"),
         "membership": state["membership"],
         "hold": node_state.default_in(state)["hold"],
         "mark": node_state.mark_of(state),
@@ -145,10 +147,11 @@ def _present(facts: NodeFacts, versions: dict[str, NodeVersion], engine: Engine)
     return {reference: image_id for reference, image_id in ids.items() if image_id}
 
 
-def _add_versions(facts: NodeFacts, versions: dict[str, NodeVersion], default: str | None) -> None:
+def add_versions(facts: NodeFacts, versions: dict[str, NodeVersion], default: str | None) -> None:
     chosen = versions.get(default or UNNAMED) or node_state.no_version()
-    facts["deployments"], facts["default_version"] = {"active": chosen["active"], "previous": chosen["previous"]}, default
-    facts["versions"] = {name: version for name, version in versions.items() if name != (default or UNNAMED)}
+    former = node_state.former_deployment(versions, facts["standing"]["former_default"])
+    facts["deployments"], facts["default_version"] = {"active": chosen["active"], "previous": former or chosen["previous"]}, default
+    facts["versions"] = {name: version for name, version in versions.items() if former or name != (default or UNNAMED)}
 
 
 def _add_images(facts: NodeFacts, versions: dict[str, NodeVersion], engine: Engine) -> list[str]:
@@ -210,13 +213,13 @@ def survey(params: NodeParams, installs: Installs = NO_INSTALLS, engine: Engine 
     host, state = Host(timeout=params["detect_timeout"]), node_state.load()
     facts = _facts_without_engine(host, params, state)
     result = Survey(facts, [])
-    _add_versions(facts, *known_versions(state, os.path.expanduser(params["hub"]) if other_engines else None))
+    add_versions(facts, *known_versions(state, os.path.expanduser(params["hub"]) if other_engines else None))
     try:
         engine = engine or chosen_engine(params, state)
         facts["engine"] = engine.facts
         facts["store"] = {**disks.describe(host, engine.facts["store"]), "kubelet": runs_kubelet(host)}
         if engine.uses_hub:
-            _add_versions(facts, *known_versions(state, engine.facts["store"]))
+            add_versions(facts, *known_versions(state, engine.facts["store"]))
         facts["present"] = _add_images(facts, all_versions(facts), engine)
         active = facts["deployments"]["active"]
         # Only a hint for choosing canaries. A stuck driver is not asked again.

@@ -23,15 +23,30 @@ def _running(state: NodeState) -> tuple[dict[str, Deployment | None], str | None
     return {name: version["active"] for name, version in node_state.versions_in(state).items()}, state["default_version"]
 
 
+def _note_former_default(state: NodeState, name: str, deployment: Deployment | None, changes: VersionChanges) -> None:
+    """Keep the way back to the default that the node had before these changes, unless that is the new default's own previous."""
+    new_name, now = state["default_version"] or UNNAMED, node_state.default_in(state)["active"]
+    if not deployment or not now or node_state.build_of(deployment["image"]) == node_state.build_of(now["image"]):
+        return
+    switch = changes["switches"].get(new_name)
+    if new_name == name or (switch and (switch["rollback"] or switch["continues"] == name)):
+        state.pop("former_default", None)
+    else:
+        state["former_default"] = {"version": name, "build": node_state.build_of(deployment["image"])}
+
+
 def record(state: NodeState, changes: VersionChanges, enrolment: Enrolment | None) -> None:
     """Write the changes into the state. They are refused if they would overwrite what another run has done since the survey."""
     mark_before, before = node_state.mark_of(state), _running(state)
+    versions, default = node_state.versions_in(state), state["default_version"] or UNNAMED
     for name, switch in changes["switches"].items():
-        node_state.set_version(state, name, _switched(node_state.versions_in(state).get(name) or node_state.no_version(), switch))
+        origin = name if switch["continues"] is None else switch["continues"]
+        node_state.set_version(state, name, _switched(versions.get(origin) or node_state.no_version(), switch))
         if not switch["has_own_engine"]:
             state["engine"] = switch["deployment"]["engine"]["name"]
     if changes["default"] in node_state.versions_in(state):
         state["default_version"] = changes["default"] or None
+    _note_former_default(state, default, versions[default]["active"] if default in versions else None, changes)
     if changes["declared"] is not None:
         for name, version in state["versions"].items():
             node_state.set_version(state, name, {**version, "retired": name not in changes["declared"]})
@@ -45,5 +60,5 @@ def record(state: NodeState, changes: VersionChanges, enrolment: Enrolment | Non
 def as_default(state: NodeState, deployment: Deployment, rollback: bool) -> VersionChanges:
     """Return the changes that make a deployment the unnamed version, and that the default."""
     hold = state["hold"] if deployment == state["active"] else None
-    switch: Switch = {"deployment": deployment, "rollback": rollback, "hold": hold, "has_own_engine": False}
+    switch: Switch = {"deployment": deployment, "continues": None, "rollback": rollback, "hold": hold, "has_own_engine": False}
     return {"switches": {UNNAMED: switch}, "default": UNNAMED, "declared": None}

@@ -9,6 +9,7 @@ from typing import TypedDict
 
 from .._problems import Failure, problem
 from .._system import fileio, process
+from .._system.reference import stored_as
 from .._types import Cleanup, ClusterRecord
 from . import firewall, ownership, packaged_unit, program, service
 from .skopeo import Skopeo, in_registry
@@ -19,12 +20,16 @@ class CleanupParams(TypedDict):
     cluster: str
     known: list[str]  # path@digest of all that its lock file and nodes name; the first release recorded no owners
     keep: list[str]
-    absent_nodes: list[str]  # whatever the cluster's record says that these hold is kept too
+    absent_nodes: list[str]  # and those that have lost their state; whatever the cluster's record says that they hold is kept too
     uninstall: bool
     remove_data: bool
     storage: str
     push_port: int
     image: str
+
+
+class Pruned(Cleanup):
+    kept: list[str]  # which the replicas keep too
 
 
 def _nothing() -> Cleanup:
@@ -70,24 +75,42 @@ def _delete(images: list[str], params: CleanupParams, check: bool) -> Cleanup:
     return {**result, "freed": size_before - sum(store.blob_sizes().values())}
 
 
+def _waiting(record: ClusterRecord) -> set[str]:
+    """Return the images that bundles have brought, and that no version has taken yet."""
+    lock = record["lock"]
+    pins = [each["images"] for each in (lock, *lock["versions"].values())] if lock else []
+    return {
+        stored_as(name, image["digest"])
+        for name, offer in record["imported"].items()
+        if not any(name in entries and entries[name]["digest"] == offer["digest"] for entries in pins)
+        for image in offer["platforms"].values()
+    }
+
+
+def _needed_by(record: ClusterRecord, host: str) -> list[str]:
+    holds = record["holds"][host]["versions"].values() if host in record.get("holds", {}) else ()
+    stays_on = tuple(hold["stays_on"]["digest"] for hold in holds if hold)
+    return [*record["nodes"].get(host, []), *(image for image in record["images"] if stays_on and image.endswith(stays_on))]
+
+
 def claims_after_prune(record: ClusterRecord, params: CleanupParams) -> tuple[set[str], set[str]]:
     """Return the images that the cluster keeps, and those that it gives up."""
     own = {*record["images"], *params["known"]}
-    keep = {*params["keep"], *(image for host in params["absent_nodes"] for image in record["nodes"].get(host, []))}
+    keep = {*params["keep"], *_waiting(record), *(image for host in params["absent_nodes"] for image in _needed_by(record, host))}
     return own & keep, own - keep
 
 
-def _prune(params: CleanupParams, check: bool) -> Cleanup:
+def _prune(params: CleanupParams, check: bool) -> Pruned:
     storage, cluster = params["storage"], params["cluster"]
     if not service.config_path(service.WRITER).exists() or not ownership.is_ours(storage):
-        return _nothing()
+        return {**_nothing(), "kept": params["keep"]}
     ledger = ownership.ledger_of(storage)
     kept, given_up = claims_after_prune(ledger.record(cluster), params)
     result = _delete(ownership.removable(storage, cluster, given_up), params, check)
     if not check:
         with ledger.changing(cluster) as record:
             record["images"] = list(kept)
-    return result
+    return {**result, "kept": sorted(kept)}
 
 
 def _remove_units(units: list[str]) -> None:
@@ -165,7 +188,7 @@ def _leave(params: CleanupParams, check: bool) -> Cleanup:
         ledger.path(cluster).unlink(missing_ok=True)
     elif not check and own:
         with ledger.changing(cluster) as record:
-            record["images"], record["in_use"] = list(own), False
+            record["images"], record["in_use"], record["holds"] = list(own), False, {}
     return result
 
 

@@ -47,6 +47,11 @@ def machine_id() -> str:
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
 
 
+def hardware_id() -> str:
+    """Return what tells this machine from one with a copy of its disk. Only root can read it, and not every firmware has it."""
+    return hashlib.sha256(Host().read("/sys/class/dmi/id/product_uuid").encode()).hexdigest()[:16]
+
+
 def launcher_python() -> str:
     """Return the Python for pytorch-run: the system's if it is 3.9 or later, and else the one that runs this.
 

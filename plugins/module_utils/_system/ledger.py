@@ -36,7 +36,7 @@ class Ledger:
 
     def _read(self, path: Path) -> ClusterRecord:
         record: ClusterRecord = fileio.read_versioned(path, FORMAT)
-        if not ClusterRecord.__annotations__.keys() <= record.keys():
+        if not ClusterRecord.__required_keys__ <= record.keys():
             raise Failure("bad_file", f"{path} is not the whole record of a cluster")
         return record
 

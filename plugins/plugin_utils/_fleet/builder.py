@@ -17,22 +17,23 @@ from .._settings import inventory
 from .._settings.groups import HubSettings, NodeSettings, SourceSettings
 from .._settings.reading import HUB, Settings
 from .._settings.specs import SPECS
-from .._state.node import Node
+from .._state.host import Host
 from .._state.records import KnownHub
 from .._state.run import HELD, Run
+from .._state.version import Version
 from .run_wide import refuse_ignored_settings
 from .step import FleetAction
 
 
-def _retires_from_hub(node: Node) -> bool:
-    leaving = [node.holdings.versions[name]["active"] for name in node.holdings.to_retire]
+def _retires_from_hub(node: Host) -> bool:
+    leaving = [node.active_of(name) for name in node.undeclared]
     return not node.is_left_out and any(active and engine_of(active["engine"]).uses_hub for active in leaving)
 
 
 def choose_builder(action: FleetAction, run: Run) -> None:
     """Record the host that writes the hub, if any node needs one."""
-    refuse_ignored_settings(run, [node for node in run.ready_versions() if node.uses_hub], HUB)
-    working = [node.name for node in run.ready_versions() if node.uses_hub]
+    refuse_ignored_settings(run, [version for version in run.ready_versions() if version.uses_hub], HUB)
+    working = [version.host.name for version in run.ready_versions() if version.uses_hub]
     working += [node.name for node in run.nodes.values() if run.scope != HELD and _retires_from_hub(node)]
     if working:
         run.builder = inventory.builder(action.groups, action.settings.read(HubSettings).builder, working)
@@ -50,19 +51,19 @@ def without_nodes(action: FleetAction, run: Run) -> KnownHub:
     return {"hub": hub, "builder": inventory.builder(action.groups, theirs.builder or own.builder, working)}
 
 
-def keep_kinds(action: FleetAction, run: Run, nodes: list[Node]) -> list[Problem]:
+def keep_kinds(action: FleetAction, run: Run, versions: list[Version]) -> list[Problem]:
     """Stop the versions that are new to their nodes, if the hub has known their name as another kind. Return why."""
-    new = [node for node in nodes if node.version and not node.active]
+    new = [version for version in versions if version.name and not version.active]
     if not new:
         return []
     try:
         kinds = names.kinds_in(hub_contents(action, action.settings.read(HubSettings).hub))
-        found = [scope.kind_conflict(node.version, node.engine["name"], kinds.get(node.version)) for node in new]
+        found = [scope.kind_conflict(version.name, version.engine["name"], kinds.get(version.name)) for version in new]
     except Failure as failure:
         found = [on_builder(run, failure.problem) for _node in new]
-    for node, problem in zip(new, found):
+    for version, problem in zip(new, found):
         if problem:
-            node.stop(problem)
+            version.stop(problem)
     return [problem for problem in found if problem]
 
 
@@ -84,11 +85,11 @@ def package_sources(action: FleetAction, settings: NodeSettings) -> PackageSourc
     }
 
 
-def by_sources(nodes: list[Node]) -> list[list[Node]]:
+def by_sources(versions: list[Version]) -> list[list[Version]]:
     """Group the versions that one visit to the builder can serve. Most sites have one group."""
-    groups: dict[str, list[Node]] = {}
-    for node in nodes:
-        groups.setdefault(repr((node.settings.conda_channels, node.settings.pip_variables)), []).append(node)
+    groups: dict[str, list[Version]] = {}
+    for version in versions:
+        groups.setdefault(repr((version.settings.conda_channels, version.settings.pip_variables)), []).append(version)
     return list(groups.values())
 
 
@@ -102,10 +103,10 @@ def hub_contents(action: FleetAction, hub: str) -> HubContents:
     return contents
 
 
-def stop_unbuilt(run: Run, waiting: Mapping[str, list[Node]], problems: Mapping[str, Problem]) -> list[Problem]:
+def stop_unbuilt(run: Run, waiting: Mapping[str, list[Version]], problems: Mapping[str, Problem]) -> list[Problem]:
     """Stop the nodes whose build failed, and return why. Both mappings have the key of a build."""
     worded = {key: on_builder(run, problem) for key, problem in problems.items()}
     for key, problem in worded.items():
-        for node in waiting[key]:
-            node.stop(problem)
+        for version in waiting[key]:
+            version.stop(problem)
     return list(worded.values())

@@ -33,7 +33,7 @@ def identify(action: FleetAction, run: Run, stored: Lock | None, cluster: str | 
 
 def leave_out_strangers(run: Run) -> None:
     for host, problem in identity.strangers(run.lock, list(run.nodes.values()), str(run.state.lock_file)).items():
-        run.nodes[host].stop_host(problem)
+        run.nodes[host].stop(problem)
 
 
 def join(action: FleetAction, run: Run, may_start_afresh: bool = False) -> None:
@@ -51,6 +51,8 @@ def join(action: FleetAction, run: Run, may_start_afresh: bool = False) -> None:
         raise Failure("lock_missing", f"{deployed[0].name} was deployed from a lock file, but {path} is missing")
     else:
         run.starts_afresh = True
+        if deployed:
+            run.lock["rebuilt"] = True
         run.lock["revisions"] = sorted({node.revision or "" for node in deployed}, key=lock_file.number_of)
 
 
@@ -62,8 +64,9 @@ def look(action: FleetAction, run: Run) -> None:
     except Failure as failure:
         is_damaged = failure.problem["code"] in ("bad_file", "newer_format")
         run.problems.append(failure.problem if is_damaged else {**failure.problem, "severity": WARNING})
-    for node in ready:
-        node.ready, node.is_left_out, node.problems = True, False, [{**each, "severity": WARNING} for each in node.problems]
+    for version in ready:
+        version.ready, version.host.is_left_out = True, False
+        version.problems = [{**each, "severity": WARNING} for each in version.problems]
 
 
 def is_unsettled(run: Run) -> bool:

@@ -12,8 +12,9 @@ from ...module_utils._system import fileio
 from .._planning import environments
 from .._report import text
 from .._state.history import StateFolder
-from .._state.node import Node, Plan
-from .._state.run import Run
+from .._state.plan import Plan
+from .._state.run import HELD, Run
+from .._state.version import Version
 
 
 def _file(folder: Path, recipe_folder: str) -> Path:
@@ -99,16 +100,20 @@ def go_back(run: Run, digest: str) -> bool:
     return bool(earlier)
 
 
-def move(run: Run, accepted: list[Node]) -> bool:
+def move(run: Run, accepted: list[Version]) -> bool:
     """Store the waiting locks whose environments these nodes have, and keep the ones they replace. Return whether any moved."""
-    digests = {node.image.digest for node in accepted}
-    moving, run.moved_locks = [lock for lock in run.moved_locks if lock["digest"] in digests], []
+    digests = {version.image.digest for version in accepted}
+    is_rollback = run.scope == HELD  # It returns a lock whether or not a node follows, and leaves none to return to.
+    moving, run.moved_locks = [lock for lock in run.moved_locks if is_rollback or lock["digest"] in digests], []
     for lock in moving:
         path = _file(run.state.environment_locks, lock["recipe"])
         outgoing = locks.read(path)
-        if outgoing and outgoing != lock:
-            _save(_file(_previous_folder(run.state), lock["recipe"]), outgoing, run.check_mode)
+        previous = _file(_previous_folder(run.state), lock["recipe"])
+        if outgoing and outgoing != lock and not is_rollback:
+            _save(previous, outgoing, run.check_mode)
         _save(path, lock, run.check_mode)
+        if is_rollback and not run.check_mode:
+            previous.unlink()
     return bool(moving)
 
 

@@ -1,22 +1,24 @@
-"""Makes the controller's record of a node from its settings, its survey and its history."""
+"""Makes the controller's record of a host and its versions from its settings, its survey and its history."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._health import findings
-from ...module_utils._node.state import UNNAMED, all_versions, no_version
+from ...module_utils._node.state import UNNAMED, all_versions
 from ...module_utils._problems import errors, problem
 from ...module_utils._types import NodeFacts, Problem
 from ...module_utils._vendors.known import VENDORS
-from .._planning import scope
+from .._planning import catalog, scope
 from .._planning.plans import assess, expected_cards
 from .._settings.groups import NodeSettings, SiteImage
-from .._settings.versions import VersionSettings
-from .._state.node import Holdings, Node
-from .._state.records import NodeHistory
-from .._state.run import Run
+from .._settings.versions import ENVIRONMENT_TOOLS, VersionSettings
+from .._state import history
+from .._state.host import Host
+from .._state.run import Run, Wish
+from .._state.version import Version
 from .results import Outcome, WithWarnings
 
 
@@ -42,93 +44,108 @@ def _node_settings(fields: dict[str, Any]) -> NodeSettings:
     return NodeSettings(**{**fields, "site_image": site_image})
 
 
-def _settle_site_image(node: Node) -> None:
+def _settle_site_image(version: Version) -> None:
     """A site image counts only on Apptainer, where its base is the image."""
-    settings, engine = node.settings, node.facts["engine"]
+    settings, engine = version.settings, version.facts["engine"]
     if settings.site_image and engine and engine["name"] == "apptainer":
         base = settings.site_image.base
-        node.settings = dataclasses.replace(settings, images={vendor: [base] for vendor in VENDORS} if base else settings.images)
+        version.settings = dataclasses.replace(settings, images={vendor: [base] for vendor in VENDORS} if base else settings.images)
         return
-    node.settings = dataclasses.replace(settings, site_image=None)
-    if settings.site_image and engine and node.ready and not node.uses_hub and "setting_ignored" not in settings.ignore_checks:
+    version.settings = dataclasses.replace(settings, site_image=None)
+    if settings.site_image and engine and version.ready and not version.uses_hub and "setting_ignored" not in settings.ignore_checks:
         message = f"pytorch_site_image needs Apptainer, and this node has {engine['name']}. It gets the image without your additions"
-        node.add_problems(problem("setting_ignored", message))
+        version.add_problems(problem("setting_ignored", message))
 
 
-def _facts_of(survey: Survey, name: str, engine: str | None) -> tuple[NodeFacts, Problem | None]:
-    """Return the facts as one version has them, and why its engine cannot be used, if it cannot."""
-    held = all_versions(survey).get(name) or no_version()
-    facts: NodeFacts = {
-        **survey,  # type: ignore[typeddict-unknown-key]
-        "deployments": {"active": held["active"], "previous": held["previous"]},
-        "standing": {**survey["standing"], "hold": held["hold"]},
-        "named": survey["named"] or name != (survey["default_version"] or UNNAMED),
-        "present": list(survey["present"]),
-    }
-    view = survey["other_engines"].get(engine or "")
-    if not view:
-        return facts, survey.get("problem") or next(iter(errors(survey.get("problems", []))), None)
-    facts.update({"engine": view["engine"], "store": view["store"], "support": view["support"], "present": list(view["present"])})
-    return facts, view["problem"]
+def _facts_with(engine: str | None, host: Host) -> tuple[NodeFacts, Problem | None]:
+    """Return the facts as a version with this engine has them, and why that cannot be used, if it cannot."""
+    facts, view = host.facts.copy(), host.facts["other_engines"].get(engine or "")
+    if view:
+        facts.update({"engine": view["engine"], "store": view["store"], "support": view["support"], "present": view["present"]})
+    facts["present"] = list(facts["present"])
+    return facts, view["problem"] if view else host.engine_problem
 
 
-def _version(host: Node, survey: Survey, history: NodeHistory, name: str, settings: VersionSettings) -> Node:
-    """Return one version of a host, with what all of them know of its hardware."""
-    facts, failure = _facts_of(survey, name, settings.engine)
-    active, remembered_hold = facts["deployments"]["active"], history.get("versions", {}).get(name) if name else history["hold"]
-    node = Node(
-        host.name,
+def _version(host: Host, name: str, settings: VersionSettings, is_default: bool) -> Version:
+    facts, failure = _facts_with(settings.engine, host)
+    version = Version(
+        host,
         settings.node,
         facts,
-        run_wide=host.run_wide,
-        pipelining=host.pipelining,
-        version=name,
-        is_default=False,
+        name,
+        is_default=is_default,
         has_own_engine=settings.engine is not None,
         sif_files=settings.sif_files,
-        holdings=host.holdings,
-        started_with=active,
-        active=active,
-        worked_before=host.worked_before,
-        last_errors=host.last_errors,
-        cards=host.cards,
-        hold=facts["standing"]["hold"] if facts["standing"]["membership"] else remembered_hold,
+        active=host.active_of(name),
+        started_with=host.active_of(name),
+        hold=host.holds.get(name),
     )
     if failure:  # Its hardware is still worth reporting.
-        node.stop(failure)
-    _settle_site_image(node)
-    return node
+        version.stop(failure)
+    _settle_site_image(version)
+    return version
 
 
-def _host(name: str, checked: CheckedSettings, survey: Survey, history: NodeHistory) -> Node:
-    """Return the node as its default version has left it, whatever the settings now ask."""
-    active, report = survey["deployments"]["active"], history["report"]
+def give_versions(run: Run, host: Host, other_default: str | None = None) -> None:
+    """Give a host the versions that the run is about. other_default is one that it has, and that is to be its default."""
+    chosen, default = scope.versions_for(run.scope, host, other_default)
+    host.versions = [_version(host, name, settings, name == default) for name, settings in chosen.items()]
+
+
+def _declared(checked: CheckedSettings) -> scope.Versions:
+    return {name: VersionSettings(**{**fields, "node": _node_settings(fields["node"])}) for name, fields in checked["versions"].items()}
+
+
+def note_wishes(run: Run, checked: CheckedSettings) -> None:
+    """Add what one host's settings ask for to the run's wishes, whether or not the host can be reached."""
+    default, declared = checked["default_version"], _declared(checked)
+    for name, version in {default: VersionSettings(_node_settings(checked["node"])), **declared}.items():
+        wish, site_image = run.wishes.setdefault(name, Wish()), version.node.site_image
+        wish.is_default |= name == default
+        if version.engine not in ENVIRONMENT_TOOLS:
+            vendors = VENDORS if name == default or version.vendors is None else version.vendors
+            wish.images |= catalog.templates_of(vendors, version.node.images)
+            wish.images.update([site_image.base] if site_image and site_image.base else [])
+
+
+def _is_clone(run: Run, name: str, surveys: Mapping[str, Survey]) -> bool:
+    """Say whether a node's state is another's. A node that the inventory has renamed, or names twice, has its own."""
+    standing = surveys[name]["standing"]
+    membership = standing["membership"]
+    if not membership or membership["host"] == name or not standing["is_root"]:
+        return False
+    if membership.get("hardware", standing["hardware"]) != standing["hardware"]:
+        return True
+    other = membership["host"]
+    its_machine = surveys[other]["standing"]["machine"] if other in surveys else run.state.history(other)["machine"]
+    return other in run.members and its_machine != standing["machine"]
+
+
+def new_host(run: Run, name: str, checked: CheckedSettings, surveys: Mapping[str, Survey]) -> Host:
+    """Return a host with the versions that this run is about. surveys are those of all the run's hosts."""
+    survey, remembered = surveys[name], run.state.history(name)
+    report = remembered["report"]
     last_problems = [each for entry in (report, *report["versions"].values()) for each in entry["problems"]] if report else []
-    host = Node(
+    host = Host(
         name,
         _node_settings(checked["node"]),
         survey,
         run_wide=checked["run_wide"],
         pipelining=checked["pipelining"],
-        holdings=Holdings(
-            all_versions(survey), survey["default_version"] or UNNAMED, list(checked["versions"]), checked["default_version"]
-        ),
-        active=active,
-        worked_before=active["vendor"] if active else history["vendor"],
+        declared_default=checked["default_version"],
+        engine_problem=survey.get("problem") or next(iter(errors(survey.get("problems", []))), None),
+        held={**all_versions(survey), **survey["versions"]},
+        default=survey["default_version"] or UNNAMED,
+        is_clone=_is_clone(run, name, surveys),
         last_errors={each["code"] for each in errors(last_problems)},
+        pulled_again=remembered.get("pulled_again", []),
     )
-    host.cards = expected_cards(host, history["cards"])
+    host.worked_before = host.active["vendor"] if host.active and not host.is_clone else remembered["vendor"]
+    host.cards = expected_cards(host, remembered["cards"])
+    vendor = assess(host, host.settings)[0] or host.worked_before or survey["accelerator"]["vendor"]
+    host.declared = scope.fitting(_declared(checked), host.declared_default, vendor)
+    own_findings, ended = ([], []) if host.is_clone else (survey["findings"], survey["standing"]["ended_findings"])
+    host.findings = findings.merged(own_findings, ended, remembered.get("findings", []))
+    give_versions(run, host)
+    host.recall_holds(history.offered(remembered))
     return host
-
-
-def new_node(run: Run, name: str, checked: CheckedSettings, survey: Survey) -> Node:
-    """Return the host's first version, with the others that this run is about."""
-    history = run.state.history(name)
-    host = _host(name, checked, survey, history)
-    declared = {each: VersionSettings(**{**fields, "node": _node_settings(fields["node"])}) for each, fields in checked["versions"].items()}
-    vendor = assess(host)[0] or survey["accelerator"]["vendor"]
-    chosen, default = scope.versions_for(run.scope, host, vendor, declared, checked["default_version"])
-    node, *others = (_version(host, survey, history, each, settings) for each, settings in chosen.items())
-    node.others, node.is_default = others, node.version == default
-    node.findings = findings.merged(survey["findings"], survey["standing"]["ended_findings"], history.get("findings", []))
-    return node

@@ -27,9 +27,10 @@ from .._planning import consequences
 from .._planning.rates import ALLREDUCE
 from .._state import lock_file
 from .._state.history import file_name
-from .._state.node import Node, Rank
+from .._state.host import Host, Rank
 from .._state.records import ReportEntry
 from .._state.run import ENVIRONMENTS, HELD, Run
+from .._state.version import Version
 from .orders import progress_dir
 
 
@@ -42,6 +43,7 @@ class PullOrder(TypedDict):
     replicas: list[Endpoint]
     reference: str
     layers: list[Blob] | None  # None leaves those that the node has recorded
+    again: bool  # whether the node's copy is to be replaced
     progress_dir: str
     job: str  # names the work on the node, where one task starts it and another follows it
 
@@ -76,6 +78,10 @@ class ActOrder(TypedDict):
     is_to_be_drained: bool
 
 
+class CleanOrder(TypedDict):
+    declared: list[str]  # the versions that the node is to have
+
+
 class Anyone(TypedDict):
     """Whether any host of the run has such an order."""
 
@@ -98,98 +104,114 @@ class Orders(TypedDict):
     enrolment: Enrolment | None  # for the switch, and for the profile
     profile: str | None
     act: ActOrder | None
-    clean: bool
+    clean: CleanOrder | None
     result: ReportEntry | None
     failure: str | None  # the message with which the node fails at the end
     refused: bool  # whether it fails even if pytorch_fail_on_error is false
     anyone: Anyone
 
 
-def _membership(run: Run, node: Node) -> Membership:
+def _enrolment(run: Run, host: Host) -> Enrolment:
     """Return what the host is to record. Environments are in no lock file, so they leave its revision alone."""
-    first = run.nodes[node.name]
-    is_switching = any(each.to_switch for each in first.with_others) and run.scope != ENVIRONMENTS
-    revision = lock_file.revision_of(run.lock) if is_switching else node.revision
-    membership: Membership = {"cluster": run.cluster, "revision": revision, "host": node.name, "cards": node.cards}
-    settings = to_store(first.settings)
+    standing, settings = host.facts["standing"], to_store(host.lead.settings)
+    is_switching = any(each.to_switch for each in host.versions) and run.scope != ENVIRONMENTS
+    revision = lock_file.revision_of(run.lock) if is_switching else host.revision
+    membership: Membership = {"cluster": run.cluster, "revision": revision, "host": host.name, "cards": host.cards}
+    membership["hardware"] = standing["hardware"]
     if settings:
         membership["settings"] = settings
-    return membership
+    return {"membership": membership, "expected_mark": standing["mark"], "is_clone": host.is_clone}
 
 
-def _pull_order(run: Run, node: Node) -> PullOrder:
-    host = run.nodes[node.name]
+def _pull_order(run: Run, version: Version) -> PullOrder:
+    host, image = version.host, version.image
     return {
-        "version": node.version,
-        "engine": node.engine["name"],
-        "name": node.image.name,
-        "digest": node.image.digest,
+        "version": version.name,
+        "engine": version.engine["name"],
+        "name": image.name,
+        "digest": image.digest,
         "registry": None if run.has_site_registry else run.registry,
         "replicas": [run.replicas[name].endpoint for name in host.replicas],
-        "reference": node.image.local_reference,
-        "layers": None if node.image.on_node else node.image.layers,
-        "progress_dir": str(progress_dir(run, is_listed=node is not host or bool(host.wave))),
-        "job": fingerprint(f"{run.folder} {node.name} {node.version}")[:16],
+        "reference": image.local_reference,
+        "layers": None if image.on_node else image.layers,
+        "again": version.has_suspect_copy,
+        "progress_dir": str(progress_dir(run, is_listed=version is not host.lead or bool(host.wave))),
+        "job": fingerprint(f"{run.folder} {host.name} {version.name} {version.has_suspect_copy}")[:16],
     }
 
 
-def _devices_to_probe(node: Node) -> list[str]:
+def _devices_to_probe(version: Version, again: list[str]) -> list[str]:
     """Return the devices, or none for all. A deployment may still have a card that has fallen sick, which is left alone."""
-    if node.to_probe_again and ALLREDUCE not in node.to_probe_again:
-        return node.to_probe_again
-    sick = {card["pci_address"] for card in node.facts["accelerator"]["devices"] if not card["usable"]}
-    units = node.deployment["spec"]["units"]
+    if again and ALLREDUCE not in again:
+        return again
+    sick = {card["pci_address"] for card in version.facts["accelerator"]["devices"] if not card["usable"]}
+    units = version.deployment["spec"]["units"]
     well = [unit["device"] for unit in units if unit["pci_address"] not in sick]
     return well if len(well) < len(units) else []
 
 
-def _version_probe(node: Node) -> VersionProbe:
-    old = node.active["image"] if node.active and not node.to_probe_again else None
-    is_replaced = old and build_of(old) != node.image.build and node.has_image(old["local_reference"])
+def _version_probe(version: Version, again: list[str]) -> VersionProbe:
+    """again are the subjects of a second measurement."""
+    old = version.started_with["image"] if version.started_with and not again else None
+    is_replaced = old and build_of(old) != version.image.build and version.has_image(old["local_reference"])
     # A node that is rolling back has switched by the time of its probe, so there is nothing to compare with.
-    compare_with = old["local_reference"] if old and is_replaced and not node.to_switch else None
-    launcher = node.to_test_launcher and not node.to_probe_again
-    return {"deployment": node.deployment, "devices": _devices_to_probe(node), "compare_with": compare_with, "launcher": launcher}
+    compare_with = old["local_reference"] if old and is_replaced and not version.goes_back else None
+    return {
+        "deployment": version.deployment,
+        "devices": _devices_to_probe(version, again),
+        "compare_with": compare_with,
+        "launcher": version.to_test_launcher and not again,
+    }
 
 
-def _probe_order(node: Node) -> ProbeOrder | None:
+def _probe_order(host: Host) -> ProbeOrder | None:
     """Return one order for all of the host's versions, so that they cost one execution."""
-    first = _version_probe(node) if node.ready and (node.to_probe or node.to_probe_again) else None
-    others = {each.version: _version_probe(each) for each in node.others if each.ready and each.to_probe}
+    lead, again = host.lead, host.to_probe_again
+    first = _version_probe(lead, again) if lead.ready and (lead.to_probe or again) else None
+    others = {each.name: _version_probe(each, []) for each in host.others if each.ready and each.to_probe}
     if not first and not others:
         return None
-    burn_in = 0 if node.to_probe_again else node.settings.burn_in
     shared: SharedProbeOptions = {
-        "version": node.version,
-        "burn_in": burn_in,
-        "load_neighbours": bool(node.to_probe_again),
+        "version": lead.name,
+        "burn_in": 0 if again else host.settings.burn_in,
+        "load_neighbours": bool(again),
         "records": False,
         "versions": others,
     }
     return {"first": first or {}, "shared": shared}
 
 
-def _switch_order(run: Run, node: Node) -> VersionChanges | None:
-    switching = [each for each in node.with_others if each.ready and each.to_switch]
-    if not switching and not node.to_retire:
-        return None
-    switches: dict[str, Switch] = {
-        each.version: {"deployment": each.deployment, "rollback": each.goes_back, "hold": each.hold, "has_own_engine": each.has_own_engine}
-        for each in switching
+def _switch(version: Version) -> Switch:
+    return {
+        "deployment": version.deployment,
+        "continues": version.continues,
+        "rollback": version.goes_back,
+        "hold": version.hold,
+        "has_own_engine": version.has_own_engine,
     }
-    default = node.version if node.version in switches and node.takes_default else None
-    return {"switches": switches, "default": default, "declared": None if run.scope == HELD else node.holdings.declared}
 
 
-def _rank_order(node: Node, rank: Rank) -> RankOrder:
+def _switch_order(run: Run, host: Host) -> VersionChanges | None:
+    if not host.switching and not host.to_retire:
+        return None
+    switches = {version.name: _switch(version) for version in host.switching}
+    staying = [*switches, *(name for name, each in host.held.items() if not each.get("retired") and name not in host.to_retire)]
+    return {
+        "switches": switches,
+        "default": host.lead.name if host.lead.name in switches and host.lead.takes_default else None,
+        "declared": None if run.scope == HELD else staying,
+    }
+
+
+def _rank_order(node: Host, rank: Rank) -> RankOrder:
     wait = 3 * rank.timeout + 2 * GRACE
-    return {"job": rank.job, "deployment": node.deployment, "place": rank.place, "timeout": rank.timeout, "wait": wait}
+    return {"job": rank.job, "deployment": node.lead.deployment, "place": rank.place, "timeout": rank.timeout, "wait": wait}
 
 
-def _act_order(node: Node, check: Check) -> ActOrder:
+def _act_order(node: Host, check: Check) -> ActOrder:
     return {
         "check": check,
-        "settings": to_store(node.settings),
+        "settings": to_store(node.lead.settings),
         "counted": node.drains_before_it,
         "is_to_be_drained": consequences.is_to_be_drained(node),
     }
@@ -207,7 +229,7 @@ def orders_for(run: Run, host: str) -> Orders:
         "enrolment": None,
         "profile": None,
         "act": None,
-        "clean": False,
+        "clean": None,
         "result": run.entries.get(host),
         "failure": run.refusal["message"] if run.refusal else run.failures.get(host),
         "refused": run.refusal is not None,
@@ -216,20 +238,21 @@ def orders_for(run: Run, host: str) -> Orders:
     node = run.nodes.get(host)
     if node is None or run.refusal:
         return orders
-    orders["clean"] = node.to_clean
+    if node.to_clean:
+        orders["clean"] = {"declared": list(node.declared)}
     if node.to_act_on:
         orders["act"] = _act_order(node, node.to_act_on)
     if node.is_left_out:
         return orders
-    if node.ready and node.to_pull and not node.wave:
-        orders["pull"] = _pull_order(run, node)
+    if node.lead.ready and node.lead.to_pull and not node.wave:
+        orders["pull"] = _pull_order(run, node.lead)
     orders["listed_pulls"] = [_pull_order(run, each) for each in node.listed_pulls]
     orders["waves"], orders["starts_ahead"] = [node.wave] if node.wave else [], node.starts_ahead
     orders["probe"], orders["switch"], orders["profile"] = _probe_order(node), _switch_order(run, node), node.profile
-    if node.ready and node.rank:
+    if node.lead.ready and node.rank:
         orders["rank"] = _rank_order(node, node.rank)
     if orders["switch"] or node.profile:
-        orders["enrolment"] = {"membership": _membership(run, node), "expected_mark": node.facts["standing"]["mark"]}
+        orders["enrolment"] = _enrolment(run, node)
     return orders
 
 

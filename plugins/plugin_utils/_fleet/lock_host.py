@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import time
 from typing import TypedDict
 
 from ...module_utils._node.lock_host import Visit
 from ...module_utils._problems import Failure, problem
 from ...module_utils._system.lease import Holder, Rival
 from ...module_utils._system.reference import stored_as
-from ...module_utils._types import Lock
+from ...module_utils._types import HostHolds, Lock
 from .._planning import identity, removal
 from .._settings.groups import RegistrySettings
 from .._state import lock_file, run_lock
@@ -22,8 +23,10 @@ class News(TypedDict, total=False):
 
     images: list[str]
     nodes: dict[str, list[str]]
+    holds: dict[str, HostHolds]
     lock: Lock
     imported: Entries
+    withdrawn: list[str]
     release: bool
 
 
@@ -68,8 +71,20 @@ def needs_of_nodes(run: Run) -> dict[str, list[str]]:
     """Return the images that each node of the run holds, and any that it is about to switch to."""
     needs = {}
     for node in run.nodes.values():
-        if node.cluster in (None, run.cluster) or any(each.to_switch or each.switched for each in node.with_others):
-            images = [each.image for each in node.with_others if each.ready and each.to_switch and not each.is_environment]
+        if node.cluster in (None, run.cluster) or any(each.to_switch or each.switched for each in node.versions):
+            images = [each.image for each in node.switching if not each.is_environment]
             coming = [stored_as(image.name, image.digest) for image in images if not image.name.startswith("/")]
             needs[node.name] = sorted({*removal.held_by(node), *coming})
     return needs
+
+
+def holds_of_nodes(run: Run) -> dict[str, HostHolds]:
+    """Return the holds that the run has seen on its nodes, and those that they are about to get."""
+    found: dict[str, HostHolds] = {}
+    for node in run.nodes.values():
+        if node.switching:
+            staying = {name: hold for name, hold in node.holds.items() if name not in node.to_retire}
+            found[node.name] = {"at": time.time(), "versions": {**staying, **{each.name: each.hold for each in node.switching}}}
+        elif node.holds_at and not node.is_left_out:
+            found[node.name] = {"at": node.holds_at, "versions": node.holds}
+    return found

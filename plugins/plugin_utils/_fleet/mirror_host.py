@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypedDict
 
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
-from ...module_utils._registry.refusals import CACHE_REMEDY
+from ...module_utils._registry.refusals import CACHE_REMEDY, means_absent
+from ...module_utils._registry.service import writer_endpoint
 from ...module_utils._registry.sources import as_upstream
 from ...module_utils._system.own_registry import is_its_ca
 from ...module_utils._system.reference import Reference, parse_address, parse_reference, stored_as
-from ...module_utils._types import Donor, Endpoint, LockEntry, MirrorImage, Problem, Upstream
+from ...module_utils._types import Donor, Endpoint, LockEntry, MirrorImage, PlatformImage, Problem, Upstream
 from ...module_utils._vendors.known import VENDORS
 from .._ansible import logins
 from .._ansible.addresses import address_of, with_brackets
+from .._planning import lineup
 from .._planning.resolver import CUT_OFF, Resolver
 from .._settings import inventory
 from .._settings.groups import DEFAULT, OmniaRegistry, RegistrySettings, SourceSettings
 from .._settings.reading import as_data
 from .._state import lock_file
-from .._state.node import PlannedImage
+from .._state.plan import PlannedImage
 from .._state.run import Run
-from . import results
+from .._state.version import Version
+from . import record, results
 from .results import Outcome
 from .step import FleetAction
 
@@ -141,19 +144,38 @@ class Fetcher:
                 raise Failure.of(on_mirror_host(self.run, failure.problem)) from failure
             raise
 
-    def resolver(self, deployed: Collection[str] = (), version: str = UNNAMED, is_default: bool = True) -> Resolver:
-        """Return a resolver that starts from a version's pins and from what bundles have offered.
+    def resolver(self, name: str = UNNAMED, is_default: bool = True, on_nodes: Sequence[Version] = ()) -> Resolver:
+        """Return a resolver that starts from a version's pins, then from those of the others, and then from what bundles offer."""
+        run, asked = self.run, self.action.settings.read(SourceSettings).update
+        outgoing = [each.started_with for each in on_nodes if each.started_with]
+        defaults = list(dict.fromkeys(each.host.default for each in on_nodes if each.host.active))
+        return Resolver(
+            self,
+            locked=lock_file.pins_of(run.lock, name),
+            of_others=lineup.pins_of_others(run.lock, name, defaults),
+            imported=record.offers(run),
+            update=[*asked, *VENDORS] if name in asked or (is_default and DEFAULT in asked) else asked,
+            deployed={deployment["image"]["name"] for deployment in outgoing},
+            lock_name=str(run.state.lock_file),
+        )
 
-        A new version starts from the unnamed one's pins, so that giving an image a name does not change it.
-        """
-        state, asked = self.run.state, self.action.settings.read(SourceSettings).update
-        locked, offers = lock_file.pins_of(self.run.lock, version), lock_file.load(state.imported_file) or {}
-        update = [*asked, *VENDORS] if version in asked or (is_default and DEFAULT in asked) else asked
-        if version and not locked and not set(update) & set(VENDORS):
-            for name, entry in self.run.lock["images"].items():
-                offers[name] = entry.copy()
-                offers[name].pop("previous", None)
-        return Resolver(self, locked=locked, imported=offers, update=update, deployed=deployed, lock_name=str(state.lock_file))
+
+def describe_stored(action: FleetAction, run: Run, name: str, digest: str, platform: str) -> PlatformImage | None:
+    """Read an image's layers from the cluster's registry, and ask no upstream. None if the registry lacks it."""
+    site, reference = action.settings.read(SourceSettings).registry, parse_reference(name)
+    endpoint = site.endpoint if site else writer_endpoint(action.settings.read(RegistrySettings).registry_push_port)
+    arguments = {
+        "name": f"{reference.host}/{reference.repository}@{digest}",
+        "platforms": [platform],
+        "upstreams": [as_upstream(endpoint, name, reference.host)],
+    }
+    try:
+        image: PlatformImage | None = action.require("image_info", arguments, long=True)["platforms"].get(platform)
+    except Failure as failure:
+        if not means_absent(failure.problem):
+            raise Failure.of(on_mirror_host(run, failure.problem)) from failure
+        return None
+    return image
 
 
 def _own_registry(action: FleetAction, run: Run) -> RegistrySettings:
@@ -228,10 +250,10 @@ class MirrorOutcome(Outcome, total=False):
 
 def _withdraw(run: Run, lacking: dict[tuple[str, str], Problem]) -> None:
     """Give up the images, by name and digest, that the registry cannot serve. Nodes that already hold theirs go on."""
-    for node in run.ready_versions():
-        problem = lacking.get((node.image.name, node.image.digest))
-        if problem and not node.has_image(node.image.local_reference):
-            node.stop(problem)
+    for version in run.ready_versions():
+        problem = lacking.get((version.image.name, version.image.digest))
+        if problem and not version.has_image(version.image.local_reference):
+            version.stop(problem)
     run.images = [image for image in run.images if (image.name, image.digest) not in lacking]
     for (name, digest), problem in lacking.items():
         for pins in run.pins.values():

@@ -8,7 +8,7 @@ from collections import defaultdict
 from ...module_utils._problems import problem
 from ...module_utils._types import Allreduce, RankResult
 from .._planning.allreduce_groups import absentees
-from .._state.node import Node, Rank
+from .._state.host import Host, Rank
 from .._state.run import Run
 from . import results
 from .results import Outcome
@@ -19,7 +19,7 @@ class RankOutcome(Outcome, total=False):
     result: RankResult | None
 
 
-def give(step: FleetStep, members: list[Node]) -> None:
+def give(step: FleetStep, members: list[Host]) -> None:
     """The first member is the meeting point, so its port and timeout hold for all."""
     first, job = members[0], secrets.token_hex(6)
     master = first.settings.network_address or step.host_variable(first.name, "ansible_host") or first.name
@@ -31,16 +31,16 @@ def give(step: FleetStep, members: list[Node]) -> None:
         )
 
 
-def _view_of(step: FleetStep, node: Node) -> RankResult | None:
+def _view_of(step: FleetStep, node: Host) -> RankResult | None:
     """Return the node's result, which the task that started the all-reduce has if that ended at once."""
     outcome: RankOutcome = step.registered(node.name, "waited") or step.registered(node.name, "started") or RankOutcome()
-    if not results.stops(node, outcome) and not outcome.get("result"):
+    if not results.stops(node.lead, outcome) and not outcome.get("result"):
         node.add_network_problems(problem("allreduce_failed", "The all-reduce across nodes left no result"))
-        node.stop()
+        node.lead.stop()
     return outcome.get("result")
 
 
-def _judge(members: list[Node], rank: Rank, views: list[RankResult | None]) -> dict[str, Allreduce]:
+def _judge(members: list[Host], rank: Rank, views: list[RankResult | None]) -> dict[str, Allreduce]:
     """Give the members their problems, and return the results of those that have one, by host."""
     absent, place, passed = absentees(views), rank.place, {}
     who = ", ".join(f"rank {number} ({members[number].name})" for number in absent)
@@ -57,9 +57,9 @@ def _judge(members: list[Node], rank: Rank, views: list[RankResult | None]) -> d
     return passed
 
 
-def take(step: FleetStep, run: Run) -> list[tuple[list[Node], dict[str, Allreduce]]]:
+def take(step: FleetStep, run: Run) -> list[tuple[list[Host], dict[str, Allreduce]]]:
     """Return the members of each all-reduce that has just run, with the results of those that passed."""
-    groups: dict[str, list[tuple[Rank, Node]]] = defaultdict(list)
+    groups: dict[str, list[tuple[Rank, Host]]] = defaultdict(list)
     for node in run.nodes.values():
         if node.rank:
             groups[node.rank.job].append((node.rank, node))

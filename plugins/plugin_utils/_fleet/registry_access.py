@@ -16,8 +16,8 @@ def require_free_ports(action: FleetAction, run: Run) -> None:
     Once a node runs an image from that address, the port is ours, and the run is spared the question.
     """
     address = run.registry["address"]
-    is_in_use = any(node.active and node.active["image"]["local_reference"].startswith(f"{address}/") for node in run.nodes.values())
-    if run.has_site_registry or is_in_use or any(node.active and node.uses_hub for node in run.nodes.values()):
+    running = [node.active["image"]["local_reference"] for node in run.nodes.values() if node.active]
+    if run.has_site_registry or any(reference.startswith((f"{address}/", "/")) for reference in running):
         return
     settings = action.settings.read(RegistrySettings)
     arguments = {"address": address.rpartition(":")[0], "port": settings.registry_port, "push_port": settings.registry_push_port}
@@ -32,5 +32,5 @@ def require_free_ports(action: FleetAction, run: Run) -> None:
 def note_firewall(run: Run, served: results.WithWarnings | None) -> None:
     """Keep the registry's warning for nodes that then cannot pull. A rule that we cannot read may let them in after all."""
     run.closed_port = next((each for each in (served or {}).get("problems", []) if each["code"] == "port_closed"), None)
-    if run.closed_port and run.check_mode and any(not node.has_image(node.image.local_reference) for node in run.ready_nodes()):
+    if run.closed_port and run.check_mode and any(not each.has_image(each.image.local_reference) for each in run.ready_versions()):
         run.problems.append(run.closed_port)

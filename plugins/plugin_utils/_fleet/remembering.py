@@ -4,19 +4,21 @@ from __future__ import annotations
 
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure, problem
-from .._planning import removal, trends, verdicts
+from .._planning import damage, removal, trends, verdicts
 from .._report import entries
-from .._state.node import Node
+from .._state.host import Host
 from .._state.records import NodeHistory, ReportEntry
 from .._state.run import ENVIRONMENTS, Run
 
 
-def _remember_holds(node: Node, history: NodeHistory) -> None:
-    holds = {**history.pop("versions", {}), UNNAMED: history["hold"]}
-    holds.update({each.version: each.hold for each in node.with_others if each.switched})
-    history["hold"] = holds[UNNAMED]
-    if node.holdings.declared:
-        history["versions"] = {name: holds.get(name) for name in node.holdings.declared}
+def _remember_host(host: Host, history: NodeHistory) -> None:
+    history["holds"], history["cards"], history["machine"] = removal.held_by(host), host.cards, host.facts["standing"]["machine"]
+    history["findings"], history["hold"] = host.findings, host.holds.get(UNNAMED)
+    history["versions"] = {name: host.holds.get(name) for name in host.declared}
+    history["offered"] = {"at": host.holds_at, "versions": host.holds}
+    history["pulled_again"] = damage.not_mended(host)
+    if host.lead.active and (host.lead.switched or not host.is_clone):
+        history["vendor"] = host.lead.active["vendor"]
 
 
 def remember(run: Run, host: str, entry: ReportEntry | None) -> bool:
@@ -34,14 +36,10 @@ def remember(run: Run, host: str, entry: ReportEntry | None) -> bool:
         if earlier and not entry["devices"]:
             history["devices"] = earlier
         if node and last and run.scope == ENVIRONMENTS:  # The images keep their last results.
-            kept = {name: each for name, each in last["versions"].items() if name in node.holdings.declared}
+            kept = {name: each for name, each in last["versions"].items() if name in node.declared}
             entry["versions"] = {**kept, **entry["versions"]}
         history["report"], history["rates"] = entry, verdicts.remembered(entry, history["rates"])
     if node:
-        history["holds"], history["cards"], history["machine"] = removal.held_by(node), node.cards, node.facts["standing"]["machine"]
-        history["findings"] = node.findings
-        _remember_holds(node, history)
-    if node and node.active:
-        history["vendor"] = node.active["vendor"]
+        _remember_host(node, history)
     run.state.remember(host, history)
     return entry is not None and entries.has_failed(entry) and not (last and entries.has_failed(last))

@@ -17,7 +17,7 @@ from .._settings import inventory
 from .._settings.groups import RegistrySettings
 from .._settings.reading import Settings
 from .._state.history import file_name
-from .._state.node import PlannedImage
+from .._state.plan import PlannedImage
 from .._state.replica import FAILED, LACKING, NEEDS_PROGRAM, WHOLE, Replica, Visit
 from .._state.run import Run
 from . import results
@@ -102,7 +102,7 @@ def unknown_wishes(action: FleetAction, run: Run) -> list[Problem]:
 
 def images_for(run: Run) -> list[PlannedImage]:
     """Return what the replicas must hold. An image that only the hub's builder reads is not among them."""
-    pulled = {node.image.digest for node in run.ready_versions() if not node.uses_hub}
+    pulled = {version.image.digest for version in run.ready_versions() if not version.uses_hub}
     return [image for image in run.images if image.digest and (image.digest in pulled or not run.nodes)]
 
 
@@ -168,10 +168,10 @@ def take_visit(run: Run, replica: Replica, outcome: VisitOutcome) -> None:
 def take_complaints(run: Run) -> None:
     """Suspect each replica that nodes have asked in vain, and warn of it. The nodes themselves are sound."""
     complaints: dict[str, dict[str, Problem]] = {}
-    for node in run.versions():
-        for failed in node.failed_replicas:
-            complaints.setdefault(failed["address"], {})[node.name] = failed["problem"]
-        node.failed_replicas = []
+    for version in run.versions():
+        for failed in version.failed_replicas:
+            complaints.setdefault(failed["address"], {})[version.host.name] = failed["problem"]
+        version.failed_replicas = []
     for replica in run.replicas.values():
         if replica.address in complaints:
             replica.is_suspect, replica.was_scrubbed = True, False

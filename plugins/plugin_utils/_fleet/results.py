@@ -9,7 +9,8 @@ from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import ERROR, problem
 from ...module_utils._system.diagnosis import last_words
 from ...module_utils._types import Cleanup, FailedReplica, Finding, NodeVersion, ProbeResult, Problem
-from .._state.node import Node
+from .._state.host import Host
+from .._state.version import Version
 
 # How Python 3.6, Python 3.8 and Ansible itself refuse our modules.
 OLD_PYTHON = r"future feature annotations is not defined|'type' object is not subscriptable|requires a minimum of Python"
@@ -88,35 +89,35 @@ def failure_of(outcome: Outcome) -> Problem | None:
     return problem("step_failed", last_words(output))
 
 
-def stops(node: Node, outcome: Outcome) -> bool:
-    """Stop the node if the task failed, and say whether it did."""
+def stops(version: Version, outcome: Outcome) -> bool:
+    """Stop the version if the task failed, and say whether it did."""
     failure = failure_of(outcome)
     if failure:
-        node.stop(failure)
+        version.stop(failure)
     return failure is not None
 
 
-def take_pull(node: Node, outcome: PullOutcome, closed_port: Problem | None = None) -> None:
+def take_pull(version: Version, outcome: PullOutcome, closed_port: Problem | None = None) -> None:
     """closed_port is the registry's warning about its firewall, which explains a pull that was refused or dropped."""
-    node.to_pull, node.failed_replicas = False, outcome.get("failed_replicas", [])
+    version.to_pull, version.failed_replicas = False, outcome.get("failed_replicas", [])
     found = outcome.get("problem")
     if found and closed_port and found["code"] in ("registry_unreachable", "timed_out"):
         message = f"{closed_port['message']}. {found['message']}"
         outcome = {**outcome, "problem": {**found, "message": message, "remedy": closed_port["remedy"]}}
-    if not stops(node, outcome):
-        node.add_problems(*outcome["problems"])
+    if not stops(version, outcome):
+        version.add_problems(*outcome["problems"])
 
 
-def take_listed_pulls(node: Node, outcome: PullsOutcome, closed_port: Problem | None) -> None:
+def take_listed_pulls(host: Host, outcome: PullsOutcome, closed_port: Problem | None) -> None:
     results = iter(outcome.get("results", []))
-    for each in node.listed_pulls:
-        take_pull(each, next(results, outcome), closed_port)
+    for version in host.listed_pulls:
+        take_pull(version, next(results, outcome), closed_port)
 
 
-def probe_result(node: Node, outcome: ProbeOutcome) -> ProbeResult | None:
+def probe_result(version: Version, outcome: ProbeOutcome) -> ProbeResult | None:
     """Return what the probe found. A device that fails does not stop its node; a probe that cannot run does."""
     if not outcome.get("devices"):
-        stops(node, outcome)
+        stops(version, outcome)
         return None
     return {
         "level": outcome["level"],
@@ -129,50 +130,47 @@ def probe_result(node: Node, outcome: ProbeOutcome) -> ProbeResult | None:
     }
 
 
-def take_probes(node: Node, outcome: ProbesOutcome) -> None:
-    for each in [each for each in node.with_others if each.ready and each.to_probe]:
-        each.to_probe = False
-        own = None if each is node else outcome.get("versions", {}).get(each.version)
+def take_probes(host: Host, outcome: ProbesOutcome) -> None:
+    for version in [each for each in host.versions if each.ready and each.to_probe]:
+        version.to_probe = False
+        own = None if version is host.lead else outcome.get("versions", {}).get(version.name)
         if own and not own.get("devices"):
-            each.stop(*own["problems"])
+            version.stop(*own["problems"])
         else:
-            each.result = probe_result(each, own or outcome)
+            version.result = probe_result(version, own or outcome)
 
 
-def take_switch(node: Node, outcome: SwitchOutcome, check_mode: bool) -> None:
-    switching = [each for each in node.with_others if each.ready and each.to_switch]
-    retired, node.to_retire = node.holdings.to_retire if node.to_retire else [], False
-    for each in switching or [node]:
-        each.to_switch = False
-        stops(each, outcome)
+def take_switch(host: Host, outcome: SwitchOutcome, check_mode: bool) -> None:
+    switching, retired, host.to_retire = host.switching, host.to_retire, []
+    for version in switching or [host.lead]:
+        version.to_switch = False
+        stops(version, outcome)
     if failure_of(outcome):
         return
-    node.retired = retired
-    (switching or [node])[0].add_problems(*outcome["problems"])
+    host.retired = retired
+    (switching or [host.lead])[0].add_problems(*outcome["problems"])
     if not check_mode:
-        node.holdings.versions, node.holdings.default = outcome["versions"], outcome["default_version"] or UNNAMED
-    for each in switching:
-        if each.version in outcome["not_switched"]:
-            each.stop(outcome["not_switched"][each.version])
-            continue
-        each.switched = True
-        if not check_mode:
-            version = outcome["versions"][each.version]
-            each.facts["deployments"], each.active = {"active": version["active"], "previous": version["previous"]}, version["active"]
+        host.held, host.default = outcome["versions"], outcome["default_version"] or UNNAMED
+        host.see_holds()
+    for version in switching:
+        if version.name in outcome["not_switched"]:
+            version.stop(outcome["not_switched"][version.name])
+        else:
+            version.switched, version.active = True, host.active_of(version.name)
 
 
-def take_profile(node: Node, outcome: Outcome) -> None:
-    node.profile = None
-    stops(node, outcome)
+def take_profile(host: Host, outcome: Outcome) -> None:
+    host.profile = None
+    stops(host.lead, outcome)
 
 
-def take_action(node: Node, outcome: ActOutcome) -> None:
-    node.to_act_on = None
-    if not stops(node, outcome):
-        node.drain_action, node.drain_reason = outcome["action"], outcome["drain_reason"]
-        node.drained_in = outcome["schedulers"]
-        node.findings = outcome["findings"]  # It may know of more, from its own checks or from its scheduler.
-        node.add_problems(*outcome["problems"])
+def take_action(host: Host, outcome: ActOutcome) -> None:
+    host.to_act_on = None
+    if not stops(host.lead, outcome):
+        host.drain_action, host.drain_reason = outcome["action"], outcome["drain_reason"]
+        host.drained_in = outcome["schedulers"]
+        host.findings = outcome["findings"]  # It may know of more, from its own checks or from its scheduler.
+        host.add_problems(*outcome["problems"])
 
 
 def cleanup_of(outcome: CleanupOutcome) -> tuple[Cleanup | None, list[Problem]]:

@@ -8,25 +8,26 @@ from ...module_utils._problems import Failure
 from ...module_utils._vendors.known import VENDORS
 from .._settings.checks import known_keys
 from .._settings.groups import DEFAULT, HELD
-from .._state.node import Node
+from .._state.host import Host
 from .._state.run import Run
+from .._state.version import Version
 from .step import FleetAction
 
 
-def _is_ignored(name: str, node: Node, run: Run) -> bool:
+def _is_ignored(name: str, node: Host, run: Run) -> bool:
     own = node.run_wide.get(name)
     if name == "registry":  # Each node pulls with its own copy of the credentials, so it cannot go without.
         return own != run.run_wide.get(name)
     return own is not None and own != run.run_wide.get(name)
 
 
-def refuse_ignored_settings(run: Run, nodes: list[Node], names: Sequence[str]) -> None:
-    """Stop the nodes that have set one of these to another value than the run's first host has."""
-    for node in nodes:
+def refuse_ignored_settings(run: Run, versions: list[Version], names: Sequence[str]) -> None:
+    """Stop the nodes of these versions that have set one of these to another value than the run's first host has."""
+    for node in dict.fromkeys(version.host for version in versions):
         for name in names:
             if _is_ignored(name, node, run):
                 message = f"pytorch_{name} applies to the whole run, but has another value here than on {run.hosts[0]}"
-                run.nodes[node.name].stop_host(Failure("bad_setting", message, "Set it for all hosts, as in group_vars/all.yml.").problem)
+                node.stop(Failure("bad_setting", message, "Set it for all hosts, as in group_vars/all.yml.").problem)
 
 
 def require_known_versions(action: FleetAction, run: Run) -> None:

@@ -17,7 +17,7 @@ from .._ansible.variables import OUT_OF_ORDER, evaluate, plain, plain_result, un
 from .._settings import inventory
 from .._settings.groups import TransferSettings
 from .._settings.reading import Settings
-from .._state.node import Node
+from .._state.host import Host
 from .._state.run import Run
 from . import handout, results
 from .results import Outcome
@@ -148,7 +148,7 @@ class FleetStep(FleetAction):
         handout.hand_out(run)
         return outcome
 
-    def results_of(self, nodes: list[Node], option: str) -> Iterator[tuple[Node, Any]]:
+    def results_of(self, nodes: list[Host], option: str) -> Iterator[tuple[Host, Any]]:
         """Yield those of the nodes whose task ran, each with its result."""
         for node in nodes if option in self._task.args else []:
             result = self.registered(node.name, option)
@@ -157,17 +157,17 @@ class FleetStep(FleetAction):
 
     def _take_results(self, run: Run) -> None:
         """Only nodes with an open order are read, so a result from an earlier use of the role is never taken."""
-        for node, result in self.results_of([node for node in run.ready_nodes() if node.to_pull and not node.wave], "pulls"):
-            results.take_pull(node, result, run.closed_port)
+        for node, result in self.results_of([node for node in run.ready_nodes() if node.lead.to_pull and not node.wave], "pulls"):
+            results.take_pull(node.lead, result, run.closed_port)
         hosts = [node for node in run.nodes.values() if not node.is_left_out]
         for node, result in self.results_of([node for node in hosts if node.listed_pulls], "listed_pulls"):
             results.take_listed_pulls(node, result, run.closed_port)
-        switching = [node for node in hosts if node.to_retire or any(each.ready and each.to_switch for each in node.with_others)]
+        switching = [node for node in hosts if node.to_retire or node.switching]
         for node, result in self.results_of(switching, "switches"):
             results.take_switch(node, result, run.check_mode)
         for node, result in self.results_of([node for node in hosts if node.profile], "profiles"):
             results.take_profile(node, result)
-        probing = [node for node in hosts if any(each.ready and each.to_probe for each in node.with_others)]
+        probing = [node for node in hosts if any(each.ready and each.to_probe for each in node.versions)]
         for node, result in self.results_of(probing, "probes"):
             results.take_probes(node, result)
         for option in ("actions", "drains"):  # A node that has been stopped acts too.

@@ -7,22 +7,23 @@ from collections import defaultdict
 from ...module_utils._node.allreduce import can_join
 from ...module_utils._system.probing import COMPUTED
 from ...module_utils._types import RankResult
-from .._state.node import Node
+from .._state.host import Host
+from .._state.version import Version
 
 
-def _computes(node: Node) -> bool:
+def _computes(version: Version) -> bool:
     """Say whether every device of the node's deployment has just passed."""
-    passed = [device for device in node.result["devices"] if device["status"] in COMPUTED] if node.result else []
-    return bool(passed) and len(passed) == len(node.deployment["spec"]["units"])
+    passed = [device for device in version.result["devices"] if device["status"] in COMPUTED] if version.result else []
+    return bool(passed) and len(passed) == len(version.deployment["spec"]["units"])
 
 
-def form(nodes: list[Node]) -> list[list[Node]]:
+def form(nodes: list[Host]) -> list[list[Host]]:
     """Group the nodes that ask for the test by their image, leaving out any with a device that did not just pass."""
     groups = defaultdict(list)
     for node in nodes:
-        spec = node.plan.spec
-        if node.settings.verify_network and spec and _computes(node) and can_join(spec, spec["units"]):
-            groups[spec["backend"], node.image.build].append(node)
+        spec = node.lead.plan.spec
+        if node.settings.verify_network and spec and _computes(node.lead) and can_join(spec, spec["units"]):
+            groups[spec["backend"], node.lead.image.build].append(node)
     return list(groups.values())
 
 

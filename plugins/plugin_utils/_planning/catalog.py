@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+
 from ...module_utils._system.reference import parse_reference
 from ...module_utils._vendors import gaudi
 from ...module_utils._vendors.known import VENDORS
@@ -60,6 +64,18 @@ def settled(setting: str, vendor: str, locked: Entries, offered: Entries, *, is_
 
 def is_omnias(vendor: str, name: str) -> bool:
     return name in CATALOGS["omnia"][vendor]
+
+
+def templates_of(vendors: Collection[str], images: dict[str, list[str]]) -> set[str]:
+    """Return all among which nodes of these vendors may choose, whichever catalog they have."""
+    return {each for vendor in vendors for each in images.get(vendor) or CATALOGS["omnia"][vendor] + CATALOGS["current"][vendor]}
+
+
+def is_among(name: str, templates: Collection[str]) -> bool:
+    """Say whether an image's full name is one of these, whatever a driver fills in."""
+    any_value = "0any0"
+    patterns = (str(parse_reference(re.sub(r"\{\w+\}", any_value, template))).replace(any_value, "*") for template in templates)
+    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _names(vendor: str, template: str, driver_version: str | None) -> tuple[str, ...]:

@@ -10,9 +10,9 @@ from ...module_utils._engines.known import engine_of
 from ...module_utils._node.launch import overridden
 from ...module_utils._problems import Failure, errors, problem
 from ...module_utils._registry.refusals import means_absent
-from ...module_utils._types import Card, ImageTraits, LockEntry, NodeFacts, Problem
+from ...module_utils._types import Card, ImageTraits, LockEntry, NodeFacts, PlatformImage, Problem
 from ...module_utils._vendors.known import VENDORS
-from .._state.node import PlannedImage
+from .._state.plan import PlannedImage
 from .._state.records import Rejection
 from .catalog import candidate_images
 from .resolver import OtherNameInUse
@@ -46,7 +46,10 @@ class Choice:
 
 def describe(name: str, entry: LockEntry, platform: str) -> PlannedImage:
     """Return one platform of a lock entry."""
-    image = entry["platforms"][platform]
+    return described(name, entry["platforms"][platform], platform)
+
+
+def described(name: str, image: PlatformImage, platform: str) -> PlannedImage:
     return PlannedImage(name, image["digest"], platform, image["config"], image["layers"], image["env"], image.get("created"))
 
 

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable
 from ...module_utils._problems import Failure, problem
 from ...module_utils._types import Lock, Problem
 from .._state import lock_file
-from .._state.node import Node
+from .._state.host import Host
 from .plans import pinned_image
 
 
-def cluster_of(nodes: Iterable[Node]) -> str | None:
+def cluster_of(nodes: Iterable[Host]) -> str | None:
     """Return the cluster to which most of these nodes belong."""
     counts = Counter(node.cluster for node in nodes if node.cluster)
     return counts.most_common(1)[0][0] if counts else None
@@ -26,7 +26,7 @@ def descending_from(lock: Lock, revisions: Iterable[str | None]) -> Lock:
     return lock_file.revised({**lock, "revisions": sorted(known, key=lambda each: (lock_file.number_of(each), each))})
 
 
-def strangers(lock: Lock, nodes: Collection[Node], path: str) -> dict[str, Problem]:
+def strangers(lock: Lock, nodes: Collection[Host], path: str) -> dict[str, Problem]:
     """Return the nodes that belong to another cluster. If none belongs to this one, it is the lock file that is foreign."""
     others = {node.name: node.cluster for node in nodes if node.cluster not in (None, lock["cluster"])}
     if others and not any(node.cluster == lock["cluster"] for node in nodes):
@@ -42,7 +42,7 @@ def stale(lock: Lock, path: str, who: str, revision: str) -> Failure:
     return Failure("lock_stale", f"{who} has revision {revision} of the lock file, which {path} does not know: its own is {own}")
 
 
-def _may_be_ahead(node: Node, lock: Lock, was_shared: bool) -> bool:
+def _may_be_ahead(node: Host, lock: Lock, was_shared: bool) -> bool:
     """Judge a node that the first release deployed, and that therefore knows no revision.
 
     It is ahead if it has left the pinned image behind. In a folder that two inventories shared, any other image is suspect.
@@ -56,7 +56,7 @@ def _may_be_ahead(node: Node, lock: Lock, was_shared: bool) -> bool:
     return was_shared or (not is_behind and previous is not None and previous["image"]["digest"] == pinned["digest"])
 
 
-def require_current(lock: Lock, nodes: Collection[Node], path: str, is_format_1: bool, was_shared: bool) -> None:
+def require_current(lock: Lock, nodes: Collection[Host], path: str, is_format_1: bool, was_shared: bool) -> None:
     """Refuse a lock file from which the nodes have moved on."""
     own = [node for node in nodes if node.cluster == lock["cluster"]]
     for node in sorted(own, key=lambda node: -lock_file.number_of(node.revision)):

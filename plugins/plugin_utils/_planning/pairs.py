@@ -10,7 +10,7 @@ import statistics
 from collections.abc import Mapping
 
 from .._settings.groups import NodeSettings
-from .._state.node import Comparison
+from .._state.suspicion import Comparison
 from .rates import NETWORK
 from .verdicts import FEWEST_PEERS, Norm
 

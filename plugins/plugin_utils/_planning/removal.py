@@ -6,28 +6,27 @@ import contextlib
 import itertools
 from collections.abc import Collection, Sequence
 
-from ...module_utils._node.state import due_for_removal, is_environment
+from ...module_utils._node.state import UNNAMED, due_for_removal, is_environment
 from ...module_utils._problems import Failure, errors
 from ...module_utils._system.reference import stored_as
 from ...module_utils._types import Lock
 from ...module_utils._vendors.known import VENDORS
 from .._state import lock_file
-from .._state.node import Node
+from .._state.host import Host
 from .._state.run import Run
 from .catalog import candidates, settled
 
 
-def held_by(node: Node) -> list[str]:
+def held_by(node: Host) -> list[str]:
     """Return the active and previous image of each of the node's versions, as the registry knows them."""
     images = [image for image in node.held_images if not image["name"].startswith("/") and not is_environment(image)]
     return list(dict.fromkeys(stored_as(image["name"], image["digest"]) for image in images))
 
 
-def forget_retired(node: Node) -> None:
+def forget_retired(node: Host) -> None:
     """Take out the versions that the node's prune has just removed."""
-    holdings = node.holdings
-    for name in due_for_removal(holdings.versions, holdings.default, holdings.declared):
-        del holdings.versions[name]
+    for name in due_for_removal(node.held, node.default, list(node.declared)):
+        del node.held[name]
 
 
 def still_declared(run: Run) -> set[str]:
@@ -47,7 +46,7 @@ def known_images(run: Run) -> list[str]:
     return sorted(known)
 
 
-def _retired_names(nodes: Collection[Node], lock: Lock) -> set[str]:
+def _retired_names(nodes: Collection[Host], lock: Lock) -> set[str]:
     """Return the names that nodes ran and have left behind, and that the settings no longer call for.
 
     An image that was mirrored and never pulled is not among them.
@@ -61,9 +60,9 @@ def _retired_names(nodes: Collection[Node], lock: Lock) -> set[str]:
             if image["digest"] in held:
                 in_use.add(image["name"])
         driver_version = node.facts["accelerator"]["driver_version"]
-        for version, vendor in itertools.product(node.with_others, VENDORS):
+        for version, vendor in itertools.product(node.versions, VENDORS):
             with contextlib.suppress(Failure):  # Gaudi's name, on a node without that driver
-                catalog = settled(version.settings.catalog, vendor, lock_file.pins_of(lock, version.version), {}, is_update=False)
+                catalog = settled(version.settings.catalog, vendor, lock_file.pins_of(lock, version.name), {}, is_update=False)
                 in_use.update(candidates(vendor, driver_version, version.settings.images, catalog))
     return pulled - in_use
 
@@ -79,8 +78,9 @@ def images_to_keep(run: Run, all_nodes: Sequence[str]) -> list[str]:
     for host in dict.fromkeys([*all_nodes, *run.nodes]):
         keep.update(held_by(run.nodes[host]) if host in run.nodes else run.state.history(host)["holds"] or [])
     retired = _retired_names(run.nodes.values(), run.lock)
-    declared = [lock_file.pins_of(run.lock, version) for version in still_declared(run)]
-    for entries in (run.lock["images"], *declared, lock_file.load(run.state.imported_file) or {}):
+    in_use = run.lock["lineup"]["in_use"] if "lineup" in run.lock else []  # This checkout's inventory may be out of date.
+    declared = [lock_file.pins_of(run.lock, version) for version in {UNNAMED, *in_use, *still_declared(run)}]
+    for entries in (*declared, lock_file.load(run.state.imported_file) or {}):
         for name, entry in entries.items():
             stored = lock_file.stored_names({name: entry})
             if name not in retired or stored & keep:
@@ -90,7 +90,7 @@ def images_to_keep(run: Run, all_nodes: Sequence[str]) -> list[str]:
 
 def uninstalled(run: Run) -> list[str]:
     """Return the nodes that this run has cleared."""
-    return [host for host, node in run.nodes.items() if run.cleanups.get(host) and not errors(node.problems)]
+    return [host for host, node in run.nodes.items() if run.cleanups.get(host) and not errors(node.lead.problems)]
 
 
 def remaining_users(run: Run, all_nodes: Sequence[str], all_hosts: Sequence[str]) -> list[str]:

@@ -42,6 +42,7 @@ class Resolver:
     fetch: Fetch
     locked: Entries = field(default_factory=dict)
     imported: Entries = field(default_factory=dict)  # what bundles have offered
+    of_others: Entries = field(default_factory=dict)  # what the cluster's other versions pin, where this one has no pin
     update: Collection[str] = ()  # the vendors whose tags are read again
     deployed: Collection[str] = ()  # the names that nodes run
     digests: dict[str, str] = field(default_factory=dict)  # name -> the digest to ask for in place of its tag
@@ -60,11 +61,13 @@ class Resolver:
     def pins(self) -> Pins:
         """What has been learnt beyond the lock file."""
         entries = {name: entry for name, entry in self.entries.items() if entry != self.locked.get(name)}
-        return Pins(entries, set(lock_file.moved(self.locked, entries)), self._from_upstream)
+        return Pins(entries, set(lock_file.moved({**self.of_others, **self.locked}, entries)), self._from_upstream)
 
     def catalog_for(self, setting: str, vendor: str, running: str | None = None) -> str:
         """Return the catalog that a setting means for this version. running is the name of the image that the node has."""
-        return catalog.settled(setting, vendor, self.locked, self.imported, is_update=vendor in self.update, running=running)
+        is_update = vendor in self.update
+        offered = self.imported if is_update else {**self.imported, **self.of_others}
+        return catalog.settled(setting, vendor, self.locked, offered, is_update=is_update, running=running)
 
     def _take(self, name: str, entry: LockEntry) -> None:
         self.entries[name] = lock_file.merged(self.entries.get(name), entry)
@@ -72,6 +75,8 @@ class Resolver:
 
     def _must_read_tag(self, name: str, vendor: str) -> bool:
         """Say whether the name's tag has to be read. A newer image from a bundle is taken in its place."""
+        if name in self.of_others and name not in self.deployed:
+            self.entries.setdefault(name, self.of_others[name])
         entry, offered = self.entries.get(name), self.imported.get(name)
         if name in self._refreshed or (entry and vendor not in self.update):
             return False
@@ -84,7 +89,7 @@ class Resolver:
 
     def _name_in_use(self, names: Sequence[str]) -> str | None:
         """Return the one of an image's names that the cluster knows. What nodes run counts most, and a bundle's offer least."""
-        for known in (self.deployed, self.locked, self.preferred, self.imported):
+        for known in (self.deployed, self.locked, self.of_others, self.preferred, self.imported):
             for name in names:
                 if name in known:
                     return name

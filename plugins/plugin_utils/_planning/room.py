@@ -9,7 +9,8 @@ from ...module_utils._node.launch import overridden
 from ...module_utils._problems import errors, problem
 from ...module_utils._system.numbers import size_text
 from ...module_utils._types import Blob, NodeFacts, Problem
-from .._state.node import Node
+from .._state.host import Host
+from .._state.version import Version
 
 # A manifest gives only compressed sizes. PyTorch images unpack to between two and a little over three times that.
 UNPACKED_RATIO = 2.5
@@ -47,30 +48,30 @@ def judge_room(facts: NodeFacts, layers: list[Blob]) -> list[Problem]:
     return []
 
 
-def _shares_a_disk(one: Node, other: Node) -> bool:
+def _shares_a_disk(one: Version, other: Version) -> bool:
     ours, theirs = one.facts["store"], other.facts["store"]
     return ours is not None and theirs is not None and ours["file_system"] == theirs["file_system"]
 
 
-def _layers_beside(version: Node, earlier: list[Node]) -> list[Blob]:
+def _layers_beside(version: Version, earlier: list[Version]) -> list[Blob]:
     """Return the layers that other versions put on this one's disk. Only within one engine are equal layers stored once."""
     layers: list[Blob] = []
     for other in earlier:
         if other.engine == version.engine:
             layers += other.image.layers
         elif _shares_a_disk(version, other):
-            layers.append({"digest": f"all of {other.version}", "size": bytes_to_download(other.facts, other.image.layers)})
+            layers.append({"digest": f"all of {other.name}", "size": bytes_to_download(other.facts, other.image.layers)})
     return layers
 
 
-def judge_together(host: Node) -> None:
+def judge_together(host: Host) -> None:
     """Stop each version for which the ones before it leave no room. The default comes first."""
-    pulling: list[Node] = []
-    for version in host.with_others:
+    pulling: list[Version] = []
+    for version in host.versions:
         if not version.ready or version.uses_hub or not bytes_to_download(version.facts, version.image.layers):
             continue
         beside = _layers_beside(version, pulling)
-        others = ", ".join(each.version or "the default" for each in pulling)
+        others = ", ".join(each.name or "the default" for each in pulling)
         lacking = judge_room(version.facts, [*beside, *version.image.layers]) if beside else []
         named: list[Problem] = [{**each, "message": f"{each['message']}, counting {others} too"} for each in lacking]
         found = overridden(named, version.settings.ignore_checks)

@@ -10,7 +10,7 @@ from ...module_utils._problems import WARNING, Failure, errors, problem
 from ...module_utils._types import Problem
 from .._settings.groups import MirrorSettings
 from .._settings.versions import ENVIRONMENT_TOOLS, VersionSettings
-from .._state.node import PlannedImage
+from .._state.plan import PlannedImage
 from .catalog import candidate_images
 from .choice import Lookup, describe, look_up_any
 from .resolver import Resolver

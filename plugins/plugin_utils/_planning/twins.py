@@ -5,20 +5,20 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ...module_utils._problems import ERROR, problem
-from .._state.node import Node
+from .._state.host import Host
 from .._state.run import Run
 
 
-def _wish(node: Node) -> str:
+def _wish(node: Host) -> str:
     """Return all that two names must agree on."""
     wishes = []
-    for each in node.with_others:
+    for each in node.versions:
         image, settings = each.plan.image, each.settings
-        wishes.append((each.version, image and image.build, each.plan.spec, settings.binds, settings.site_image, each.facts["engine"]))
+        wishes.append((each.name, image and image.build, each.plan.spec, settings.binds, settings.site_image, each.facts["engine"]))
     return repr(wishes)
 
 
-def _absent_twin(run: Run, node: Node) -> str | None:
+def _absent_twin(run: Run, node: Host) -> str | None:
     """Return the other name under which an earlier run or batch deployed to this machine."""
     standing = node.facts["standing"]
     other = standing["membership"]["host"] if standing["membership"] else node.name
@@ -26,12 +26,12 @@ def _absent_twin(run: Run, node: Node) -> str | None:
     return other if is_absent and run.state.history(other)["machine"] == standing["machine"] else None
 
 
-def _tell(node: Node, others: list[str], agree: bool) -> None:
+def _tell(node: Host, others: list[str], agree: bool) -> None:
     message = f"It is the same machine as {', '.join(others)}"
     if agree:
         node.add_problems(problem("same_machine", message))
     else:
-        node.stop_host(problem("same_machine", f"{message}, for which the settings differ. Nothing was changed on it", severity=ERROR))
+        node.stop(problem("same_machine", f"{message}, for which the settings differ. Nothing was changed on it", severity=ERROR))
 
 
 def notice(run: Run) -> None:
@@ -45,5 +45,5 @@ def notice(run: Run) -> None:
             if others:
                 _tell(node, others, agree=len(set(map(_wish, twins))) == 1)
             elif absent:
-                image = node.plan.image
+                image = node.lead.plan.image
                 _tell(node, [absent], agree=not node.active or not image or image.digest == node.active["image"]["digest"])

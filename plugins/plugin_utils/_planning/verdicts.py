@@ -11,8 +11,8 @@ from ...module_utils._problems import ERROR, of_device, problem
 from ...module_utils._system.probing import COMPUTED, label
 from ...module_utils._types import Allreduce, DeviceResult, Problem
 from .._settings.groups import NodeSettings
-from .._state.node import Comparison, Suspicion
 from .._state.records import ReportEntry
+from .._state.suspicion import Comparison, Suspicion
 from . import rates
 from .datasheet import ATTAINABLE
 from .oddities import Fleet

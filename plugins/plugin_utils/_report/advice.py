@@ -7,13 +7,14 @@ import math
 from ...module_utils._system.numbers import duration_text, size_text
 from .._planning import spreading
 from .._planning.room import bytes_to_download
-from .._state.node import Node
+from .._state.host import Host
+from .._state.version import Version
 from .text import names
 
 LARGE = 20  # nodes
 
 
-def speed_warnings(nodes: list[Node], forks: int) -> list[str]:
+def speed_warnings(nodes: list[Host], forks: int) -> list[str]:
     warnings, count = [], len(nodes)
     if count >= LARGE and 0 < forks < min(count / 2, 50):
         rounds = math.ceil(count / forks)
@@ -22,17 +23,17 @@ def speed_warnings(nodes: list[Node], forks: int) -> list[str]:
         warnings.append(
             "Pipelining is off, so every step on a node takes several ssh commands instead of one. Set ansible_pipelining=true."
         )
-    pulling = [node for node in nodes if node.ready and not node.has_image(node.image.local_reference)]
+    pulling = [node for node in nodes if node.lead.ready and not node.lead.has_image(node.lead.image.local_reference)]
     lacking = [node.name for node in pulling if node.facts["lacks_pigz"]]
     if lacking:
         warnings.append(f"Images unpack faster with pigz, which is missing on {names(lacking)}. pytorch_install_pigz=true installs it.")
     return warnings
 
 
-def link_warning(versions: list[Node], replicas: int) -> list[str]:
+def link_warning(versions: list[Version], replicas: int) -> list[str]:
     """Say that the pulls will take long for lack of links, if more replicas would help."""
     lacking = [each for each in versions if not each.uses_hub and not each.has_image(each.image.local_reference)]
-    count = len({each.name for each in lacking})
+    count = len({each.host for each in lacking})
     total = sum(bytes_to_download(each.facts, each.image.layers) for each in lacking)
     needed = spreading.replicas_needed(count, total / count) if count else 0
     if needed <= replicas:

@@ -18,21 +18,23 @@ from ...module_utils._system.masking import masked
 from ...module_utils._system.probing import COMPUTED
 from ...module_utils._types import Accelerator, DeviceResult, Finding, Problem
 from .._state.history import STATUSES
-from .._state.node import Node, PlannedImage
+from .._state.host import Host
+from .._state.plan import PlannedImage
 from .._state.records import ReportEntry, ReportImage
 from .._state.run import Run
+from .._state.version import Version
 
 FORMAT = 2
 FAILED = STATUSES[:2]
 
 
-def _devices(node: Node, problems: list[Problem]) -> list[DeviceResult]:
+def _devices(version: Version, problems: list[Problem]) -> list[DeviceResult]:
     """List every device: those that were tested, those that were not, and those that cannot be."""
-    accelerator = node.facts["accelerator"]
-    if node.result and node.result["devices"]:
-        devices = node.result["devices"]
+    accelerator = version.facts["accelerator"]
+    if version.result and version.result["devices"]:
+        devices = version.result["devices"]
     else:
-        devices = [evidence.untested(unit["device"], unit) for unit in (node.plan.spec["units"] if node.plan.spec else [])]
+        devices = [evidence.untested(unit["device"], unit) for unit in (version.plan.spec["units"] if version.plan.spec else [])]
     return evidence.with_evidence([*devices, *evidence.unprobed_cards(devices, accelerator)], accelerator, problems)
 
 
@@ -69,23 +71,23 @@ def _outdated(torch_version: str) -> list[Problem]:
     return [problem("torch_outdated", f"PyTorch {torch_version} lets a model's file run code, even with weights_only (CVE-2026-24747)")]
 
 
-def _problems(node: Node) -> list[Problem]:
+def _problems(version: Version) -> list[Problem]:
     """Return each problem once. The survey's wording wins, for what the probe and the comparison have found again."""
-    surveyed = set(map(subject_of, node.plan.problems))
-    own = [each for each in node.problems if each["code"] not in OF_HEALTH or subject_of(each) not in surveyed]
-    of_probe = node.result["problems"] if node.result else []
-    if node.result and node.result["torch"]:
-        own += _outdated(node.result["torch"]["version"])
-    problems = without_ignored(without_repeats([*own, *node.plan.problems, *of_probe]), node.settings.ignore_checks)
-    if node.result and all(device["status"] in COMPUTED for device in node.result["devices"]):
+    surveyed = set(map(subject_of, version.plan.problems))
+    own = [each for each in version.problems if each["code"] not in OF_HEALTH or subject_of(each) not in surveyed]
+    of_probe = version.result["problems"] if version.result else []
+    if version.result and version.result["torch"]:
+        own += _outdated(version.result["torch"]["version"])
+    problems = without_ignored(without_repeats([*own, *version.plan.problems, *of_probe]), version.settings.ignore_checks)
+    if version.result and all(device["status"] in COMPUTED for device in version.result["devices"]):
         return [each for each in problems if each["code"] != "compatibility_unknown"]  # It is known now.
     return problems
 
 
-def _was_passed_over(node: Node) -> bool:
+def _was_passed_over(version: Version) -> bool:
     """Say whether the node keeps another image than the planned one, which is not merely staged."""
-    planned, active = node.plan.image, node.active
-    if planned is None or active is None or (node.ready and (node.to_switch or node.switched)):
+    planned, active = version.plan.image, version.active
+    if planned is None or active is None or (version.ready and (version.to_switch or version.switched)):
         return False
     return (planned.name, planned.build) != (active["image"]["name"], build_of(active["image"]))
 
@@ -100,53 +102,53 @@ def unsurveyed_entry(problem: Problem, now: str) -> ReportEntry:
     }  # fmt: skip
 
 
-def _version_entry(node: Node, now: str, is_plan: bool) -> ReportEntry:
+def _version_entry(version: Version, now: str, is_plan: bool) -> ReportEntry:
     """Describe one version on a node. In a plan, as of check mode, its image is the one that it would get."""
-    accelerator, engine, result = node.facts["accelerator"], node.facts["engine"], node.result
-    problems = _problems(node)
-    devices = _devices(node, problems)
-    image, candidate = _image(node.plan.image) if node.plan.image else None, None
+    accelerator, engine, result = version.facts["accelerator"], version.facts["engine"], version.result
+    problems = _problems(version)
+    devices = _devices(version, problems)
+    image, candidate = _image(version.plan.image) if version.plan.image else None, None
     torch = result["torch"] if result else None
-    if node.active and _was_passed_over(node) and not is_plan:
-        image, candidate, torch = _image(PlannedImage.from_node(node.active["image"])), image, None
-    flags = engine_of(engine).spec_flags(node.plan.spec) if engine and node.plan.spec else []
+    if version.active and _was_passed_over(version) and not is_plan:
+        image, candidate, torch = _image(PlannedImage.from_node(version.active["image"])), image, None
+    flags = engine_of(engine).spec_flags(version.plan.spec) if engine and version.plan.spec else []
     found: ReportEntry = {
         "status": status(problems, devices),
         "checked_at": now,
         "vendor": accelerator["vendor"],
         "accelerator": hardware(accelerator),
-        "cpu": node.facts["cpu"],
+        "cpu": version.facts["cpu"],
         "driver_version": accelerator["driver_version"],
         "engine": engine["name"] if engine else None,
         "namespace": engine.get("namespace") if engine else None,
         "image": image,
         "candidate_image": candidate,
-        "active_digest": node.active["image"]["digest"] if node.active else None,
-        "active_recipe": node.active["image"].get("recipe") if node.active else None,
-        "rejected_images": node.plan.rejected,
+        "active_digest": version.active["image"]["digest"] if version.active else None,
+        "active_recipe": version.active["image"].get("recipe") if version.active else None,
+        "rejected_images": version.plan.rejected,
         "run_flags": [masked(flag) for flag in flags],
         "verify_level": result["level"] if result else None,
         "torch_version": torch["version"] if torch else None,
         "torch_file": torch["file"] if torch else None,
         "devices": devices,
         "allreduce": result["allreduce"] if result else None,
-        "network_allreduce": node.network,
+        "network_allreduce": version.host.network,
         "problems": problems,
         "findings": [],
         "versions": {},
         "active_ports": len(network.active(accelerator.get("ports", []))),
     }
-    if node.drain_reason:
-        found["drain_reason"] = node.drain_reason
-    if node.version:
-        found["version"] = node.version
+    if version.host.drain_reason:
+        found["drain_reason"] = version.host.drain_reason
+    if version.name:
+        found["version"] = version.name
     return found
 
 
-def entry(node: Node, now: str, is_plan: bool = False) -> ReportEntry:
+def entry(node: Host, now: str, is_plan: bool = False) -> ReportEntry:
     """Describe a node by its first version, with an entry for each one that has a name."""
-    named = {each.version: _version_entry(each, now, is_plan) for each in node.with_others if each.version}
-    return {**_version_entry(node, now, is_plan), "versions": named}
+    named = {each.name: _version_entry(each, now, is_plan) for each in node.versions if each.name}
+    return {**_version_entry(node.lead, now, is_plan), "versions": named}
 
 
 def other_versions(node: ReportEntry) -> dict[str, ReportEntry]:
@@ -182,13 +184,13 @@ def of_run(run: Run) -> dict[str, ReportEntry]:
     return found
 
 
-def _reminded(entry: ReportEntry, open_now: list[Finding], node: Node | None) -> ReportEntry:
+def _reminded(entry: ReportEntry, open_now: list[Finding], node: Host | None) -> ReportEntry:
     problems = [*entry["problems"], *findings.reminders(open_now, entry["problems"])]
     devices = evidence.with_evidence(entry["devices"], node.facts["accelerator"], problems) if node else []
     return {**entry, "status": status(problems, devices), "devices": devices, "problems": problems, "findings": open_now}
 
 
-def _builds(version: Node) -> list[str]:
+def _builds(version: Version) -> list[str]:
     return [*([version.image.build] if version.plan.image else []), *([build_of(version.active["image"])] if version.active else [])]
 
 
@@ -201,15 +203,15 @@ def with_findings(run: Run, host: str, entry: ReportEntry) -> ReportEntry:
     if not node:
         last = run.state.last_reports([host]).get(host)
         return _reminded(entry, last["findings"] if last else [], None)
-    counting = findings.in_force(node.findings, entry["devices"], node.settings)
+    counting = findings.in_force(node.findings, entry["devices"], node.lead.settings)
     if not counting:
         return entry
-    of_others = {build for version in node.others for build in _builds(version)} - set(_builds(node))
+    of_others = {build for version in node.others for build in _builds(version)} - set(_builds(node.lead))
     first = _reminded(entry, [each for each in counting if each["drains"] or each["image"] not in of_others], node)
-    named: dict[str, ReportEntry] = {node.version: {**first, "versions": {}}} if node.version else {}
+    named: dict[str, ReportEntry] = {node.lead.name: {**first, "versions": {}}} if node.lead.name else {}
     for version in node.others:
         own = [each for each in counting if each["drains"] or each["image"] in (None, *_builds(version))]
-        named[version.version] = _reminded(entry["versions"][version.version], own, version)
+        named[version.name] = _reminded(entry["versions"][version.name], own, node)
     return {**first, "findings": counting, "versions": named}
 
 

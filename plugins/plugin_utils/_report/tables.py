@@ -6,9 +6,10 @@ from ...module_utils._node.state import build_of
 from ...module_utils._system.diagnosis import printable
 from ...module_utils._system.numbers import size_text
 from ...module_utils._types import Deployment
-from .._state.node import Node
+from .._state.host import Host
 from .._state.records import ReportEntry
 from .._state.run import Run
+from .._state.version import Version
 from . import entries, text
 
 
@@ -18,38 +19,63 @@ def _describe(deployment: Deployment) -> str:
     return f"{text.image_text(image)} {build_of(image)[7:19]}"
 
 
-def _is_planned(node: Node, deployment: Deployment) -> bool:
-    return (deployment["image"]["name"], build_of(deployment["image"])) == (node.image.name, node.image.build)
+def _is_planned(version: Version, deployment: Deployment) -> bool:
+    return (deployment["image"]["name"], build_of(deployment["image"])) == (version.image.name, version.image.build)
 
 
-def change(node: Node) -> str | None:
+def _has_its_role(version: Version) -> bool:
+    """Say whether the node has the version, and as its default if it is to be that."""
+    return version.active is not None and (not version.is_default or version.host.default == version.name)
+
+
+def _reason(version: Version | None) -> str | None:
+    """Say why the run changes the image that a version's users get, if it does."""
+    if version is None or version.plan.image is None:
+        return None
+    before = [each for each in (version.started_with, version.displaces) if each]
+    return None if all(_is_planned(version, each) for each in before) else version.reason
+
+
+def _with_column(title: str, cells: list[str | None], header: list[str], rows: list[list[str | None]]) -> None:
+    """Add a column, if it has anything to say."""
+    if any(cells):
+        header.append(title)
+        for row, cell in zip(rows, cells):
+            row.append(cell)
+
+
+def change(version: Version) -> str | None:
     """Say what the run did to the image that the node's users get. None if that is the planned one, as it was before."""
-    before, after = node.started_with, node.active
-    if node.plan.image is None:
+    before, after = version.outgoing, version.active if _has_its_role(version) else version.outgoing
+    if version.plan.image is None:
         return None
     if after is None:
-        return "staged; not active yet" if node.to_switch and node.ready else None
-    if not _is_planned(node, after):
-        if node.to_switch and node.ready:
+        return "staged; not active yet" if version.to_switch and version.ready else None
+    if not _is_planned(version, after):
+        if version.to_switch and version.ready:
             return f"staged; users keep {_describe(after)}"
-        return f"not switched to {node.image.name.removeprefix('docker.io/')} {node.image.build[7:19]}".strip()
+        return f"not switched to {version.image.name.removeprefix('docker.io/')} {version.image.build[7:19]}".strip()
     if before is None:
         return "first image"
-    if not _is_planned(node, before):
+    if not _is_planned(version, before):
         return f"switched from {_describe(before)}"
+    if version.started_with and not _is_planned(version, version.started_with):
+        return f"switched from {_describe(version.started_with)}"
+    if version.continues is not None:
+        return f"same image as {version.continues or 'the unnamed version'}"
     return "same image, new settings" if before != after else None
 
 
-def intention(node: Node | None, entry: ReportEntry) -> str:
+def intention(version: Version | None, entry: ReportEntry) -> str:
     """Say what a run would do to the node, in check mode."""
-    if node is None or entry["status"] in entries.FAILED:
+    if version is None or entry["status"] in entries.FAILED:
         return "would fail"
-    before = node.started_with
+    before = version.outgoing
     if before is None:
-        return "stage" if node.to_switch else "deploy"
-    if not _is_planned(node, before):
-        return f"{'stage; users keep' if node.to_switch else 'change from'} {_describe(before)}"
-    return "keep, with new settings" if node.switched and node.deployment != before else "keep"
+        return "stage" if version.to_switch else "deploy"
+    if not _is_planned(version, before):
+        return f"{'stage; users keep' if version.to_switch else 'change from'} {_describe(before)}"
+    return "keep, with new settings" if version.switched and version.deployment != before else "keep"
 
 
 def _verdict(entry: ReportEntry) -> str:
@@ -62,61 +88,64 @@ def _details(run: Run) -> list[str]:
     return text.network_lines(run.entries) + text.rejection_lines(run.entries) + text.problem_lines(run.entries, run.problems)
 
 
-def _versions(run: Run) -> list[tuple[str, Node | None, ReportEntry]]:
+def _versions(run: Run) -> list[tuple[str, Version | None, ReportEntry]]:
     """Return the host, the record and the entry for each row of a table that has one for every version."""
-    rows: list[tuple[str, Node | None, ReportEntry]] = []
+    rows: list[tuple[str, Version | None, ReportEntry]] = []
     for host, entry in run.entries.items():
         node = run.nodes.get(host)
-        rows.append((host, node, entry))
-        rows += [(host, other, entry["versions"][other.version]) for other in (node.others if node else [])]
+        rows.append((host, node.lead if node else None, entry))
+        rows += [(host, other, entry["versions"][other.name]) for other in (node.others if node else [])]
     return rows
 
 
-def _version_text(node: Node | None) -> str | None:
-    if node is None:
+def _version_text(version: Version | None) -> str | None:
+    if version is None:
         return None
-    if node.version:
-        return f"{node.version} (default)" if node.is_default else node.version
-    return "(default)" if node.is_default else None
+    if version.name:
+        return f"{version.name} (default)" if version.is_default else version.name
+    return "(default)" if version.is_default else None
 
 
-def _by_version(header: list[str], rows: list[list[str | None]], nodes: list[Node | None]) -> list[str]:
+def _by_version(header: list[str], rows: list[list[str | None]], versions: list[Version | None]) -> list[str]:
     """Return a table that has the column VERSION too, if any version has a name."""
-    if not any(node and node.version for node in nodes):
+    if not any(version and version.name for version in versions):
         return text.table(header, rows)
-    return text.table([header[0], "VERSION", *header[1:]], [[row[0], _version_text(node), *row[1:]] for node, row in zip(nodes, rows)])
+    return text.table(
+        [header[0], "VERSION", *header[1:]], [[row[0], _version_text(version), *row[1:]] for version, row in zip(versions, rows)]
+    )
 
 
 def results(run: Run) -> list[str]:
-    """The table of a deployment or a test. It has the column CHANGE only if there is one to tell of."""
+    """The table of a deployment or a test. It has the columns CHANGE and REASON only if there is a change to tell of."""
     versions = _versions(run)
-    changes = [change(node) if node else None for _host, node, _entry in versions]
     header = ["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "TORCH", "FP32 TFLOP/S", "VERDICT"]
     rows: list[list[str | None]] = []
-    for host, _node, entry in versions:
+    for host, _version, entry in versions:
         image = entry["image"]
         digest = (image["recipe"] or image["digest"] or "")[7:19] if image else None
         figures = entry["torch_version"], text.rates(entry)
         rows.append([host, entry["accelerator"], text.image_text(image), digest or None, *figures, _verdict(entry)])
-    if any(changes):
-        header.append("CHANGE")
-        rows = [[*row, changed] for changed, row in zip(changes, rows)]
-    return _by_version(header, rows, [node for _host, node, _entry in versions]) + _details(run)
+    on_nodes = [version for _host, version, _entry in versions]
+    _with_column("CHANGE", [change(version) if version else None for version in on_nodes], header, rows)
+    _with_column("REASON", [_reason(version) for version in on_nodes], header, rows)
+    return _by_version(header, rows, on_nodes) + _details(run)
 
 
 def plan(run: Run) -> list[str]:
     """The table of check mode."""
     versions = _versions(run)
     rows: list[list[str | None]] = []
-    for host, node, entry in versions:
+    for host, version, entry in versions:
         image = entry["image"]
         name, digest = (image["name"], image["digest"] or "(not resolved yet)") if image else (None, None)
-        rows.append([host, entry["accelerator"], name, digest, intention(node, entry)])
-    return _by_version(["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "PLAN"], rows, [node for _host, node, _entry in versions]) + _details(run)
+        rows.append([host, entry["accelerator"], name, digest, intention(version, entry)])
+    header, on_nodes = ["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "PLAN"], [version for _host, version, _entry in versions]
+    _with_column("REASON", [_reason(version) for version in on_nodes], header, rows)
+    return _by_version(header, rows, on_nodes) + _details(run)
 
 
-def _survey_row(node: Node, entry: ReportEntry) -> list[str | None]:
-    engine, store = node.facts["engine"], node.facts["store"]
+def _survey_row(node: Host, entry: ReportEntry) -> list[str | None]:
+    engine, store = node.lead.facts["engine"], node.lead.facts["store"]
     return [
         node.name,
         node.facts["platform"],
@@ -154,15 +183,14 @@ def adopted(run: Run) -> list[str]:
     """The table of what each node was found to run."""
     versions = _versions(run)
     rows: list[list[str | None]] = []
-    for host, node, entry in versions:
-        active, previous = (node.active, node.facts["deployments"]["previous"]) if node else (None, None)
+    for host, version, entry in versions:
+        active, previous = (version.active, version.previous) if version else (None, None)
         state = "adopted" if active else "not deployed"
         if entry["problems"]:
             state = _verdict(entry).replace("untested", state, 1)
         rows.append([host, _describe(active) if active else None, _describe(previous) if previous else None, state])
-    return _by_version(["NODE", "ACTIVE IMAGE", "PREVIOUS IMAGE", "STATE"], rows, [node for _host, node, _entry in versions]) + _details(
-        run
-    )
+    header = ["NODE", "ACTIVE IMAGE", "PREVIOUS IMAGE", "STATE"]
+    return _by_version(header, rows, [version for _host, version, _entry in versions]) + _details(run)
 
 
 def _to_be_removed(run: Run) -> list[str]:

@@ -11,8 +11,10 @@ from urllib.parse import quote, unquote
 
 from ...module_utils._health import checks
 from ...module_utils._health.findings import BURN_IN
+from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure, category_of, errors, with_place_from_message
 from ...module_utils._system import fileio
+from ...module_utils._types import DeployedImage, Hold, HostHolds
 from .records import NodeHistory, ReportEntry
 from .shapes import fits
 
@@ -50,6 +52,23 @@ def _with_findings(history: NodeHistory) -> NodeHistory:
         faults = [each for each in errors(entry["problems"]) if each["category"] == "hardware" and each["code"] in OF_THE_PROBE]
         entry["findings"] = [checks.finding(each, tests, entry["checked_at"]) for each in faults]
     return {**history, "findings": report["findings"]}
+
+
+def _completed(hold: Hold | None, entry: ReportEntry | None) -> Hold | None:
+    image = entry["image"] if entry else None
+    if not hold or not entry or not image or not entry["active_digest"]:
+        return None
+    stays_on: DeployedImage = {"name": image["name"], "digest": entry["active_digest"], "local_reference": image["local_reference"] or ""}
+    return {**hold, "stays_on": {**stays_on, "recipe": entry["active_recipe"]} if entry["active_recipe"] else stays_on}
+
+
+def offered(history: NodeHistory) -> HostHolds:
+    """Return a node's holds. Those of release 1.1.0 named only the image to avoid, and the last report has the one to stay on."""
+    report = history["report"]
+    if "offered" in history or not report:
+        return history.get("offered") or {"at": 0, "versions": {}}
+    holds = {name: _completed(hold, report["versions"].get(name)) for name, hold in history.get("versions", {}).items()}
+    return {"at": 0, "versions": holds if "version" in report else {UNNAMED: _completed(history["hold"], report), **holds}}
 
 
 def _read(path: Path) -> NodeHistory | None:

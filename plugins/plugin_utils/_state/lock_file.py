@@ -11,11 +11,14 @@ from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
 from ...module_utils._system.ledger import CLUSTER_ID
 from ...module_utils._system.reference import DIGEST, parse_reference, stored_as
-from ...module_utils._types import Blob, Lock, LockEntry, MirrorImage, PlatformImage
+from ...module_utils._types import Blob, Lineup, Lock, LockEntry, MirrorImage, PlatformImage
+from .shapes import fits
 
 FORMAT = 2
 
 REVISION = r"[1-9][0-9]*-[0-9a-f]{12}"  # its number, and a fingerprint of its digests
+
+MOST_LEFT = 20  # digests that an entry remembers having left
 
 Entries = dict[str, LockEntry]  # by the image's full name
 
@@ -51,6 +54,8 @@ def _flaw(entry: LockEntry) -> str | None:
             return f"needs a sha256 digest for {platform}"
         if "layers" in image and not _has_sound_description(image):
             return f"has damaged config, layers or env for {platform}"
+    if not all(_is_list_of(DIGEST, digests) for digests in (entry.get("left", []), entry.get("given_up", []))):
+        return "has damaged digests in left or given_up"
     previous = entry.get("previous")
     return _flaw(previous) if previous else None
 
@@ -80,21 +85,26 @@ def empty() -> Lock:
     return {"format": FORMAT, "cluster": None, "revisions": [], "inventories": [], "images": {}, "versions": {}}
 
 
-def pins_of(lock: Lock, version: str) -> Entries:
-    """Return the entries of a version. The unnamed one has the lock file's own."""
-    return lock["versions"].get(version, {"images": {}})["images"] if version else lock["images"]
-
-
 def by_version(lock: Lock) -> dict[str, Entries]:
-    return {version: pins_of(lock, version) for version in ("", *lock["versions"])}
+    """Return the entries that are stored under each name. The unnamed version has the lock file's own."""
+    return {"": lock["images"], **{version: each["images"] for version, each in lock["versions"].items()}}
+
+
+def present_name(lock: Lock, version: str) -> str:
+    """Return what a version is called now. A node that has missed a change of name still has the old one."""
+    return lock["lineup"]["renamed"].get(version, version) if "lineup" in lock else version
+
+
+def pins_of(lock: Lock, version: str) -> Entries:
+    return by_version(lock).get(present_name(lock, version), {})
 
 
 def with_pins(lock: Lock, version: str, entries: Entries) -> Lock:
     """Return the lock with these entries added to a version's."""
-    images = {**pins_of(lock, version), **entries}
-    if not version:
+    name, images = present_name(lock, version), {**pins_of(lock, version), **entries}
+    if not name:
         return {**lock, "images": images}
-    return {**lock, "versions": {**lock["versions"], version: {"images": images}}} if images else lock
+    return {**lock, "versions": {**lock["versions"], name: {"images": images}}} if images else lock
 
 
 def _is_list_of(pattern: str, items: list[str]) -> bool:
@@ -111,6 +121,7 @@ def read(path: Path) -> Lock | None:
         "cluster": lock["cluster"] is None or _is_list_of(CLUSTER_ID, [lock["cluster"]]),
         "revisions": _is_list_of(REVISION, lock["revisions"]),
         "inventories": _is_list_of(".+", lock["inventories"]),
+        "lineup": "lineup" not in lock or fits(lock["lineup"], Lineup),
         "versions": isinstance(lock["versions"], dict) and all(isinstance(each, dict) for each in lock["versions"].values()),
     }
     for key, is_sound in sound.items():
@@ -166,9 +177,26 @@ def save(path: Path, entries: Entries, check: bool) -> bool:
     return entries != (load(path) or {}) and fileio.write_users_file(path, text(entries), check)
 
 
+def without_past(entry: LockEntry) -> LockEntry:
+    bare = entry.copy()
+    bare.pop("previous", None)
+    bare.pop("left", None)
+    bare.pop("given_up", None)
+    return bare
+
+
 def _is_same_image(old: LockEntry, new: LockEntry) -> bool:
     """An entry that adopt.yml has rebuilt knows its platforms' digests, but not that of their index."""
     return all(new["platforms"].get(platform, {"digest": ""})["digest"] == image["digest"] for platform, image in old["platforms"].items())
+
+
+def digests_of(entry: LockEntry) -> list[str]:
+    return [image["digest"] for image in entry["platforms"].values()]
+
+
+def left_with(entry: LockEntry) -> list[str]:
+    """Return the digests that a pin has left, once it moves on from this entry."""
+    return [*entry.get("left", []), *digests_of(entry)][-MOST_LEFT:]
 
 
 def merged(old: LockEntry | None, new: LockEntry) -> LockEntry:
@@ -176,11 +204,14 @@ def merged(old: LockEntry | None, new: LockEntry) -> LockEntry:
     if not old:
         return new
     if old["digest"] != new["digest"] and not _is_same_image(old, new):
-        previous = old.copy()
-        previous.pop("previous", None)
-        return {**new, "previous": previous}
+        return {**without_past(new), "previous": without_past(old), "left": left_with(old)}
     described = {platform: image for platform, image in new["platforms"].items() if "layers" in image}
     return {**old, "digest": new["digest"], "platforms": {**new["platforms"], **old["platforms"], **described}}
+
+
+def with_offers(known: Entries, offered: Entries) -> Entries:
+    """Return the offers that are known, after a bundle has brought these."""
+    return {**known, **{name: without_past(merged(known.get(name), entry)) for name, entry in offered.items()}}
 
 
 def moved(locked: Entries, entries: Entries) -> list[str]:
@@ -210,6 +241,14 @@ def images(entries: Entries) -> list[MirrorImage]:
         for name, platform, image in _platforms(entries)
         if "layers" in image
     ]
+
+
+def description_of(lock: Lock, name: str, digest: str) -> PlatformImage | None:
+    """Return an image's layers and variables, if any version pins it or has just left it."""
+    known = (each for entries in by_version(lock).values() for each in _platforms(entries))
+    return next(
+        (image for its_name, _platform, image in known if (its_name, image["digest"]) == (name, digest) and "layers" in image), None
+    )
 
 
 def stored_names(entries: Entries) -> set[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 from ...module_utils._hub.environment_records import EnvironmentLock, Target
-from ...module_utils._types import Allreduce, DeviceResult, Donor, Finding, Hold, MirrorImage, Problem
+from ...module_utils._types import Allreduce, DeviceResult, Donor, Finding, Hold, HostHolds, MirrorImage, Problem
 
 
 class Rejection(Problem):
@@ -79,6 +79,8 @@ class NodeHistory(_HistoryKeys, total=False):
     """nodes/<host>.json: what is known of a node from earlier runs."""
 
     versions: dict[str, Hold | None]  # the names in its pytorch_versions, each with its hold
+    offered: HostHolds  # the versions that it had, whatever its settings said
+    pulled_again: list[str]  # the builds that a second pull has not mended
     findings: list[Finding]  # a copy of the node's own list, for when it is down or has lost that
     devices: list[DeviceResult]  # the last that were seen, while the report has none
 

@@ -14,13 +14,15 @@ from ...module_utils._hub.environment_records import EnvironmentLock
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._system.lease import Lease
-from ...module_utils._types import Cleanup, Endpoint, Lock, Problem
+from ...module_utils._types import Cleanup, ClusterRecord, Endpoint, Lock, Problem
 from . import lock_file, run_lock
 from .history import StateFolder
+from .host import Host
 from .lock_file import Entries
-from .node import Node, PlannedImage
+from .plan import PlannedImage
 from .records import ReportEntry
 from .replica import Replica
+from .version import Version
 
 # Which versions a run is about: those that the settings name, only the environments among them, or those that nodes have.
 DECLARED, ENVIRONMENTS, HELD = "declared", "environments", "held"
@@ -37,6 +39,14 @@ class Pins:
 
 
 @dataclass
+class Wish:
+    """What the settings of a run's hosts ask of one version."""
+
+    is_default: bool = False  # on any of them
+    images: set[str] = field(default_factory=set)  # the names among which they choose, as the settings have them
+
+
+@dataclass
 class Run:
     folder: Path
     check_mode: bool
@@ -46,13 +56,13 @@ class Run:
     run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of the first host's run-wide settings
 
     scope: str = DECLARED
-    declared: set[str] = field(default_factory=set)  # the names in any host's pytorch_versions
+    wishes: dict[str, Wish] = field(default_factory=dict)  # by version; the unnamed one is there if it is a host's default
     inventory_name: str | None = None  # set if the state folder is the default one of an inventory file
     lock_host: str | None = None  # keeps the run lock and the cluster's record; None if the run has no host for that
 
     members: list[str] = field(default_factory=list)  # the cluster's nodes, whether or not they take part
     hosts: list[str] = field(default_factory=list)  # all that take part, in the play's order
-    nodes: dict[str, Node] = field(default_factory=dict)  # those that were surveyed
+    nodes: dict[str, Host] = field(default_factory=dict)  # those that were surveyed
     unsurveyed: dict[str, Problem] = field(default_factory=dict)  # those that could not be, and why
 
     problems: list[Problem] = field(default_factory=list)  # of the run as a whole
@@ -70,6 +80,7 @@ class Run:
     pins: dict[str, Pins] = field(default_factory=dict)  # by version
     moved_locks: list[EnvironmentLock] = field(default_factory=list)  # of environments; not stored yet
     offered: Entries = field(default_factory=dict)  # by the bundle that is being imported
+    record: ClusterRecord | None = None  # the cluster's, once a step has needed it
     registry: Endpoint = field(default_factory=lambda: Endpoint(address=""))  # as nodes reach it, without credentials
     has_site_registry: bool = False
     registry_answers: bool = True
@@ -88,20 +99,27 @@ class Run:
     entries: dict[str, ReportEntry] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)  # host -> the message with which it fails
 
-    def ready_nodes(self) -> list[Node]:
-        return [node for node in self.nodes.values() if node.ready]
+    @property
+    def declared(self) -> set[str]:
+        """The names in any host's pytorch_versions."""
+        return self.wishes.keys() - {UNNAMED}
 
-    def versions(self) -> list[Node]:
+    def ready_nodes(self) -> list[Host]:
+        """Return the hosts whose hardware can still be measured."""
+        return [host for host in self.nodes.values() if host.lead.ready]
+
+    def versions(self) -> list[Version]:
         """Return every version on every node."""
-        return [each for node in self.nodes.values() for each in node.with_others]
+        return [version for host in self.nodes.values() for version in host.versions]
 
-    def ready_versions(self) -> list[Node]:
-        return [each for each in self.versions() if each.ready]
+    def ready_versions(self) -> list[Version]:
+        return [version for version in self.versions() if version.ready]
 
-    def by_version(self) -> dict[str, list[Node]]:
-        found: dict[str, list[Node]] = {}
-        for each in self.versions():
-            found.setdefault(each.version, []).append(each)
+    def by_version(self) -> dict[str, list[Version]]:
+        """Return the versions that share their pins, under the name that the lock file has for them."""
+        found: dict[str, list[Version]] = {}
+        for version in self.versions():
+            found.setdefault(lock_file.present_name(self.lock, version.name), []).append(version)
         return found
 
     def pins_of(self, version: str = UNNAMED) -> Pins:
@@ -137,7 +155,7 @@ class Run:
     def refuse(self, failure: Failure) -> None:
         self.refusal = failure.problem
         for node in self.nodes.values():
-            node.stop_host(failure.problem)
+            node.stop(failure.problem)
 
     def save(self) -> None:
         (self.folder / "run.pickle").write_bytes(pickle.dumps(self))

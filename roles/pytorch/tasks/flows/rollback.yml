@@ -4,7 +4,7 @@
   vars:
     __pytorch_reports: true
 
-- name: Find each node's previous image
+- name: Find what the lock file and each node go back to
   torchyard.cluster._plan_rollback:
     run: "{{ __pytorch_folder }}"
   register: __pytorch_plan
@@ -16,6 +16,11 @@
 
 - name: Return the lock file to the previous digests, unless only some nodes go back
   ansible.builtin.import_tasks: ../steps/pin.yml
+
+- name: Pull the earlier image where a node lacks it
+  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/fetch.yml"
+  when: __pytorch_plan.needs_mirror | default(false)
+  run_once: "{{ not __pytorch_plan.needs_mirror | default(false) }}"
 
 - name: Switch back to the previous deployment
   ansible.builtin.import_tasks: ../steps/switch.yml

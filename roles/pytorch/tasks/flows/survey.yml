@@ -7,7 +7,6 @@
 - name: List the environments that the site needs
   torchyard.cluster._plan_request:
     run: "{{ __pytorch_folder }}"
-    settings: __pytorch_settings
   register: __pytorch_plan
   run_once: true
   ignore_errors: true

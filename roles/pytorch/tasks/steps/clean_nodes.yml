@@ -15,8 +15,8 @@
 - name: Clean the node
   torchyard.cluster._node_cleanup:
     everything: "{{ __pytorch_uninstall }}"
-    declared: "{{ __pytorch_settings.versions | list }}"
-  when: __pytorch_orders.clean
+    declared: "{{ __pytorch_orders.clean.declared }}"
+  when: __pytorch_orders.clean is mapping
   register: __pytorch_cleanup
   become: true
   ignore_errors: true

@@ -1,11 +1,11 @@
 ---
-# A replica needs no list of absent nodes: what it lacks is copied to it again before anybody pulls.
+# A replica keeps what our registry has kept. Only that has the cluster's record of absent nodes and waiting bundles.
 - name: Do the same on each replica
   torchyard.cluster._registry_cleanup:
     uninstall: "{{ __pytorch_uninstall }}"
     cluster: "{{ __pytorch_registry_plan.cluster }}"
     known: "{{ __pytorch_registry_plan.known }}"
-    keep: "{{ __pytorch_registry_plan.keep | default([]) }}"
+    keep: "{{ __pytorch_registry_cleanup.kept | default(__pytorch_registry_plan.keep | default([])) }}"
     storage: "{{ __pytorch_registry_plan.replicas[__pytorch_replica].registry_storage }}"
     push_port: "{{ __pytorch_registry_plan.replicas[__pytorch_replica].registry_push_port }}"
     image: "{{ __pytorch_registry_plan.replicas[__pytorch_replica].registry_image }}"

@@ -1,7 +1,14 @@
 ---
-- name: Compare the rates
-  ansible.builtin.import_tasks: compare.yml
+- name: Compare
   tags: [pytorch_verify, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
+  block:
+    - name: Compare the rates
+      ansible.builtin.import_tasks: compare.yml
+
+    - name: Mend the copies of an image that may be damaged
+      ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/pull_again.yml"
+      when: __pytorch_comparison.pulls_again is defined
+      run_once: "{{ __pytorch_comparison.pulls_again is not defined }}"
 
 - name: Approve and pin
   tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]

@@ -9,6 +9,7 @@
     engine: "{{ __pytorch_listed.engine }}"
     reference: "{{ __pytorch_listed.reference }}"
     layers: "{{ __pytorch_listed.layers }}"
+    again: "{{ __pytorch_listed.again or omit }}"
     progress_dir: "{{ __pytorch_listed.progress_dir }}"
     containerd_namespace: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_namespace') }}"
     containerd_address: "{{ lookup('torchyard.cluster._setting', 'pytorch_containerd_address') }}"
