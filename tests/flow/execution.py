@@ -114,6 +114,8 @@ class StandIn:
         self.folder, self.world_file, self.disks = folder, world_folder / "world.json", world_folder / "disks"
         self.group = os.getpid()
         assert os.getsid(0) == self.group, "A simulated kill ends this group, so the harness must have made it for this run alone"
+        with world.opened(self.world_file, save=False) as cluster:
+            self.may_be_killed = cluster.kill_in is not None
         self.events = open(folder / "events.jsonl", "ab", buffering=0)  # noqa: SIM115  (open until Ansible ends)
 
     def log(self, event, **details):
@@ -153,7 +155,7 @@ class StandIn:
             if self.group not in cluster.killed:
                 self.log("call", host=host, module=name, arguments=arguments, check=check, become=bool(task.become))
 
-        while self._is_stalled(host, name):
+        while cluster.machines[host].stalls_at == name and self._is_stalled(host, name):
             time.sleep(0.05)
         self._die_if_due()
         with world.opened(self.world_file, save=not check) as cluster:
@@ -167,6 +169,8 @@ class StandIn:
         return result
 
     def _die_if_due(self):
+        if not self.may_be_killed:
+            return
         with world.opened(self.world_file) as cluster:
             if cluster.kill_in is not None:
                 cluster.kill_in -= 1

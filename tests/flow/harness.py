@@ -8,6 +8,7 @@
 world.py lists what a machine has and the faults that it can have. No host is ever contacted, and nothing needs root.
 """
 
+import atexit
 import base64
 import collections
 import copy
@@ -67,6 +68,34 @@ def mitogen():
     """Return the environment that selects Mitogen's strategy."""
     package = Path(importlib.util.find_spec("ansible_mitogen").origin).parent
     return {"ANSIBLE_STRATEGY_PLUGINS": str(package / "plugins/strategy"), "ANSIBLE_STRATEGY": "mitogen_linear"}
+
+
+def environment_in(folder):
+    here = Path(__file__).parent
+    return {
+        "PATH": os.environ["PATH"],
+        "HOME": str(folder),
+        "LC_ALL": "C.UTF-8",
+        "PYTHONPATH": str(here.parent),
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONWARNINGS": os.environ.get("PYTHONWARNINGS", ""),
+        "PYTHONPYCACHEPREFIX": str(CHECKOUT / ".bytecode_cache"),  # so that no run compiles it all again
+        "ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"),
+        "ANSIBLE_CALLBACK_PLUGINS": str(here / "callback_plugins"),
+        "TMPDIR": str(folder),  # for what a killed run leaves
+    }
+
+
+@functools.cache
+def fork_server():
+    """Start fork_server.py, which lasts as long as this process."""
+    home = tempfile.TemporaryDirectory()
+    environment = environment_in(home.name)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    server = subprocess.Popen([sys.executable, "-m", "flow.fork_server"], cwd=home.name, env=environment, text=True, **pipes)
+    atexit.register(home.cleanup)
+    atexit.register(server.communicate)
+    return server
 
 
 def play(hosts="pytorch_nodes", **keywords):
@@ -161,6 +190,7 @@ class Site:
         self.group_vars, self.host_vars = {}, {}
         self.ansible = os.environ.get("FLOW_ANSIBLE", "usual")  # or oldest, or newest
         self.env = {}
+        self.is_quick = False  # See fork_server.py.
         folder.mkdir(parents=True, exist_ok=True)
         with self.world() as cluster:
             for host, vendor in {**nodes, REGISTRY_HOST: "cpu", "localhost": "cpu"}.items():
@@ -257,22 +287,31 @@ class Site:
         return path
 
     def environment(self):
-        here = Path(__file__).parent
-        return {
-            "PATH": os.environ["PATH"],
-            "HOME": str(self.folder),
-            "LC_ALL": "C.UTF-8",
-            "PYTHONPATH": str(here.parent),
-            "PYTHONUNBUFFERED": "1",
-            "PYTHONWARNINGS": os.environ.get("PYTHONWARNINGS", ""),
-            "PYTHONPYCACHEPREFIX": str(CHECKOUT / ".bytecode_cache"),  # so that no run compiles it all again
-            "ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg"),
-            "ANSIBLE_CALLBACK_PLUGINS": str(here / "callback_plugins"),
-            "TMPDIR": str(self.folder),  # for what a killed run leaves
-            "FLOW_FOLDER": str(self.folder),
-            "FLOW_WORLD": str(self.world_folder),
-            **self.env,
-        }
+        return {**environment_in(self.folder), "FLOW_FOLDER": str(self.folder), "FLOW_WORLD": str(self.world_folder), **self.env}
+
+    def _start(self, arguments):
+        return subprocess.run(
+            [ANSIBLE_FOLDERS[self.ansible]() / "ansible-playbook", *arguments],
+            cwd=self.folder,
+            env=self.environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=TIME_LIMIT,
+            check=False,
+            start_new_session=True,
+        )
+
+    def _fork(self, arguments):
+        assert not any(name.startswith("ANSIBLE_") for name in self.env), "The fork server has read Ansible's configuration already"
+        server, output, argv = fork_server(), self.folder / "output.txt", ["ansible-playbook", *arguments]
+        request = {"argv": argv, "folder": str(self.folder), "environment": self.environment(), "output": str(output)}
+        print(json.dumps({**request, "time_limit": TIME_LIMIT}), file=server.stdin, flush=True)
+        status = json.loads(server.stdout.readline())
+        if status is None:
+            raise subprocess.TimeoutExpired(argv, TIME_LIMIT, output.read_text())
+        return subprocess.CompletedProcess(argv, status, output.read_text())
 
     def run(self, playbook, *options, succeeds=True, **variables):
         """Run a shipped playbook by its name, or a list of plays. Each further keyword is an extra variable.
@@ -286,20 +325,8 @@ class Site:
             path.write_text(json.dumps(playbook, indent=1))
         log = self.folder / "events.jsonl"
         log.write_text("")
-        program = ANSIBLE_FOLDERS[self.ansible]() / "ansible-playbook"
-        argv = [program, path, "-i", self.write_inventory(), "-e", json.dumps(variables), *options]
-        ended = subprocess.run(
-            argv,
-            cwd=self.folder,
-            env=self.environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            text=True,
-            timeout=TIME_LIMIT,
-            check=False,
-            start_new_session=True,
-        )
+        arguments = [str(path), "-i", str(self.write_inventory()), "-e", json.dumps(variables), *options]
+        ended = self._fork(arguments) if self.is_quick and self.ansible == "usual" else self._start(arguments)
         print(ended.stdout)  # pytest shows it if the test fails
 
         events = collections.defaultdict(list)

@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+from pathlib import Path
 from unittest import mock
 
 from ansible_collections.torchyard.cluster.plugins.module_utils._node import lock_host
@@ -62,6 +63,16 @@ def _target(call):
     raise Failure("registry_unreachable", f"No registry answers at {address or call.host}")
 
 
+def _from_source(call, name, digest):
+    """Describe an image, if the bundle or else the upstream has it."""
+    if not call.params["blobs"]:
+        return _resolve(call.world, f"{name.partition('@')[0]}@{digest}")["platforms"][PLATFORM]
+    if not Path(call.params["blobs"], digest.removeprefix("sha256:")).exists():
+        raise Failure("image_not_found", f"The bundle has no {digest}")
+    image = next(image for image in call.params["resolved"] if image["digest"] == digest)
+    return {"digest": digest, "config": image["config"], "layers": image["layers"], "created": None, "env": {}}
+
+
 def _mirror_one(call, name, digest):
     """Copy one image. digest is None for a name that is still to be resolved."""
     name, registry = str(parse_reference(name)), _target(call)
@@ -70,7 +81,7 @@ def _mirror_one(call, name, digest):
         digest = digest or _resolve(call.world, name)["platforms"][PLATFORM]["digest"]
         missing = stored_as(name, digest) not in registry.images
         if missing:
-            registry.described[digest] = _resolve(call.world, f"{name.partition('@')[0]}@{digest}")["platforms"][PLATFORM]
+            registry.described[digest] = _from_source(call, name, digest)
             registry.images.append(stored_as(name, digest))
     except Failure as failure:
         return {**outcome, "tag": None, "copied": False, "problem": failure.problem}
