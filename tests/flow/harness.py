@@ -162,13 +162,16 @@ class Run:
         return bool(re.search(pattern, self.output, re.MULTILINE))
 
     @property
-    def table(self):
-        """The last table of nodes, as host -> column -> text. Two spaces or more separate its columns."""
+    def rows(self):
+        """The rows of the last table of nodes, each as column -> text. Two spaces or more separate its columns."""
         header, *lines = re.findall(r"^NODE  .*(?:\n.+)*", self.output, re.MULTILINE)[-1].split("\n")
         titles = list(re.finditer(r"\S+(?: \S+)*", header))
         ends = [title.start() for title in titles[1:]] + [None]
-        rows = [{title[0]: line[title.start() : end].strip() for title, end in zip(titles, ends)} for line in lines]
-        return {row["NODE"]: row for row in rows}
+        return [{title[0]: line[title.start() : end].strip() for title, end in zip(titles, ends)} for line in lines]
+
+    @property
+    def table(self):
+        return {row["NODE"]: row for row in self.rows}
 
     def recap(self, host):
         line = re.search(rf"^{re.escape(host)} +: (.*)", self.output.partition("\nPLAY RECAP")[2], re.MULTILINE)[1]
