@@ -10,7 +10,6 @@ from hypothesis import HealthCheck, given
 from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 from lab import fixtures
-from plugins.plugin_utils._state.plan import Plan, PlannedImage
 
 from plugins.module_utils._hub import conda_tool, layout, locks, package_store, pip_tool
 from plugins.module_utils._problems import Failure
@@ -18,6 +17,7 @@ from plugins.plugin_utils._fleet import environment_locks
 from plugins.plugin_utils._planning import bundle_request, environments
 from plugins.plugin_utils._state import bundles
 from plugins.plugin_utils._state.history import StateFolder
+from plugins.plugin_utils._state.plan import Plan, PlannedImage
 from plugins.plugin_utils._state.run import Run
 from unit.builders import codes, digest, settings
 

@@ -1,7 +1,6 @@
 """Cordons and labels, against an API server in memory. tests/cluster has the real one."""
 
 import json
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -17,7 +16,7 @@ from plugins.module_utils._system import kube_api, kubelet
 from plugins.module_utils._system.host import Host
 from plugins.plugin_utils._planning import consequences
 from unit import builders
-from unit.builders import codes, deployment, facts, finding, settings
+from unit.builders import codes, deployment, facts, finding, settings, version_on
 
 KEY = "example.org/pytorch"
 RESET = finding("reset_needed", "health", address="0000:2a:00.0")
@@ -95,9 +94,9 @@ def test_an_api_server_that_is_down_is_a_warning(server):
 
 def test_the_controller_counts_earlier_drains_and_those_of_this_run():
     def node(name, *found):
-        return SimpleNamespace(
-            name=name, settings=settings(drain=True), findings=list(found), to_act_on=check(*found), drains_before_it=None
-        )
+        host = version_on(name, settings(drain=True), {}).host
+        host.findings, host.to_act_on = list(found), check(*found)
+        return host
 
     nodes = [node("a", RESET), node("b"), node("c", RESET), node("d", RESET)]
     consequences.count_drains(nodes, {"a", "absent"}, 40)

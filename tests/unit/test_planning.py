@@ -182,11 +182,11 @@ def test_room_is_judged_for_all_versions_together(tree, second, values, expected
         node_facts, image = facts(tree, engine, store={"free_bytes": 5 * GB, "file_system": file_system}), f"docker.io/lab/{name}:1"
         return planned_node(node_facts, {image: entry(name, layers=layers)}, images={"cpu": image}, **values)
 
-    host = version("first", (GB,))
-    host.others = [version("second", **second)]
-    assert all(each.ready for each in host.with_others)  # Each fits alone.
+    host = version("first", (GB,)).host
+    host.versions.append(version("second", **second))
+    assert all(each.ready for each in host.versions)  # Each fits alone.
     room.judge_together(host)
-    assert [(each.ready, codes(each.problems)) for each in host.with_others] == expected
+    assert [(each.ready, codes(each.problems)) for each in host.versions] == expected
 
 
 def test_cards_that_left_the_bus_fail_the_node_until_the_admin_says_cpu(tree):

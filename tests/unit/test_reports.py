@@ -113,4 +113,4 @@ def test_a_pytorch_whose_loader_runs_code_gets_a_warning(tree, version, warns):
     for ignored, expected in (([], ["torch_outdated"] * warns), (["torch_outdated"], [])):
         node = planned_node(facts(tree), ignore_checks=ignored)
         node.result = {"level": "smoke", "devices": [], "problems": [], "torch": {"version": version, "file": ""}, "allreduce": None}
-        assert codes(entries.entry(node, "")["problems"]) == expected
+        assert codes(entries.entry(node.host, "")["problems"]) == expected

@@ -7,7 +7,7 @@ from plugins.plugin_utils._planning import selection
 from plugins.plugin_utils._planning.choice import Target, choose_image
 from plugins.plugin_utils._planning.resolver import Resolver
 from plugins.plugin_utils._settings.groups import MirrorSettings
-from unit.builders import codes, entry, settings
+from unit.builders import codes, digest, entry, settings
 
 NAME = "docker.io/a/b:1"
 OLD, NEW, FROM_BUNDLE = entry("old"), entry("new"), entry("from a bundle")
@@ -30,7 +30,7 @@ def resolve(answer, platforms=("linux/amd64",), **known):
 def test_a_pinned_name_asks_nobody_unless_its_vendor_is_updated():
     assert resolve(NEW, locked={NAME: OLD}, update=["amd"])[:2] == (OLD, [])
     found, questions, resolver = resolve(NEW, locked={NAME: OLD}, update=["cpu"])
-    assert (found, questions, resolver.pins.moved) == ({**NEW, "previous": OLD}, [("1", ["linux/amd64"])], {NAME})
+    assert (found, questions, resolver.pins.moved) == ({**NEW, "previous": OLD, "left": [digest("old")]}, [("1", ["linux/amd64"])], {NAME})
 
 
 def test_many_nodes_cost_one_question():

@@ -1,10 +1,10 @@
 import pytest
 
 from plugins.module_utils._vendors.base import cpu_unit, new_spec
-from plugins.plugin_utils._planning import rollback, rollout
+from plugins.plugin_utils._planning import rollout
 from plugins.plugin_utils._state.plan import Plan, PlannedImage
 from plugins.plugin_utils._state.run import Pins
-from unit.builders import codes, settings, version_on
+from unit.builders import settings, version_on
 
 
 def node(name, model="H100", old="old", statuses=None, **values):
@@ -15,7 +15,7 @@ def node(name, model="H100", old="old", statuses=None, **values):
         settings(**values),
         {"accelerator": accelerator, "engine": {"name": "nerdctl"}, "busy": {}},
         canary=bool(statuses),
-        active=old and {"image": {"digest": old}, "spec": new_spec("cuda")},
+        started_with=old and {"image": {"digest": old}, "spec": new_spec("cuda")},
         plan=Plan("nvidia", PlannedImage("ngc", "new"), new_spec("cuda")),
         result=statuses and {"devices": [{"status": status} for status in statuses], "regressed": [], "allreduce_failed": False},
     )
@@ -34,7 +34,7 @@ def test_one_idle_canary_for_each_kind_that_changes():
         node("b", "V100", canary=True),
         node("blind", "T4", verify_level="none"),
     ]
-    assert [canary.name for canary in rollout.choose_canaries(nodes)] == ["idle", "b"]
+    assert [canary.host.name for canary in rollout.choose_canaries(nodes)] == ["idle", "b"]
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_what_a_canary_approves(statuses, more, expected):
 
 def test_a_failed_canary_holds_its_kind_and_a_moved_tag_waits_for_all_kinds():
     nodes = [node("a", statuses=["fail"]), node("b"), node("c", "V100", statuses=["pass"]), node("d", "V100")]
-    assert list(rollout.held_back(nodes, set())) == ["a", "b"]
-    assert list(rollout.held_back(nodes, {"ngc"})) == ["a", "b", "c", "d"]
+    assert [each.host.name for each in rollout.held_back(nodes, set())] == ["a", "b"]
+    assert [each.host.name for each in rollout.held_back(nodes, {"ngc"})] == ["a", "b", "c", "d"]
 
 
 @pytest.mark.parametrize(
@@ -89,8 +89,8 @@ def test_verify_then_switch(statuses, regressed, active, expected):
 )
 def test_a_busy_node_takes_new_labels_but_no_new_flags(change, expected):
     busy = node("a", old="new", statuses=["untested"])
-    busy.active["spec"]["units"] = [cpu_unit("Xeon (64 CPUs)")]
-    busy.plan.spec = {**busy.active["spec"], **change}
+    busy.started_with["spec"]["units"] = [cpu_unit("Xeon (64 CPUs)")]
+    busy.plan.spec = {**busy.started_with["spec"], **change}
     assert rollout.may_switch(busy) == expected
 
 
@@ -98,24 +98,3 @@ def test_a_pin_moves_only_with_a_node_behind_it():
     entries = {"ngc": 1, "moved": 2, "refused": 3}
     assert list(rollout.pins_to_keep(Pins(entries, {"ngc", "moved"}), [node("a")])) == ["ngc", "refused"]
     assert rollout.pins_to_keep(Pins(entries, canary_objected=True), []) == {}
-
-
-@pytest.mark.parametrize(
-    ("active", "previous", "lock", "target", "problems"),
-    [
-        ("a:v2", "a:v1", ("v2", "v1"), "v1", []),
-        ("a:v2", "a:v1", ("v3", "v2"), None, []),  # it missed the upgrade
-        ("a:v2", "a:v1", ("v1", None), "v1", []),  # it missed the rollback
-        ("a:v1", None, ("v1", None), None, []),
-        ("a:v3", "a:v1", ("v3", "v2"), None, ["no_previous"]),
-        ("b:v9", "a:v1", ("v9", None), "v1", ["drift"]),
-    ],
-)
-def test_where_a_rollback_leads(active, previous, lock, target, problems):
-    def deployed(text):
-        return text and {"vendor": "cpu", "image": dict(zip(("name", "digest"), text.split(":")))}
-
-    now, before = (digest and {"platforms": {"p": {"digest": digest}}} for digest in lock)
-    deployments = {"active": deployed(active), "previous": deployed(previous)}
-    image, found = rollback.earlier_image(deployments, {**now, "previous": before}, "p")
-    assert (image and image["digest"], codes(found)) == (target, problems)

@@ -19,7 +19,6 @@ from plugins.plugin_utils._settings.groups import RegistrySettings
 from plugins.plugin_utils._state.plan import Plan, PlannedImage
 from plugins.plugin_utils._state.replica import LACKING, WHOLE, Replica, Visit
 from unit import builders
-from unit.builders import version_on
 
 
 def replicas(count, state=LACKING):
@@ -75,7 +74,7 @@ def test_a_wish_counts_while_its_replica_serves_and_a_racks_spares_differ():
 )
 def test_a_run_that_its_links_would_limit_says_how_many_replicas_would_help(tree, nodes, count, words):
     facts, image = builders.facts(tree), PlannedImage("app", layers=[{"digest": "sha256:a", "size": 10**10}], local_reference="app")
-    fleet = [version_on(f"n{number}", builders.settings(), facts, plan=Plan(image=image)) for number in range(nodes)]
+    fleet = [builders.version_on(f"n{number}", builders.settings(), facts, plan=Plan(image=image)) for number in range(nodes)]
     assert [words in warning for warning in link_warning(fleet, count)] == ([True] if words else [])
 
 

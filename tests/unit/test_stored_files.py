@@ -107,7 +107,7 @@ def test_a_bad_lock_file_is_refused_and_not_overwritten(tmp_path, change, code, 
 
 def test_an_entry_remembers_one_earlier_image_and_gains_platforms():
     moved = lock_file.merged(ENTRIES[NAME], entry("newer"))
-    assert moved == {**entry("newer"), "previous": entry("new", {"CUDA_VERSION": "12.1"})}
+    assert moved == {**entry("newer"), "previous": entry("new", {"CUDA_VERSION": "12.1"}), "left": [digest("new")]}
     arm = entry("newer", platform="linux/arm64")
     arm["platforms"]["linux/amd64"] = {"digest": digest("newer")}  # listed this time, but not described
     both = {**entry("newer")["platforms"], "linux/arm64": arm["platforms"]["linux/arm64"]}

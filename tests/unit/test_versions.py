@@ -95,7 +95,9 @@ def test_any_versions_are_read_or_refused(given):
 )
 def test_which_versions_a_cpu_node_gets(tree, run_scope, default, chosen):
     given = declared({"all": {}, "gpus": {"images": {"nvidia": "a/b"}}, "venv": {"env_tool": "pip"}})
-    assert list(scope.versions_for(run_scope, version_on("n", settings(), facts(tree)), "cpu", given, default)[0]) == chosen
+    host = version_on("n", settings(), facts(tree)).host
+    host.declared, host.declared_default = scope.fitting(given, default, "cpu"), default
+    assert list(scope.versions_for(run_scope, host)[0]) == chosen
 
 
 def meanings(folder):
@@ -157,7 +159,7 @@ def node(tree, tmp_path, monkeypatch):
         monkeypatch.delenv(name, raising=False)
     stored = state.empty()
     for name, image in (("", "a/plain"), ("old", "a/old")):
-        switch = {"deployment": deployment(facts(tree), images={"cpu": image}), "rollback": False, "hold": None, "has_own_engine": False}
+        switch = switching.as_default(stored, deployment(facts(tree), images={"cpu": image}), rollback=False)["switches"][""]
         switching.record(stored, {"switches": {name: switch}, "default": None, "declared": None}, None)
     state.save(stored, check=False)
     return publish(tmp_path / "hub", {"n": offer("2.1")}, version="hubs")[1]
@@ -176,6 +178,14 @@ def test_the_nodes_own_launcher_follows_the_loaded_module(node, monkeypatch):
     assert (image_of(), image_of(use="pytorch/hubs"), image_of(node, "old")) == ("a/b", "a/b", "docker.io/a/old:latest")
     assert [line.split()[0] for line in listing.lines(None)] == ["NAME", "default", "hubs", "old"]
     assert image_of(use="other-name/hubs") == "a/b"
+
+
+def test_after_a_change_of_default_the_previous_build_is_the_former_defaults(node):
+    stored = state.load()
+    switching.record(stored, {"switches": {}, "default": "old", "declared": None}, None)
+    state.save(stored, check=False)
+    assert (image_of(), image_of(use="previous")) == ("docker.io/a/old:latest", "docker.io/a/plain:latest")
+    assert [line.split()[:2] for line in listing.lines(None)[1:]] == [["old", image_of()], ["previous", image_of(use="previous")]]
 
 
 def digest_of(release_folder, use):

@@ -75,7 +75,7 @@ def is_among(name: str, templates: Collection[str]) -> bool:
     """Say whether an image's full name is one of these, whatever a driver fills in."""
     any_value = "0any0"
     patterns = (str(parse_reference(re.sub(r"\{\w+\}", any_value, template))).replace(any_value, "*") for template in templates)
-    return any(name == pattern or fnmatchcase(name, pattern) for pattern in patterns)
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def _names(vendor: str, template: str, driver_version: str | None) -> tuple[str, ...]:

@@ -9,7 +9,6 @@ from flow.histories.pins import Pin, Request, Sight
 from flow.histories.settings import UNNAMED, VENDORS, Settings
 from flow.histories.views import DIGESTS
 
-
 STRICT = "OLD" not in os.environ
 
 
