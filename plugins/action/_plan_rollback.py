@@ -62,9 +62,9 @@ def _go_back(run: Run, version: Version, back: Return, after: Entries, is_partia
 
 def _has_missed_its_lock(run: Run, version: Version, is_partial: bool) -> bool:
     """Say whether a node still has the environment from before an update. Its lock then returns, and the node stays."""
-    return bool(
-        version.is_environment and version.active and not is_partial and environment_locks.go_back(run, version.active["image"]["digest"])
-    )
+    if not version.is_environment or not version.active or is_partial:
+        return False
+    return environment_locks.go_back(run, version.active["image"]["digest"])
 
 
 def _plan_version(run: Run, name: str, versions: list[Version], is_partial: bool) -> None:
@@ -88,6 +88,10 @@ def _plan_version(run: Run, name: str, versions: list[Version], is_partial: bool
             rollback.hold(version, back if version.goes_back else None, locked)
         if not version.goes_back:
             _stay(version, after)
+
+
+def _changes_cluster(run: Run) -> bool:
+    return run.has_new_pins or bool(run.moved_locks) or any(version.to_switch for version in run.versions())
 
 
 def _has_gone_back(run: Run, chosen: list[str]) -> bool:
@@ -114,18 +118,13 @@ class ActionModule(FleetStep):
         return {**registry, **mirror_host.images_to_mirror(run), "steps_before_switch": [step for step in is_needed if is_needed[step]]}
 
     def _say_if_idle(self, run: Run, chosen: list[str]) -> None:
-        if (
-            run.has_new_pins
-            or run.moved_locks
-            or any(version.goes_back or version.to_switch for version in run.versions())
-            or batch_of(self).later
-        ):
+        has_work = _changes_cluster(run) or any(version.goes_back for version in run.versions())
+        if has_work or batch_of(self).later:
             return
         if _has_gone_back(run, chosen):
             run.notes.append("Nothing was changed: an earlier rollback has gone back already, and there is no step before that.")
         else:
-            remedy = "To get an earlier image, name it by its digest in pytorch_images, and run pytorch.yml."
-            run.problems.append(problem("no_previous", "Neither the lock file nor a node has an earlier image to return to", remedy))
+            run.problems.append(problem("no_previous", "Neither the lock file nor a node has an earlier image to return to"))
 
     def step(self, run: Run) -> Planned:
         run.take_lock()
@@ -153,7 +152,7 @@ class ActionModule(FleetStep):
             **self._plan_pulls(run),
             **failed_if([*run.problems, *(each for version in versions for each in version.problems + version.plan.problems)]),
             "returning": list(dict.fromkeys(version.host.name for version in versions if version.goes_back)),
-            "changes_cluster": run.has_new_pins or bool(run.moved_locks) or any(version.to_switch for version in versions),
+            "changes_cluster": _changes_cluster(run),
             "builder": run.builder,
             "steps_before_report": ["publish"] if run.builder else [],
         }

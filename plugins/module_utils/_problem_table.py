@@ -82,7 +82,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "node_held": (
             WARNING,
-            "A node stays on an image that is not the lock file's, since it was rolled back or adopted so.",
+            "A node stays on an image that is not the lock file's, since it was rolled back alone, or nobody has asked for that one.",
             "To bring it to the lock file's image, run pytorch.yml with -e pytorch_update=held.",
         ),
         "unexplained_change": (
@@ -93,7 +93,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "no_previous": (
             ERROR,
             "A rollback has nothing to return to, or a node cannot get the image that it is to go back to.",
-            "Run pytorch.yml with the lock file and settings that you want.",
+            "Name the image that you want by its digest in pytorch_images, and run pytorch.yml.",
         ),
         "image_kept": (
             ERROR,

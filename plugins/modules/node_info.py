@@ -103,6 +103,7 @@ default_version: {description: 'The name of the version that RV(deployments) des
 versions:
   description:
     - The node's other versions by name, each with its C(active) and C(previous) deployment, its C(hold), and perhaps C(retired).
+    - The default is listed too while its previous deployment is that of the version that was the default before.
     - An image without a version's name that is no longer the default is under the empty name.
   returned: always
   type: dict
@@ -155,7 +156,7 @@ standing:
   type: dict
   contains:
     membership: {description: 'Its C(cluster), and the C(revision) of the lock file from which it last switched; or null.', type: dict}
-    hold: {description: 'The C(name) and C(digest) of the image from which it is held back, or null.', type: dict}
+    hold: {description: 'The C(name) and C(digest) of the image from which it is held back, and the one that it C(stays_on); or null.', type: dict}
 problems:
   description: Why the engine could not be examined, each like RV(problem). Those of the hardware are in RV(accelerator).
   returned: always

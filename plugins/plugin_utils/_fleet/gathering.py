@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
 from ...module_utils._health import findings
 from ...module_utils._node.state import UNNAMED, all_versions
-from ...module_utils._problems import errors, problem
+from ...module_utils._problems import Failure, errors, problem
 from ...module_utils._types import NodeFacts, Problem
 from ...module_utils._vendors.known import VENDORS
 from .._planning import catalog, scope
 from .._planning.plans import assess, expected_cards
 from .._settings.groups import NodeSettings, SiteImage
 from .._settings.versions import ENVIRONMENT_TOOLS, VersionSettings
-from .._state import history
+from .._state import history, lock_file
 from .._state.host import Host
 from .._state.run import Run, Wish
 from .._state.version import Version
@@ -118,7 +119,12 @@ def _is_clone(run: Run, name: str, surveys: Mapping[str, Survey]) -> bool:
         return True
     other = membership["host"]
     its_machine = surveys[other]["standing"]["machine"] if other in surveys else run.state.history(other)["machine"]
-    return other in run.members and its_machine != standing["machine"]
+    if other not in run.members or its_machine == standing["machine"]:
+        return False
+    with contextlib.suppress(Failure):  # In another cluster, the same name may mean another machine.
+        lock = lock_file.read(run.state.lock_file)
+        return lock is not None and lock["cluster"] == membership["cluster"]
+    return False
 
 
 def new_host(run: Run, name: str, checked: CheckedSettings, surveys: Mapping[str, Survey]) -> Host:

@@ -103,11 +103,11 @@ def lacks_enrolment(run: Run, version: Version) -> bool:
 
     A newer revision alone is no reason: a change for some nodes would then cost all the others an execution.
     """
-    host, membership = version.host, version.facts["standing"]["membership"]
+    host, membership = version.host, version.host.membership
     lacks_revision = not host.revision and bool(run.lock["revisions"]) and run.scope != ENVIRONMENTS
     recorded = membership and (version.recorded_hold, membership["cards"], membership.get("settings", {}))
     wanted = version.hold, host.cards, to_store(host.lead.settings)
-    return host.cluster != run.cluster or host.is_clone or lacks_revision or host.facts["standing"]["damaged"] or recorded != wanted
+    return host.cluster != run.cluster or lacks_revision or host.facts["standing"]["damaged"] or recorded != wanted
 
 
 def changes_role(version: Version) -> bool:

@@ -30,14 +30,14 @@ def recall(run: Run, records: list[ClusterRecord]) -> None:
     for host in run.nodes.values():
         copies = [record["holds"][host.name] for record in own if host.name in record.get("holds", {})]
         newest = max(copies, key=lambda copy: copy["at"], default=None)
-        lacks_some = not host.has_own_state or not all(version.active for version in host.versions)
+        lacks_some = not host.membership or not all(version.active for version in host.versions)
         if newest and lacks_some and newest["at"] > history.offered(run.state.history(host.name))["at"]:
             host.recall_holds(newest)
 
 
 def consult(action: FleetAction, run: Run, is_update: bool) -> None:
     """Read the record if the run may need it. A converged cluster is spared that, and so is a new one."""
-    lacks_a_version = any(not version.active or not version.host.has_own_state for version in run.versions())
+    lacks_a_version = any(not version.active or not version.host.membership for version in run.versions())
     if run.lock["revisions"] and (is_update or lacks_a_version):
         with contextlib.suppress(Failure):  # The steps that need the host say that it is down.
             recall(run, all_records(action, run))

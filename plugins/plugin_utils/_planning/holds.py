@@ -35,6 +35,7 @@ def warning(version: Version) -> list[Problem]:
 
 
 def _is_pointless(hold: Hold) -> bool:
+    """Say whether a node would stay on the very image from which it is held."""
     return hold["digest"] == hold["stays_on"]["digest"] and not hold["stays_on"].get("recipe") and not is_environment(hold["stays_on"])
 
 
@@ -43,16 +44,19 @@ def end_if_outdated(version: Version, locked: Entries) -> None:
     hold = version.hold
     if not hold:
         return
-    pinned = pinned_image(locked, hold["name"], version.facts["platform"])
-    has_moved_on = pinned is not None and hold["digest"] not in (None, pinned["digest"])
-    if hold["instead_of"] != version.host.declared_default if "instead_of" in hold else has_moved_on:
+    if "instead_of" in hold:
+        has_moved_on = hold["instead_of"] != version.host.declared_default
+    else:
+        pinned = pinned_image(locked, hold["name"], version.facts["platform"])
+        has_moved_on = pinned is not None and hold["digest"] not in (None, pinned["digest"])
+    if has_moved_on:
         version.hold = None
 
 
 def kept_default(host: Host, update: Collection[str]) -> str | None:
     """Return the version that a hold keeps the node's default, unless pytorch_update asks for the one in the settings."""
     for name, hold in host.holds.items():
-        is_asked = bool({HELD, DEFAULT, host.worked_before, name, host.declared_default} & set(update))
+        is_asked = any(word in update for word in (HELD, DEFAULT, host.worked_before, name, host.declared_default))
         if hold and hold.get("instead_of") == host.declared_default and not is_asked:
             return name
     return None

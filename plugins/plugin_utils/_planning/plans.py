@@ -33,7 +33,7 @@ def expected_cards(host: Host, remembered: list[str]) -> list[str]:
 
     Firmware may renumber the bus, so other addresses are no loss as long as there are as many.
     """
-    present, membership = cards_of(host.facts), host.facts["standing"]["membership"]
+    present, membership = cards_of(host.facts), host.membership
     if host.settings.vendor == "cpu" or host.worked_before not in (None, host.facts["accelerator"]["vendor"]):
         return present
     in_use = [unit["pci_address"] for unit in host.active["spec"]["units"] if unit["pci_address"]] if host.active else []

@@ -96,6 +96,8 @@ def _reason(version: Version, before: Deployment, lock: Lock, is_updated: bool) 
         return HARDWARE if version.settings.vendor == "auto" else SETTINGS
     if version.hold:
         return HOLD
+    if version.host.is_clone:
+        return HARDWARE
     if not is_pinned(image) or version.image.digest == image["digest"]:  # It is what the builder makes of the settings.
         return UPDATE if is_updated and version.is_environment else SETTINGS
     if version.image.name != image["name"]:

@@ -21,7 +21,7 @@ def _wish(node: Host) -> str:
 def _absent_twin(run: Run, node: Host) -> str | None:
     """Return the other name under which an earlier run or batch deployed to this machine."""
     standing = node.facts["standing"]
-    other = standing["membership"]["host"] if standing["membership"] else node.name
+    other = node.membership["host"] if node.membership else node.name
     is_absent = other not in run.nodes and other in run.members
     return other if is_absent and run.state.history(other)["machine"] == standing["machine"] else None
 

@@ -25,7 +25,8 @@ def _is_planned(version: Version, deployment: Deployment) -> bool:
 
 def _has_its_role(version: Version) -> bool:
     """Say whether the node has the version, and as its default if it is to be that."""
-    return version.active is not None and (not version.is_default or version.host.default == version.name)
+    is_hubs_choice = not version.facts["standing"]["is_root"]  # Without root, only the module has a default.
+    return version.active is not None and (not version.is_default or is_hubs_choice or version.host.default == version.name)
 
 
 def _reason(version: Version | None) -> str | None:

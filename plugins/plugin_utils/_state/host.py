@@ -15,6 +15,7 @@ from ...module_utils._types import (
     Finding,
     Hold,
     HostHolds,
+    Membership,
     NodeFacts,
     NodeVersion,
     Problem,
@@ -125,7 +126,7 @@ class Host:
     def recall_holds(self, remembered: HostHolds) -> None:
         """Take the holds from a copy, as far as the node's own state does not have them."""
         self.holds, self.holds_at = {**dict.fromkeys(self.offered), **remembered["versions"]}, remembered["at"]
-        if self.has_own_state:
+        if self.membership:
             self.see_holds()
         for version in self.versions:
             version.hold = self.holds.get(version.name)
@@ -164,18 +165,15 @@ class Host:
         return [each for each in self.versions if each.ready and each.to_switch]
 
     @property
-    def has_own_state(self) -> bool:
-        """False for a node that is new, has lost its state, or has another's."""
-        return self.cluster is not None and not self.is_clone
+    def membership(self) -> Membership | None:
+        """What the node has on record of its place in a cluster. None if it is new, has lost its state, or has another's."""
+        return None if self.is_clone else self.facts["standing"]["membership"]
 
     @property
     def cluster(self) -> str | None:
-        """The cluster to which the node said that it belongs."""
-        membership = self.facts["standing"]["membership"]
-        return membership["cluster"] if membership else None
+        return self.membership["cluster"] if self.membership else None
 
     @property
     def revision(self) -> str | None:
         """The revision of the lock file from which the node last switched."""
-        membership = self.facts["standing"]["membership"]
-        return membership["revision"] if membership else None
+        return self.membership["revision"] if self.membership else None

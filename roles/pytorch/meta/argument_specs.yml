@@ -454,7 +454,7 @@ argument_specs:
     options: *options
   rollback:
     short_description: Return nodes and lock file to the previous digests
-    description: Pulls nothing, and verifies afterwards. With C(--limit), the lock file stays and the nodes are held back.
+    description: Pulls only what a node lacks, and verifies afterwards. With C(--limit), the lock file stays and the nodes are held back.
     options: *options
   adopt:
     short_description: Rebuild the state folder from the nodes and the registry
