@@ -12,6 +12,4 @@ jobs:
     timeout-minutes: 90
     steps:
       - uses: actions/checkout@v4
-        with:
-          fetch-depth: 0  # The compatibility test runs the first release from the history.
       - run: make test

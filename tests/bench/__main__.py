@@ -9,7 +9,6 @@ from . import acceptance, controller, deployment, health, launcher, mirror, spre
 
 ALL = (
     deployment.deployment,
-    deployment.against_release,
     mirror.mirror_speed,
     mirror.mirror_memory,
     spreading.spreading,

@@ -1,7 +1,4 @@
-"""A deployment beside its floor: one skopeo copy, then nerdctl pull and the probe on all nodes through parallel ssh.
-
-And a deployment beside the first release's.
-"""
+"""A deployment beside its floor: one skopeo copy, then nerdctl pull and the probe on all nodes through parallel ssh."""
 
 import contextlib
 import json
@@ -9,7 +6,7 @@ import re
 import shlex
 import statistics
 
-from lab import cluster, machines, release
+from lab import cluster, machines
 from lab.cache import CHECKOUT, sh
 from lab.site import Site, each, executions
 
@@ -87,37 +84,3 @@ def deployment(folder):
 
         with_it, without = alternate(lambda: pull("cp /opt/unpigz /usr/bin/"), lambda: pull("rm -f /usr/bin/unpigz"))
         yield ratio_row("One node's pull with pigz over that without", with_it, without, 1)
-
-
-def first_deployment(site):
-    """The seconds of a deployment to empty nodes, from a running, empty registry."""
-    wipe(site)
-    return play(site).seconds
-
-
-def converged(site):
-    """The seconds of a run that changes nothing."""
-    run = play(site)
-    if re.search(r" changed=[1-9]", run.output):
-        raise RuntimeError(f"The run from {site.checkout} was not converged:\n{run.output[-4000:]}")
-    return run.seconds
-
-
-def against_release(folder):
-    first_row = f"First deployment, 4 nodes, over {release.NAME}'s"
-    converged_row = f"Converged run with smoke, 4 nodes, over {release.NAME}'s"
-    if not release.available():
-        for work in (first_row, converged_row):
-            yield work, f"not measured: {release.MISSING}", None, None
-        return
-    # Each has machines of its own, since the release cannot read what we leave on a node.
-    with contextlib.closing(Site(folder / "ours", [], None)) as ours, contextlib.closing(Site(folder / "theirs", [], None)) as theirs:
-        theirs.use_collection(release.extract(folder / "release"))
-        cluster.publish_tiny("lab/warm-up:1")
-        for site in (ours, theirs):
-            name = site.folder.name
-            site.head, *site.nodes = each(site.boot, [f"{name}-head", *(f"{name}{number}" for number in range(4))])
-            play(site, pytorch_images={"cpu": "lab/warm-up:1"}, pytorch_verify_level="none")
-            site.variables.update(MEASURE_ONCE)
-        yield ratio_row(first_row, *alternate(lambda: first_deployment(ours), lambda: first_deployment(theirs), 3), 1.1)
-        yield ratio_row(converged_row, *alternate(lambda: converged(ours), lambda: converged(theirs), 7), 1.1)

@@ -1,45 +1,40 @@
-"""Writes tests/fixtures/first-release again, with the release's own code.
+"""The files that each release stored. lab.store writes those of a new format."""
 
-Usage: make lab-prepare lab-up; tests/lab/run python -m lab.fixtures
-"""
+import tarfile
 
-import contextlib
-import shutil
-import sys
-import tempfile
-from pathlib import Path
-
-from . import release
-from .cache import CACHE, CHECKOUT
-from .site import Site
+from .cache import CHECKOUT
+from .hpc import HUB
 
 FOLDER = CHECKOUT / "tests/fixtures/first-release"
+FORMATS = {1: FOLDER, 2: CHECKOUT / "tests/fixtures/format-2/site"}
+LOGIN_SCRIPT = "/etc/profile.d/zz-torchyard.sh"
 
 
-def refuse_private_text(folder, scratch):
-    """Exit if a file holds a private key or a path of the machine that wrote it."""
-    for path in folder.rglob("*"):
-        for text in ("PRIVATE KEY", str(CHECKOUT), str(CACHE), str(scratch)):
-            if path.is_file() and text.encode() in path.read_bytes():
-                sys.exit(f"{path.relative_to(folder)} holds {text!r}, so the fixtures stay as they were.")
+def moved(text, moves):
+    for old, new in moves.items():
+        text = text.replace(old, str(new))
+    return text
 
 
-def main():
-    if not release.available():
-        sys.exit(f"The fixtures cannot be written: {release.MISSING}.")
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        with contextlib.closing(Site(scratch / "site", [], None)) as site:
-            site.use_collection(release.extract(scratch / "release"))
-            release.boot_node(site)
-            release.use_plain_registry(site)
-            release.deploy_and_update(site)
-            release.store(site, scratch / "stored")
-        refuse_private_text(scratch / "stored", scratch)
-        if FOLDER.exists():
-            shutil.rmtree(FOLDER)
-        shutil.copytree(scratch / "stored", FOLDER)
+def unpack(archive, folder, moves=None):
+    """Unpack an archive into a folder, and return that. moves has the paths that its files and links name, and where each is now."""
+    with tarfile.open(archive) as packed:
+        for member in packed:
+            path = folder / member.name
+            if member.isdir():
+                path.mkdir(parents=True, exist_ok=True)
+            elif member.issym():
+                path.symlink_to(moved(member.linkname, moves or {}))
+            else:
+                path.write_bytes(moved(packed.extractfile(member).read().decode("latin-1"), moves or {}).encode("latin-1"))
+                path.chmod(member.mode)
+    return folder
 
 
-if __name__ == "__main__":
-    main()
+def hub_moves(hub):
+    """The login script moves too, so that no test removes this machine's."""
+    return {HUB: hub, LOGIN_SCRIPT: hub.parent / "login.sh"}
+
+
+def unpack_hub(number, hub):
+    return unpack(FORMATS[number] / "centre/hub.tar.gz", hub, hub_moves(hub))

@@ -150,17 +150,11 @@ class Site:
         self.lock = folder / ".torchyard/lock.json"
         self.report = folder / "pytorch-report"
         self.ansible = "ansible-playbook"
-        self.env = {"PYTHONUNBUFFERED": "1"}
-        self.use_collection(CHECKOUT)
+        self.env = {"PYTHONUNBUFFERED": "1", "ANSIBLE_CONFIG": str(CHECKOUT / "ansible.cfg")}
         self._booted, self._started = [], []
 
     def pins(self):
         return json.loads(self.lock.read_text())["images"]
-
-    def use_collection(self, checkout):
-        """Run later playbooks from this folder: the working tree, or what release.extract() returned."""
-        self.checkout = checkout
-        self.env["ANSIBLE_CONFIG"] = str(checkout / "ansible.cfg")
 
     def reconnect(self):
         """Start the upstream again. Tests stop it to cut a site off, and may leave it so."""
@@ -191,7 +185,7 @@ class Site:
         return cluster.write_inventory(self.inventory, self.nodes, self.head, variables, self.others)
 
     def start(self, playbook, *arguments, **variables):
-        path = self.checkout / f"playbooks/{playbook}.yml"
+        path = CHECKOUT / f"playbooks/{playbook}.yml"
         argv = [self.ansible, path if path.exists() else playbook, "-i", self.write_inventory(), "-e", json.dumps(variables), *arguments]
         process = Playbook(argv, self.folder, {**os.environ, **self.env}, self.report / "report.json")
         self._started.append(process)

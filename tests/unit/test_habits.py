@@ -1,6 +1,5 @@
 """The module's programs, run for real from a hub in a temporary folder. tests/cluster/test_habits.py has the real SIF."""
 
-import json
 import os
 import shlex
 import signal
@@ -9,7 +8,6 @@ import subprocess
 import sys
 
 import pytest
-from lab import release as first_release
 from lab import repositories, tools
 from lab.cache import CHECKOUT
 
@@ -145,19 +143,6 @@ def test_packages_are_installed_for_another_nodes_build(user, tmp_path):
     assert installed.parts[-3] == theirs["image"]["digest"][7:19]
     unknown = user.run("pytorch-run --use @gpu9 --install tabulate")
     assert (unknown.returncode, "no node named gpu9. Try" in unknown.stderr, "gpu1 (nvidia)" in unknown.stderr) == (125, True, True)
-
-
-@pytest.mark.skipif(not first_release.available(), reason=first_release.MISSING)
-def test_packages_that_the_first_release_installed_keep_working(user, tmp_path):
-    script = first_release.extract(tmp_path / "first") / "roles/pytorch/files/install.py"
-    into = user.home / "project" / user.offer()["image"]["digest"][7:19]
-    request = {"tool": "pip", "into": str(into), "arguments": ["--no-index", f"--find-links={repositories.small_wheels()}", "tabulate"]}
-    user.sh(shlex.join([str(tools.torch_environment() / "bin/python"), str(script), json.dumps(request)]))
-    chosen = "export PYTORCH_RUN_PACKAGES=~/project"
-    assert user.sh(f"{chosen}; pytorch-run tabulate --help >/dev/null; python -c 'import tabulate; print(tabulate.__file__)'").startswith(
-        str(into)
-    )
-    assert "Successfully uninstalled tabulate" in user.sh(f"{chosen}; pytorch-run --uninstall tabulate")
 
 
 def test_a_venv_on_top_of_a_venv_sees_its_packages_and_a_foreign_one_is_explained(user, tmp_path):

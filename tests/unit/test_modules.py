@@ -2,7 +2,6 @@
 
 import functools
 import json
-import pwd
 from pathlib import Path
 
 import pytest
@@ -13,8 +12,8 @@ from lab import hardware
 
 from plugins.module_utils._node import pull
 from plugins.module_utils._node import state as node_state
-from plugins.module_utils._registry import program, service, serving
-from plugins.module_utils._system import fileio, os_packages
+from plugins.module_utils._registry import service
+from plugins.module_utils._system import os_packages
 from plugins.module_utils._system.host import launcher_python
 from plugins.plugin_utils import _payload
 from plugins.plugin_utils._ansible.addresses import address_of
@@ -474,17 +473,6 @@ def test_removing_the_registry_keeps_its_images_unless_asked(run, tree, registry
 @pytest.mark.parametrize("wrong", [{"address": "head:5001"}, {"storage": "images"}, {"port": 5002, "push_port": 5002}, {"image": "A B"}])
 def test_the_registry_refuses_bad_options_before_it_changes_anything(run, registry_host, wrong):
     assert (failure(run("registry", **{**registry_host, **wrong})), service.FOLDER.exists()) == ("bad_setting", False)
-
-
-def test_the_units_are_those_of_the_first_release():
-    """Any other text would restart a site's registry when the collection is upgraded."""
-    user = pwd.struct_passwd(("torchyard-registry", "x", 901, 902, "", "/", "/sbin/nologin"))
-    found = program.Program("/usr/bin/docker-registry")
-    texts = [
-        serving.unit_files(unit, port, "/srv/100% $full", found, user, anonymous=False)[service.unit_path(unit)]
-        for unit, port in ((service.READER, 5001), (service.WRITER, 5002))
-    ]
-    assert fileio.fingerprint("".join(texts)) == "7c03e6e90a7e4ac3585cc3c451d16ae4d47a3d8c89c623bea1edd47e74fb572f"
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from plugins.module_utils._problems import Failure
 from plugins.module_utils._system import lease
 from plugins.plugin_utils._state import run_lock
 
-ELSEWHERE = {"host": "awx-job-17", "place": "0" * 12, "pid": 1, "started": "5", "machines": ["a"]}
+ELSEWHERE = {"host": "awx-job-17", "place": "0" * 12, "pid": 1, "started": "5", "machines": ["a"], "is_slice": False}
 
 
 def whole(*machines):
@@ -43,7 +43,7 @@ def test_another_controllers_lock_holds_until_it_runs_out(tmp_path):
 
 def test_a_run_on_this_controller_holds_its_lock_exactly_as_long_as_it_lives(tmp_path):
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as other:
-        leave(tmp_path / "running", run_lock._holder(other.pid), age=10 * lease.SECONDS)
+        leave(tmp_path / "running", {**whole(), **run_lock._holder(other.pid)}, age=10 * lease.SECONDS)
         with pytest.raises(Failure, match=f"process {other.pid} on"):
             run_lock.take(tmp_path, whole(), nodes_at_work=False)
         other.communicate(b"\n")

@@ -39,14 +39,14 @@ class Rival(TypedDict):
 
 
 def _holder_in(lease: Holder) -> Holder:
-    return {"host": lease["host"], "place": lease.get("place", ""), "pid": lease["pid"], "started": lease["started"]}
+    return {"host": lease["host"], "place": lease["place"], "pid": lease["pid"], "started": lease["started"]}
 
 
 def _read(path: Path) -> Lease | None:
     """A file that is damaged holds nothing."""
     with contextlib.suppress(Failure, KeyError):
         stored: Lease = fileio.read_json(path)
-        return {**_holder_in(stored), "machines": stored.get("machines", []), "is_slice": stored.get("is_slice", False)}
+        return {**_holder_in(stored), "machines": stored["machines"], "is_slice": stored["is_slice"]}
     return None
 
 
