@@ -3,10 +3,10 @@
 
 from __future__ import annotations
 
-from ..module_utils._hub.ownership import CONDA_CACHE, PACKAGES
+from ..module_utils._hub.ownership import CONDA_CACHE, IMPORTED, PACKAGES
 from ..module_utils._hub.records import HubContents, HubFile
 from ..module_utils._problems import Failure
-from ..plugin_utils._fleet import builder, environment_locks, results
+from ..plugin_utils._fleet import builder, environment_locks, imported_packages, results
 from ..plugin_utils._fleet.results import CleanupOutcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if, nothing_to_do
 from ..plugin_utils._hub import files, names, releases
@@ -15,17 +15,8 @@ from ..plugin_utils._settings.groups import HubSettings
 from ..plugin_utils._state.run import Run
 
 
-def _packages_in(hub: HubContents) -> list[str]:
-    return [path for path in hub["owners"] if path.startswith(f"{PACKAGES}/")]
-
-
-def _unneeded_packages(run: Run, hub: HubContents, doomed: list[str]) -> list[str]:
-    """Return the bundled packages from which no environment that stays was built, and for which no offer is waiting."""
-    if not _packages_in(hub):
-        return []
-    staying = {path for path in releases.builds_in(hub) if path not in doomed}
-    needed = environment_locks.needed_packages(run, staying, set(doomed))
-    return [path for path in _packages_in(hub) if path not in needed]
+def _brought_by_bundles(hub: HubContents) -> list[str]:
+    return [path for path in hub["owners"] if path.startswith((f"{IMPORTED}/", f"{PACKAGES}/"))]
 
 
 def _to_prune(run: Run, hub: HubContents, settings: HubSettings) -> tuple[list[HubFile], list[str]]:
@@ -33,7 +24,7 @@ def _to_prune(run: Run, hub: HubContents, settings: HubSettings) -> tuple[list[H
     held = {image["local_reference"] for node in run.nodes.values() for image in node.held_images}
     declared = removal.still_declared(run)
     after, doomed = releases.pruned(hub, declared), [*files.under_other_names(hub), *releases.unused(hub, held, declared), CONDA_CACHE]
-    doomed += _unneeded_packages(run, hub, doomed)
+    doomed += imported_packages.spent(hub, builder.owner(run, run.hub or ""), doomed)
     if after["releases"] == hub["releases"]:
         return [], doomed
     after["names"] = names.updated(hub, after, [], declared)
@@ -42,7 +33,7 @@ def _to_prune(run: Run, hub: HubContents, settings: HubSettings) -> tuple[list[H
 
 def _to_uninstall(hub: HubContents, with_builds: bool) -> list[str]:
     """The module files come first, so that nothing is offered without what it needs."""
-    builds = [*releases.builds_in(hub), *_packages_in(hub), CONDA_CACHE]
+    builds = [*releases.builds_in(hub), *_brought_by_bundles(hub), CONDA_CACHE]
     published = sorted((path for path in hub["owners"] if path not in builds), key=lambda path: not path.startswith("modulefiles/"))
     return [*published, *builds] if with_builds else published
 

@@ -32,7 +32,8 @@ class ActionModule(FleetStep):
     def step(self, run: Run) -> Outcome:
         contents = imported_packages.load(run)
         self._require_copies(run, contents)
-        changed = environment_locks.offer(run, contents["environments"])
+        changed = imported_packages.leave_locks(self, run, contents)
+        changed |= environment_locks.offer(run, contents["environments"])
         rows = [[lock["recipe"][:-13], lock["platform"], lock["python"], str(len(lock["packages"]))] for lock in contents["environments"]]
         run.notes = [*text.table(["ENVIRONMENT", "PLATFORM", "PYTHON", "PACKAGES"], rows), "", *run.notes]
         return {"changed": changed}

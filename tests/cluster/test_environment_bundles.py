@@ -111,10 +111,10 @@ def test_a_site_with_only_environments_is_deployed_updated_and_cleaned_through_b
     assert (len(old), sorted(old + new)) == (2, inside.login.sh(f"ls {HUB}/envs").split())
     assert inside.play("python_env").changed == 0
 
+    shutil.rmtree(inside.lock.parent / "environments")  # The hub knows by itself that all four environments need their packages.
     inside.play("prune")
-    assert sorted(name.split("-")[-2 if name.endswith("bz2") else 1] for name in stored_packages(inside) if "elper" in name) == ["2.0"] * 2
     inside.play("uninstall")
-    assert len(stored_packages(inside)) == 7
+    assert len(stored_packages(inside)) == 9
     inside.play("uninstall", pytorch_remove_registry_data=True)
     assert stored_packages(inside) == []
     assert "which the hub does not have" in inside.play("bundle_import", fails=True, pytorch_bundle=second).text

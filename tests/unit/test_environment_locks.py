@@ -178,16 +178,12 @@ def test_a_lock_without_checksums_takes_those_of_a_bundle_with_the_same_versions
     assert (environment_locks.attach(run_state.state, wanted)["lock"], run_state.problems) == (offer, [])
 
 
-def test_a_prune_keeps_packages_until_their_environment_goes(run_state):
+def test_an_offer_is_withdrawn_with_its_packages_and_the_lock_stays(run_state):
     wanted = recipe()
-    lock, folder = lock_for(wanted), {f"envs/{wanted['folder']}"}
+    lock = lock_for(wanted)
     entries = {package_store.entry_of(each) for each in lock["packages"]}
     environment_locks.offer(run_state, [lock])
-    assert environment_locks.needed_packages(run_state, set(), set()) == entries
     keep(run_state, wanted, lock)
-    assert environment_locks.needed_packages(run_state, set(), set()) == entries  # imported again, after the hub was lost
-    assert environment_locks.needed_packages(run_state, folder, set()) == entries
-    assert environment_locks.needed_packages(run_state, set(), folder) == set()
     environment_locks.withdraw_offers(run_state.state, entries)
     found = environment_locks.attach(run_state.state, wanted)
     assert (found["lock"], "offer" in found) == (lock, False)

@@ -9,7 +9,7 @@ from pathlib import Path
 from .._system import fileio, process
 from .._system.host import launcher_python
 from .._types import Cleanup
-from . import commands, layout, lookup, ownership
+from . import commands, layout, lookup, ownership, package_store
 from .records import HubContents, HubFile
 
 # Scheduler -> a program that only it has. Slurm can have a qsub too.
@@ -25,6 +25,7 @@ def read(hub: str) -> HubContents:
         "releases": lookup.releases(root),
         "paths": [str(path.relative_to(root)) for pattern in LISTED for path in root.glob(pattern)],
         "owners": ownership.owners(root),
+        "package_uses": package_store.uses(root),
         "names": lookup.names(root),
         "python": launcher_python(),
         "privileged": os.geteuid() == 0,

@@ -17,6 +17,7 @@ from . import layout, lookup
 LIST = ".torchyard-hub.json"
 CONDA_CACHE = ".cache"
 PACKAGES = "packages"  # what bundles have brought
+IMPORTED = "imported"  # the locks of those bundles
 HOME = "home"  # stands for the cluster, in a hub that is a user's own
 # What we would overwrite, and so refuse to find in a folder without the mark.
 OURS = ("README.md", "jobs", "launcher", "modulefiles/pytorch", "nodes", "releases", layout.NAMES, CONDA_CACHE)
@@ -107,7 +108,7 @@ def changing(hub: Path, cluster: str, check: bool) -> Iterator[Claims]:
     Check mode only refuses a folder that is somebody else's.
     """
     _require_own(hub, [hub, hub / layout.MARK, hub / LIST], is_to_be_made=not hub.exists())
-    inside = [*OURS, *OF_FOLDERS, "images", "existing", *owners(hub)] if hub.exists() else []
+    inside = [*OURS, *OF_FOLDERS, IMPORTED, "images", "existing", *owners(hub)] if hub.exists() else []
     _require_own(hub, [hub / path for path in inside if path != layout.PROFILE], is_to_be_made=False)
     taken = [name for name in OURS if os.path.lexists(hub / name)]
     if taken and not (hub / layout.MARK).exists():

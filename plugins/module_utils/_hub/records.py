@@ -144,6 +144,14 @@ class ModuleNames(_NameKeys, total=False):
     is_admins_choice: bool  # whether pytorch_default_version has named the default
 
 
+class PackageUses(TypedDict):
+    """Why the hub has the packages that bundles have brought. Each package is its path in the hub's list."""
+
+    of_locks: dict[str, list[str]]  # an environment, or a bundle's lock -> its packages
+    built_from: dict[str, list[str]]  # a bundle's lock -> the environments that have the same packages
+    earlier: list[str]  # those that came before the hub kept bundles' locks
+
+
 class HubContents(TypedDict):
     """What the module _hub_info returns."""
 
@@ -151,6 +159,7 @@ class HubContents(TypedDict):
     releases: list[Release]
     paths: list[str]
     owners: dict[str, list[str]]  # what Torchyard made -> the clusters that use it
+    package_uses: PackageUses
     names: ModuleNames
     python: str
     privileged: bool

@@ -130,29 +130,6 @@ def offer(run: Run, offered: list[EnvironmentLock]) -> bool:
     return any(changes)
 
 
-def _entry(lock: EnvironmentLock) -> str:
-    """Return the path under which the hub's list has a lock's environment."""
-    return f"envs/{locks.folder_of(lock['recipe'], lock['digest'])}"
-
-
-def _spent_offers(state: StateFolder, going: set[str]) -> list[Path]:
-    """Return the offers that have been taken, if all the environments that were built from them are among these paths."""
-    own, spent = all_in(state.environment_locks).values(), []
-    for path, offered in all_in(state.environment_offers).items():
-        takers = {_entry(lock) for lock in own if locks.same(lock, offered)}
-        if takers and takers <= going:
-            spent.append(path)
-    return spent
-
-
-def needed_packages(run: Run, staying: set[str], going: set[str]) -> set[str]:
-    """Return the hub's packages that a prune keeps. staying and going are the paths of environments in the hub."""
-    spent = _spent_offers(run.state, going)
-    needed = [lock for lock in all_in(run.state.environment_locks).values() if _entry(lock) in staying]
-    needed += [lock for path, lock in all_in(run.state.environment_offers).items() if path not in spent]
-    return {package_store.entry_of(each) for lock in needed for each in lock["packages"]}
-
-
 def withdraw_offers(state: StateFolder, removed: set[str]) -> None:
     """Forget the offers of which a package has left the hub. The site's own locks stay, for a rebuild in a year."""
     for path in sorted(state.environment_offers.glob("*.json")):
