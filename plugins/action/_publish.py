@@ -41,6 +41,18 @@ def _leaving(run: Run, hub: HubContents) -> set[str]:
     return undeclared - removal.still_declared(run) if undeclared else set()
 
 
+def _narrowed(run: Run, hub: HubContents) -> dict[str, set[str]]:
+    """Return, for each version, the hosts that the hub lists although they are not to have it, and a prune has taken it from them."""
+    latest = lookup.newest(hub["releases"])
+    found: dict[str, set[str]] = {}
+    for node in run.nodes.values():
+        for name in run.declared - node.declared.keys() - node.held.keys():
+            is_listed = name in latest and node.facts["hostname"] in latest[name]["hosts"] and not latest[name].get("retired")
+            if is_listed and latest[name]["version"] and node.membership and not node.is_left_out:
+                found.setdefault(name, set()).add(node.facts["hostname"])
+    return found
+
+
 def _order_profiles(run: Run, hub: HubContents) -> None:
     profile = files.profile(hub["root"], is_roots=hub["privileged"])
     for node in run.nodes.values():
@@ -67,6 +79,7 @@ class ActionModule(FleetStep):
         before = builder.hub_contents(self, settings.hub)
         hub = releases.with_offers(releases.renamed(before, settings.module_name), offers)
         hub = releases.with_retired(hub, _leaving(run, hub))
+        hub = releases.without_hosts(hub, _narrowed(run, hub))
         named = self.settings.value("default_version")
         hub["names"] = names.updated(before, hub, _wishes(run, before, offers, named, settings.module_default), run.declared, named)
         wanted, outdated = files.publication(hub, offers, settings), files.under_other_names(hub)

@@ -140,6 +140,15 @@ def test_a_prune_removes_only_what_is_retired_and_not_named_again(tmp_path):
     assert "retired" not in (tmp_path / "modulefiles/pytorch/old").read_text()
 
 
+def test_a_version_that_hosts_have_lost_goes_on_without_their_build(tmp_path):
+    publish(tmp_path, {"n": offer("2.0"), "gpu": offer("2.1", "nvidia")}, version="old")
+    hub = contents.read(str(tmp_path))
+    before, after = releases.without_hosts(hub, {"old": {"n"}})["releases"]
+    assert (before, after["name"], list(after["hosts"])) == (hub["releases"][0], "2.1-apptainer-2", ["gpu"])
+    assert list(after["builds"]) == [digest("2.1nvidia")]
+    assert [each["retired"] for each in releases.without_hosts(hub, {"old": {"n", "gpu"}})["releases"]] == [True]
+
+
 def test_a_sites_own_lines_and_cpus_reach_both_schedulers(tmp_path):
     job = {"cpus": 3, "memory": "8G", "slurm_lines": "#SBATCH --qos=short\n", "gridengine_lines": ["-P rse"], "parallel_environment": "omp"}
     publish(tmp_path, {"n": offer("2.1")}, job=job, site_notes="Ask {{ the }} desk.\n", schedulers=["slurm", "gridengine"])

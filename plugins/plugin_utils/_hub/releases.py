@@ -97,18 +97,21 @@ def renamed(hub: HubContents, module: str) -> HubContents:
     return {**hub, "names": {**hub["names"], "module": module}, "paths": [*others, *paths]}
 
 
+def _last_serial(hub: HubContents, known: list[Release], kind: str) -> int:
+    return max([hub["names"]["serials"].get(kind, 0), *(release["serial"] for release in known if release["kind"] == kind)])
+
+
 def with_offers(hub: HubContents, offers: dict[str, dict[str, Deployment]]) -> HubContents:
     """Return the hub as it is once hosts have these deployments. offers is version -> short host name -> deployment."""
     by_name, paths = {release["name"]: release for release in hub["releases"]}, list(hub["paths"])
     for version, of_hosts in offers.items():
         for kind in dict.fromkeys(each["engine"]["name"] for each in of_hosts.values()):
             known, line = list(by_name.values()), version or kind
-            serials = [hub["names"]["serials"].get(kind, 0), *(release["serial"] for release in known if release["kind"] == kind)]
             of_kind = {host: each for host, each in of_hosts.items() if each["engine"]["name"] == kind}
             for release in known:
                 if line_of(release) == line and release.get("retired"):
                     by_name[release["name"]] = {**release, "retired": False}
-            release = updated(newest(known).get(line), of_kind, version or None, max(serials))
+            release = updated(newest(known).get(line), of_kind, version or None, _last_serial(hub, known, kind))
             by_name[release["name"]] = release
             paths.append(module_file(hub, release["name"]))
     return {**hub, "releases": list(by_name.values()), "paths": paths}
@@ -118,6 +121,22 @@ def versions_of(hub: HubContents, hosts: set[str]) -> set[str]:
     """Return the named versions that the hub offers to any of these hosts, and has not retired."""
     latest = newest(hub["releases"]).values()
     return {each["version"] for each in latest if each["version"] and not each.get("retired") and hosts & each["hosts"].keys()}
+
+
+def without_hosts(hub: HubContents, gone: dict[str, set[str]]) -> HubContents:
+    """Return the hub once these hosts no longer have these versions. That is a new release, so that the old one stays as it was."""
+    for version, hosts in gone.items():
+        latest = newest(hub["releases"])[version]
+        staying = {host: given for host, given in latest["hosts"].items() if host not in hosts}
+        if not staying:
+            hub = with_retired(hub, {version})
+            continue
+        builds = {key: build for key, build in latest["builds"].items() if any(given["build"] == key for given in staying.values())}
+        serial = _last_serial(hub, hub["releases"], latest["kind"]) + 1
+        name = _name(latest["kind"], serial, list(builds.values()))
+        release: Release = {**latest, "name": name, "serial": serial, "introduced": [], "hosts": staying, "builds": builds}
+        hub = {**hub, "releases": [*hub["releases"], release], "paths": [*hub["paths"], module_file(hub, name)]}
+    return hub
 
 
 def with_retired(hub: HubContents, versions: set[str]) -> HubContents:
