@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+
 from .._engines.base import Engine
 from .._engines.known import engine_of
 from .._system.reference import parse_reference
@@ -37,20 +39,27 @@ def _ids_on_record(engine: Engine, state: NodeState) -> set[str | None]:
     return {engine.image_id(reference) for reference in references if not reference.startswith("/")} - {None}
 
 
+def _keep(engine: Engine, name: str) -> str:
+    """Give the image that has this name a second one, which no image has yet, and return that."""
+    candidates = (f"{name}-before-torchyard{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
+    free = next(candidate for candidate in candidates if not engine.image_id(candidate))
+    engine.tag(name, free)
+    return free
+
+
 def give_name(engine: Engine, reference: str, name: str, state: NodeState) -> None:
     """Record a name as ours, and point it at an image. Somebody else's image that has the name is kept under another."""
     key, holder = node_state.image_key(engine.facts, name), engine.image_id(name)
     is_foreign = holder is not None and (key not in state["names"] or holder not in _ids_on_record(engine, state))
     given = state["names"].setdefault(key, {"name": name, "engine": engine.facts, "displaced": None})
-    if is_foreign:
-        given["displaced"] = f"{name}-before-torchyard"
-        engine.tag(name, f"{name}-before-torchyard")
+    if is_foreign and not (given["displaced"] and engine.image_id(given["displaced"]) == holder):
+        given["displaced"] = _keep(engine, name)
     node_state.save(state, check=False)
     engine.tag(reference, name)
 
 
 def take_back(given: GivenName) -> None:
-    """Remove a name of ours, and return it to the image that had it before."""
+    """Remove a name of ours, and return it to the image that had it last. Those that had it earlier keep their second names."""
     engine, displaced = engine_of(given["engine"]), given["displaced"]
     engine.remove_image(given["name"])
     if displaced and engine.image_id(displaced):
