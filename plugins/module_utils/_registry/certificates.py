@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ipaddress
-import secrets
 import tempfile
 import time
 from dataclasses import dataclass
@@ -14,16 +13,29 @@ from .._system.own_registry import CA_SUBJECT
 
 DAY = 86400
 CA_DAYS, LEAF_DAYS, RENEW_DAYS = 7300, 825, 180
+BACKDATED = 3600  # seconds by which a client's clock may be behind
+# Before OpenSSL 3.4, only "openssl ca" can choose when a certificate starts. It needs these settings, and an empty file named index.
+SIGNING_CONFIG = """[ca]
+default_ca=ours
+[ours]
+database=index
+new_certs_dir=.
+rand_serial=yes
+default_md=sha256
+policy=names
+[names]
+commonName=supplied
+"""
 CA_EXTENSIONS = "basicConstraints=critical,CA:TRUE,pathlen:0\nkeyUsage=critical,keyCertSign,cRLSign\nsubjectKeyIdentifier=hash\n"
 LEAF_EXTENSIONS = "basicConstraints=CA:FALSE\nkeyUsage=critical,digitalSignature\nauthorityKeyIdentifier=keyid\n"
 
 
-def _openssl(*words: str | int | Path) -> process.Outcome:
-    return process.run(["openssl", *map(str, words)], 60)
+def _openssl(*words: str | int | Path, cwd: str | None = None) -> process.Outcome:
+    return process.run(["openssl", *map(str, words)], 60, cwd=cwd)
 
 
-def _make(*words: str | int | Path) -> str:
-    return _openssl(*words).require("Making the registry's certificates", "registry_failed")
+def _make(*words: str | int | Path, cwd: str | None = None) -> str:
+    return _openssl(*words, cwd=cwd).require("Making the registry's certificates", "registry_failed")
 
 
 def _is_ip(name: str) -> bool:
@@ -96,15 +108,16 @@ class Certificates:
             key = _make("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
             fileio.write(wanted.key, key, 0o600 if wanted.group < 0 else 0o640, group=wanted.group)
         if wanted.certificate == self.ca:
-            signer = ["-signkey", str(wanted.key), "-days", str(CA_DAYS)]
+            signer = ["-selfsign", "-days", str(CA_DAYS)]
         else:
-            signer = ["-CA", str(self.ca), "-CAkey", str(self.folder / "ca.key"), "-days", str(LEAF_DAYS)]
+            signer = ["-cert", str(self.ca), "-days", str(LEAF_DAYS)]
+        start = time.strftime("%y%m%d%H%M%SZ", time.gmtime(time.time() - BACKDATED))
         with tempfile.TemporaryDirectory() as scratch:
-            request, extensions = Path(scratch, "request"), Path(scratch, "extensions")
-            extensions.write_text(wanted.extensions)
-            _make("req", "-new", "-key", wanted.key, "-subj", f"/CN={wanted.subject}", "-out", request)
-            options = ["-set_serial", str(secrets.randbits(120)), "-extfile", str(extensions), "-sha256"]
-            fileio.write(wanted.certificate, _make("x509", "-req", "-in", request, *signer, *options))
+            for name, text in (("config", SIGNING_CONFIG), ("index", ""), ("extensions", wanted.extensions)):
+                Path(scratch, name).write_text(text)
+            _make("req", "-new", "-key", wanted.key, "-subj", f"/CN={wanted.subject}", "-out", "request", cwd=scratch)
+            inputs = ["-config", "config", "-in", "request", "-extfile", "extensions", "-keyfile", str(self.folder / "ca.key")]
+            fileio.write(wanted.certificate, _make("ca", "-batch", "-notext", *inputs, *signer, "-startdate", start, cwd=scratch))
 
     def ensure(self, name: str, group: int, check: bool) -> bool:
         """Make whatever is missing, not valid yet, near its end, or for another name. Return whether anything was."""
