@@ -144,6 +144,7 @@ def test_a_check_says_when_it_left_the_accelerators_out(own_check, monkeypatch):
 
 def test_json_is_printed_even_if_the_launcher_fails(own_check):
     node_state.PATH.unlink()
+    node_state.copy_path().unlink()
     status, report = own_check("--json")
     assert (status, report["status"], codes(report["problems"])) == (125, "fail", ["not_deployed"])
 

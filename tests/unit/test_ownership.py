@@ -5,10 +5,12 @@ import os
 import shutil
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from lab import fixtures
 
+from plugins.module_utils._node import launcher
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._registry import ownership, service
 from plugins.module_utils._registry.storage import Storage
@@ -105,6 +107,27 @@ def test_a_name_that_the_user_had_given_is_theirs_again_after_an_uninstall(run, 
     assert world["images"] == theirs
 
 
+def test_every_image_that_had_the_usual_name_keeps_a_name(run, world):
+    name, kept = f"{APP}:1", f"{APP}:1-before-torchyard"
+    world.set(images={kept: digest("named so by the user")})
+    reference = pull_app(run, world)["reference"]
+    for build in ("first", "second", "second", "third"):
+        world.set(images={**world["images"], name: digest(build)})
+        run("image_activate", name=reference)
+    theirs = {kept: digest("named so by the user"), f"{kept}-2": digest("first"), f"{kept}-3": digest("second")}
+    assert world["images"] == {**theirs, f"{kept}-4": digest("third"), **dict.fromkeys((name, reference), reference.partition("@")[2])}
+    run("_node_cleanup", everything=True)
+    assert world["images"] == {**theirs, name: digest("third")}
+
+
+def test_a_second_name_that_the_user_gave_stays_even_if_it_looks_like_ours(run, world):
+    theirs = dict.fromkeys((f"{APP}:1", f"{APP}:1-before-torchyard"), digest("their own build"))
+    world.set(images=theirs)
+    run("image_activate", name=pull_app(run, world)["reference"])
+    run("_node_cleanup", everything=True)
+    assert world["images"] == theirs
+
+
 def test_every_name_that_we_gave_to_one_digest_is_removed(run, world):
     wanted = world.publish(APP)[AMD64]
     for tag in ("1", "2"):
@@ -115,16 +138,74 @@ def test_every_name_that_we_gave_to_one_digest_is_removed(run, world):
     assert world["images"] == {}
 
 
-@pytest.mark.parametrize("text", ["", "{}", '{"format": 2}', '{"format": 1, "active": {}}', "[]"])
-def test_a_damaged_state_loses_nothing_and_is_written_again(run, world, text):
+@pytest.mark.parametrize("text", [None, "", "{}", '{"format": 2}', '{"format": 1, "active": {}}', "[]"])
+def test_a_lost_or_damaged_state_loses_nothing_and_is_written_again(run, world, text):
     run("image_activate", name=pull_app(run, world)["reference"])
     whole, before = node_state.PATH.read_text(), run("node_info")
-    node_state.PATH.write_text(text)
+    node_state.PATH.unlink()
+    if text is not None:
+        node_state.PATH.write_text(text)
     found = run("node_info")
     assert (found["standing"]["damaged"], found["deployments"], found["images"]) == (True, before["deployments"], before["images"])
     assert run("image_verify")["status"] == "pass"
     assert run("image_activate", deployment=found["deployments"]["active"])["changed"]
     assert node_state.PATH.read_text() == whole
+
+
+def test_the_launcher_a_prune_and_an_uninstall_work_from_the_copy(run, world):
+    references = [pull_app(run, world, content)["reference"] for content in "abc"]
+    for reference in references:
+        run("image_activate", name=reference)
+    node_state.PATH.unlink()
+    assert launcher.failure_of(launcher.LAUNCHER, node_state.load()["active"]) is None
+    assert run("_node_cleanup", everything=False)["removed"] == references[:1]
+    node_state.PATH.unlink()
+    run("_node_cleanup", everything=True)
+    assert (world["images"], node_state.PATH.parent.exists(), os.path.exists(launcher.LAUNCHER)) == ({}, False, False)
+
+
+@pytest.mark.parametrize("last", ["state.json", "state.copy.json"])
+def test_an_uninstall_that_was_interrupted_at_the_state_brings_nothing_back(run, world, monkeypatch, last):
+    def unlink(path, missing_ok=False, real=Path.unlink):
+        if path.name == last:
+            raise KeyboardInterrupt
+        real(path, missing_ok)
+
+    run("image_activate", name=pull_app(run, world)["reference"])
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Path, "unlink", unlink)
+        run("_node_cleanup", everything=True)
+    found = run("node_info")
+    assert (found["deployments"]["active"], found["images"], found["standing"]["damaged"]) == (None, [], False)
+    assert [run("_node_cleanup", everything=True)["changed"] for _time in range(2)] == [True, False]
+    assert not node_state.PATH.parent.exists()
+
+
+@pytest.mark.parametrize("has_pulled_since", [False, True])
+def test_the_launcher_is_uninstalled_even_if_no_state_lists_it(run, world, has_pulled_since):
+    run("image_activate", name=pull_app(run, world)["reference"])
+    os.symlink(launcher.LAUNCHER, launcher.LINK)
+    shutil.rmtree(node_state.PATH.parent)
+    if has_pulled_since:
+        pull_app(run, world)
+    paths = {launcher.LAUNCHER, launcher.LINK, launcher.LIBRARY}
+    for check in (True, False):
+        assert all(map(os.path.lexists, paths))
+        result = run("_node_cleanup", check=check, everything=True)
+        assert (result["changed"], paths - set(result["removed"])) == (True, set())
+    assert not any(map(os.path.lexists, (*paths, node_state.PATH.parent)))
+    assert run("_node_cleanup", everything=True)["changed"] is False
+
+
+@pytest.mark.parametrize("was_ours", [False, True])
+def test_somebody_elses_files_at_the_launchers_paths_outlast_an_uninstall(run, world, tree, was_ours):
+    if was_ours:
+        run("image_activate", name=pull_app(run, world)["reference"])
+    Path(launcher.LAUNCHER).write_text("#!/bin/sh\n# Our site's own, in place of Torchyard's.\n")
+    os.symlink(launcher.LAUNCHER, launcher.LINK)
+    notes = tree.write("lib/notes/todo")
+    assert run("_node_cleanup", everything=True)["changed"] is was_ours
+    assert (os.path.exists(launcher.LINK), os.listdir(launcher.LIBRARY), notes.exists()) == (True, ["notes"], True)
 
 
 def test_a_state_of_a_later_format_is_not_overwritten(run, world):
@@ -145,9 +226,25 @@ def test_the_first_releases_state_stays_readable_for_its_launcher_until_that_is_
     assert (switched["format"], switched["previous"], set(first["images"]) < set(switched["images"])) == (2, first["active"], True)
 
 
-def is_valid_now(name):
-    argv = [OPENSSL, "verify", "-CAfile", service.FOLDER / "ca.crt", service.FOLDER / name]
+def is_valid_now(name, behind=0):
+    argv = [OPENSSL, "verify", "-attime", str(int(time.time()) - behind), "-CAfile", service.FOLDER / "ca.crt", service.FOLDER / name]
     return subprocess.run(argv, capture_output=True, check=False).returncode == 0
+
+
+def test_new_certificates_are_valid_for_a_clock_that_is_behind(run, registry_host):
+    run("registry", **registry_host)
+    assert [is_valid_now(name, behind=55 * 60) for name in ("ca.crt", "server.crt", "push/client.cert")] == [True] * 3
+    assert run("registry", **registry_host)["changed"] is False
+
+
+def test_a_ca_that_was_not_backdated_stays(run, registry_host):
+    run("registry", **registry_host)
+    ca = service.FOLDER / "ca.crt"
+    subprocess.run([OPENSSL, "x509", "-in", ca, "-signkey", ca.with_suffix(".key"), "-days", "7300", "-out", ca], check=True)
+    before = ca.read_text()
+    (service.FOLDER / "server.crt").unlink()
+    run("registry", **registry_host)
+    assert (ca.read_text(), is_valid_now("ca.crt", behind=600), is_valid_now("server.crt")) == (before, False, True)
 
 
 def test_certificates_from_a_clock_that_was_ahead_are_made_again(run, tree, registry_host):

@@ -1,4 +1,4 @@
-"""Removes from a node what its state says that we put there, and nothing else."""
+"""Removes from a node what we put there, and nothing else."""
 
 from __future__ import annotations
 
@@ -76,15 +76,12 @@ def _remove_images(state: NodeState, keep: list[str], check: bool) -> Cleanup:
 
 
 def _remove_files(state: NodeState, check: bool) -> list[str]:
-    """The launcher goes first, so that it never points at an image that is gone."""
-    files = [path for path in state["files"] if not path.startswith(launcher.LIBRARY) and os.path.lexists(path)]
-    files.sort(key=lambda path: path != launcher.LAUNCHER)
-    folders = [folder for folder in (launcher.LIBRARY, str(node_state.records_folder())) if Path(folder).exists()]
+    files = [path for path in state["files"] if not launcher.is_its_path(path) and os.path.lexists(path)]
+    folders = [str(node_state.records_folder())] if node_state.records_folder().exists() else []
     if not check:
         for path in files:
             Path(path).unlink()
-            if path not in (launcher.LAUNCHER, launcher.LINK):
-                fileio.remove_empty_parents(Path(path), 1)
+            fileio.remove_empty_parents(Path(path), 1)
         for folder in folders:
             shutil.rmtree(folder)
     state["active"], state["previous"], state["versions"], state["files"] = None, None, {}, []
@@ -98,7 +95,7 @@ def _uninstall(state: NodeState, check: bool) -> Cleanup:
     files = _remove_files(state, check)
     result = _remove_images(state, [], check)
     if not check and not result["problems"]:
-        node_state.copy_path().unlink(missing_ok=True)
+        node_state.copy_path().unlink(missing_ok=True)  # first, since a copy that is left alone stands for a lost state
         node_state.PATH.unlink()
         fileio.remove_empty_parents(node_state.PATH, 1)
     own_state = [] if result["problems"] else [str(node_state.PATH)]
@@ -106,10 +103,10 @@ def _uninstall(state: NodeState, check: bool) -> Cleanup:
 
 
 def _remove_everything(check: bool) -> Cleanup:
-    """The label goes first, so that no pod is sent to an image that is gone. A node that was never fit for one may have findings."""
+    """The label and the launcher go first, so that nobody is sent to an image that is gone. A node without a state may have findings."""
     label, warnings = node_label.remove(check)
-    extras = label + check_memory.remove(check) + open_findings.remove(check)
-    if not node_state.PATH.exists():
+    extras = label + launcher.remove(check) + check_memory.remove(check) + open_findings.remove(check)
+    if not node_state.exists():
         if extras and not check:
             fileio.remove_empty_parents(node_state.PATH, 1)
         return {"changed": bool(extras), "removed": extras, "freed": 0, "problems": warnings}
@@ -134,6 +131,6 @@ def clean(everything: bool, check: bool, declared: list[str] | None = None) -> C
     """Prune the node, or else remove everything. declared are the versions that the settings name."""
     if everything:
         return _remove_everything(check)
-    if not node_state.PATH.exists():
+    if not node_state.exists():
         return {"changed": False, "removed": [], "freed": 0, "problems": []}
     return _prune(node_state.load(), declared or [], check)

@@ -1,4 +1,4 @@
-"""Installs pytorch-run and its library, and makes sure that it starts."""
+"""Installs and removes pytorch-run and its library, and makes sure that it starts."""
 
 from __future__ import annotations
 
@@ -68,6 +68,28 @@ def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
     state["files"] = [path for path in state["files"] if not path.startswith(LIBRARY)] + list(files)
     state["format"] = FORMAT
     return _link_for_sudo(state, check) or changed
+
+
+def is_its_path(path: str) -> bool:
+    return path in (LAUNCHER, LINK) or path.startswith(f"{LIBRARY}/")
+
+
+def remove(check: bool) -> list[str]:
+    """Remove pytorch-run, its link and its library, and return which were there. Ours are known by sight, as the state may be lost."""
+    host = Host()
+    is_ours = not os.path.islink(LAUNCHER) and "Written by Torchyard" in host.read(LAUNCHER)
+    files = [LAUNCHER] if is_ours else []
+    if host.link(LINK) == LAUNCHER and (is_ours or not os.path.lexists(LAUNCHER)):
+        files.append(LINK)
+    versions = [f"{LIBRARY}/{name}" for name in host.names(LIBRARY, "[0-9a-f]{12}")]
+    is_all_ours = os.path.isdir(LIBRARY) and len(versions) == len(host.names(LIBRARY))
+    folders = [LIBRARY] if is_all_ours else versions
+    if not check:
+        for path in files:
+            os.unlink(path)
+        for folder in folders:
+            shutil.rmtree(folder)
+    return files + folders
 
 
 def _has_no_device_to_give(deployment: Deployment) -> bool:

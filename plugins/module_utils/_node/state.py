@@ -34,7 +34,7 @@ class GivenName(TypedDict):
 
     name: str
     engine: EngineFacts
-    displaced: str | None  # the name under which we keep the image that had it before
+    displaced: str | None  # the name under which we keep the image that had it last
 
 
 class _StateKeys(Deployments):
@@ -56,7 +56,7 @@ class NodeState(_StateKeys, total=False):
 
 
 def copy_path() -> Path:
-    """Return the second copy of the state, which stands in for a damaged one."""
+    """Return the second copy of the state, which stands in for a lost or damaged one."""
     return PATH.with_name("state.copy.json")
 
 
@@ -222,14 +222,17 @@ def _read(path: Path) -> NodeState | None:
     return None
 
 
+def exists() -> bool:
+    return PATH.exists() or copy_path().exists()
+
+
 def is_damaged() -> bool:
-    return PATH.exists() and _read(PATH) is None
+    """Tell whether state.json cannot be read, or is gone and has left its copy behind."""
+    return exists() and _read(PATH) is None
 
 
 def load() -> NodeState:
-    """Read the state, or its copy if it is damaged. A node that has neither gets an empty one."""
-    if not PATH.exists():
-        return empty()
+    """Read the state, or its copy if it is lost or damaged. A node that has neither gets an empty one."""
     return _read(PATH) or _read(copy_path()) or empty()
 
 
