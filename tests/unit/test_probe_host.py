@@ -3,6 +3,7 @@
 import importlib
 import json
 import os
+import shutil
 import sys
 
 import pytest
@@ -10,7 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from lab.cache import CHECKOUT
 
-from plugins.module_utils._system import probing
+from plugins.module_utils._system import probing, process
+from plugins.module_utils._vendors.base import new_spec, new_unit
 
 GIB = 2**30
 
@@ -146,6 +148,24 @@ def test_a_process_that_ends_during_the_burn_in_fails_and_keeps_its_figures(supe
     records, _events = supervise(["vanishes"], burn_in=60)
     assert records["vanishes"]["burn_in"] == {"seconds": 7.0}
     assert records["vanishes"]["error"] == {"code": "device_crashed", "message": "after 7.0 s of burn-in: its process exited with status 0"}
+
+
+@pytest.mark.parametrize(
+    ("torch", "levels", "code"),
+    [
+        ("os.kill(os.getpid(), signal.SIGBUS)", "", "torch_broken"),
+        ("os._exit(127)", "", "torch_broken"),
+        ("", "os.abort()", "torch_broken"),
+        ("", "def test_device(*_): os.abort()", "device_crashed"),
+    ],
+)
+def test_a_death_during_the_import_blames_the_image_and_a_later_one_the_device(tmp_path, torch, levels, code):
+    folder = shutil.copytree(CHECKOUT / "roles/pytorch/files", tmp_path / "probe")
+    (folder / "torch.py").write_text(f"import os, signal\nclass version: cuda = None\n__version__ = '2'\n{torch}")
+    (folder / "probe_levels.py").write_text(f"import os\n{levels}")
+    spec = new_spec("cpu", [new_unit("cpu")])
+    outcome = process.run([sys.executable, str(folder / "probe.py"), probing.request(spec, spec["units"], timeout=60)], 90, cwd=folder)
+    assert [each["code"] for each in probing.results(spec, spec["units"], outcome)["problems"]] == [code]
 
 
 def test_neighbours_start_first_and_stop_last(supervise):

@@ -18,15 +18,16 @@ if __name__ == "__main__":
 
 from probe_host import load_torch
 from probe_records import Record, Request, emit, failure
-from probe_supervisor import supervise
+from probe_supervisor import Link, supervise
 
 
 def work(request: Request) -> None:
     """In a device's own process, do its job and print the result."""
     record: Record = {}
     try:
-        record["torch"] = load_torch(request["backend"])
-        import probe_levels  # It imports torch, which load_torch has to do first.
+        with Link().importing():
+            record["torch"] = load_torch(request["backend"])
+            import probe_levels  # It imports torch, which load_torch has to do first.
 
         if request["job"] == "neighbour":
             probe_levels.load_neighbour(request, record)

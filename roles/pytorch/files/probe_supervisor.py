@@ -1,7 +1,8 @@
 """Starts a process for each device, keeps them in step, and ends those that hang. It never imports torch.
 
-A worker's standard input is a socket to the supervisor. The worker's first message says that it is ready: for the
-burn-in, or as a neighbour under load. The supervisor's only message starts the burn-in, or stops the neighbour.
+A worker's standard input is a socket to the supervisor. The worker says when it starts and ends its imports. Its first
+record then says that it is ready: for the burn-in, or as a neighbour under load. The supervisor's only message starts
+the burn-in, or stops the neighbour.
 """
 
 from __future__ import annotations
@@ -17,6 +18,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
 from probe_host import scratch_file, scratch_folder
@@ -26,6 +28,7 @@ POLL_SECONDS = 0.02
 LONGEST_WAIT = 120  # seconds for which devices that are ready wait for one that is not
 STOP_SECONDS = 10  # for a neighbour to check its last products
 OUTPUT_CHARACTERS = 3000
+IMPORTING, IMPORTED = b"importing", b"imported"
 
 
 class Link:
@@ -33,6 +36,13 @@ class Link:
 
     def __init__(self) -> None:
         self.descriptor = sys.stdin.fileno()
+
+    @contextlib.contextmanager
+    def importing(self) -> Iterator[None]:
+        """Mark the time in which this process has touched no device, so that its death is the image's fault."""
+        os.write(self.descriptor, IMPORTING)
+        yield
+        os.write(self.descriptor, IMPORTED)
 
     def report(self, record: Record) -> None:
         """Send the record as far as it has come."""
@@ -55,6 +65,7 @@ class Worker:
         self.timeout, self.deadline = timeout, time.monotonic() + timeout
         self.progress: Record = {}
         self.ready_at: float | None = None
+        self.is_importing = False
         self.told = False
         self.link, other_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.link.setblocking(False)
@@ -72,6 +83,9 @@ class Worker:
     def _receive(self) -> None:
         with contextlib.suppress(OSError):
             while message := self.link.recv(1 << 16):
+                if message in (IMPORTING, IMPORTED):
+                    self.is_importing = message == IMPORTING
+                    continue
                 self.progress = json.loads(message)
                 if self.ready_at is None:
                     self.ready_at = time.monotonic()
@@ -91,10 +105,10 @@ class Worker:
     def _how_it_ended(self, status: int | None) -> ScriptError:
         if status is None:
             return {"code": "device_hung", "message": f"no end after {self.timeout:g} s"}
-        if status < 0:
-            killer = f"signal {-status} ({signal.strsignal(-status)})"
-            return {"code": "device_crashed", "message": f"its process was killed by {killer}"}
-        return {"code": "device_crashed", "message": f"its process exited with status {status}"}
+        end = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"
+        if self.is_importing:
+            return {"code": "torch_broken", "message": f"import torch failed: its process {end}"}
+        return {"code": "device_crashed", "message": f"its process {end}"}
 
     def result(self) -> Record | None:
         """Return the child's last result, with an error if it hung or crashed. None while it runs and has time left."""
