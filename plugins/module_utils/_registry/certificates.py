@@ -107,10 +107,8 @@ class Certificates:
             wanted.certificate.unlink(missing_ok=True)
             key = _make("genpkey", "-algorithm", "EC", "-pkeyopt", "ec_paramgen_curve:P-256")
             fileio.write(wanted.key, key, 0o600 if wanted.group < 0 else 0o640, group=wanted.group)
-        if wanted.certificate == self.ca:
-            signer = ["-selfsign", "-days", str(CA_DAYS)]
-        else:
-            signer = ["-cert", str(self.ca), "-days", str(LEAF_DAYS)]
+        is_ca = wanted.certificate == self.ca
+        signer = ["-selfsign", "-days", str(CA_DAYS)] if is_ca else ["-cert", str(self.ca), "-days", str(LEAF_DAYS)]
         start = time.strftime("%y%m%d%H%M%SZ", time.gmtime(time.time() - BACKDATED))
         with tempfile.TemporaryDirectory() as scratch:
             for name, text in (("config", SIGNING_CONFIG), ("index", ""), ("extensions", wanted.extensions)):
