@@ -68,6 +68,19 @@ options:
         in lines of progress, and the estimates of disk space. If left out, those on record stay.
     type: list
     elements: dict
+  again:
+    description:
+      - Discard the node's copy and pull it afresh, which mends a damaged file in it. Users cannot start the image meanwhile.
+      - Engines share layers between images, so the other images that this module pulled and that share some are pulled
+        again too, and get their names back. If the task is interrupted, the next pull finishes it, with or without this option.
+      - Nothing is deleted unless the registry serves the image. Another image that the registry has lost stays, with the
+        layers that it shares, and gives a warning.
+      - Containers, and other people's images and names, stay too. The layers that they do not share are pulled again, and the
+        task then fails with V(image_kept), which names them.
+      - With nerdctl it needs C(ctr). It does nothing for Apptainer, whose nodes have no copy.
+    type: bool
+    default: false
+    version_added: 2.0.0
   timeout:
     description: Seconds for one attempt to pull.
     type: int
@@ -123,7 +136,7 @@ failed_replicas:
   returned: success
   type: list
   elements: dict
-problems: {description: 'Warnings, each like RV(problem).', returned: success, type: list, elements: dict}
+problems: {description: 'Warnings, and any error of O(again), each like RV(problem).', returned: success, type: list, elements: dict}
 problem:
   description: Why the task failed.
   returned: failure, except for arguments that Ansible itself refuses
@@ -139,8 +152,9 @@ problem:
 """
 
 # Mitogen runs a module only if its source has the text "from ansible.module_utils.", as this line does.
-from ..module_utils._module import ENDPOINT, ENGINE, JOB, PROGRESS, Module
+from ..module_utils._module import ENDPOINT, ENGINE, JOB, PROGRESS, Module, failure_keys
 from ..module_utils._node.pull import pull
+from ..module_utils._problems import errors
 
 ARGUMENTS = {
     "name": {"type": "str", "required": True},
@@ -149,6 +163,7 @@ ARGUMENTS = {
     "replicas": {"type": "list", "elements": "dict", "options": ENDPOINT, "default": []},
     "reference": {"type": "str"},
     "layers": {"type": "list", "elements": "dict"},
+    "again": {"type": "bool", "default": False},
     "timeout": {"type": "int", "default": 7200},
     "retries": {"type": "int", "default": 3},
     **ENGINE,
@@ -159,7 +174,10 @@ ARGUMENTS = {
 
 def main() -> None:
     module = Module(ARGUMENTS, supports_check_mode=True)
-    module.exit_json(**module.perform_long(lambda: pull(module.params, module.check_mode), exclusive=True))
+    result = module.perform_long(lambda: pull(module.params, module.check_mode), exclusive=True)
+    if errors(result["problems"]):
+        module.fail_json(**failure_keys(errors(result["problems"])[0]), **result)
+    module.exit_json(**result)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import os
 import re
@@ -9,13 +10,13 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from .._problems import Failure
 from .._system import own_registry, process, transfer
 from .._system.diagnosis import diagnose
 from .._system.numbers import dotted, version_of
-from .._system.reference import Address
+from .._system.reference import Address, parse_reference
 from .._types import EngineFacts, GpuRequest, LaunchSpec, OciRuntime, Problem
 from .daemon_proxy import DaemonProxy
 from .hosts_toml import CA_NAME
@@ -66,6 +67,22 @@ class Container:
     host_network: bool = False
     stdin: bool = False
     terminal: bool = False
+
+
+class StoredImage(NamedTuple):
+    """An image in an engine's store, whoever put it there."""
+
+    id: str  # as image_id returns it
+    names: frozenset[str]  # in full, with a tag or a digest
+    layers: frozenset[str]  # as chain_ids returns them
+
+
+def chain_ids(diff_ids: Sequence[str]) -> frozenset[str]:
+    """Return the ids of an image's unpacked layers. Each depends on those below it, so images share only their lowest layers."""
+    chain: list[str] = []
+    for diff_id in diff_ids:
+        chain.append(f"sha256:{hashlib.sha256(f'{chain[-1]} {diff_id}'.encode()).hexdigest()}" if chain else diff_id)
+    return frozenset(chain)
 
 
 def mount_flag(mount: Mount) -> str:
@@ -250,10 +267,47 @@ class Engine:
     def remove_image(self, name: str) -> None:
         self.call("rmi", name).require(f"Removing {name}", "engine_failed")
 
+    def goes_with(self, reference: str, name: str) -> bool:
+        """Tell whether removing a name would take this repository@digest with it."""
+        return False
+
     def remove_leftovers(self, digest: str) -> None:
         """Remove what the engine itself has added to an image, once all other names of that image are gone."""
 
+    def _inspect_all(self, kind: str) -> list[Any]:
+        """Return what the engine tells of each image, or of each container."""
+        doing = f"Listing the {kind}s"
+        ids = sorted(set(self.call(kind, "ls", "--all", "--quiet", "--no-trunc").require(doing, "engine_failed").split()))
+        return list(json.loads(self.call(kind, "inspect", *ids).require(doing, "engine_failed"))) if ids else []
+
+    def true_names(self, tags: list[str], digests: list[str]) -> list[str]:
+        """Return an image's names, without those that "image inspect" only derives from the others."""
+        return tags + digests
+
+    def stored_images(self) -> list[StoredImage]:
+        images = []
+        for image in self._inspect_all("image"):
+            names = self.true_names(image.get("RepoTags") or [], image.get("RepoDigests") or [])
+            in_full = frozenset(str(parse_reference(name)) for name in names if "<none>" not in name)
+            images.append(StoredImage(image["Id"], in_full, chain_ids(image["RootFS"].get("Layers") or [])))
+        return images
+
+    def discard(self, image: StoredImage) -> None:
+        """Remove an image under all its names, and its layers unless something else has them. It never ends a container."""
+        for name in sorted(image.names, key=lambda name: "@" in name):
+            if self.image_id(name):  # Docker drops the digest along with the last tag.
+                self.remove_image(name)
+
+    def still_has(self, layers: frozenset[str]) -> bool:
+        """Tell whether any of these layers is unpacked, though its images are gone. False if the engine cannot tell."""
+        return False
+
     # Containers
+
+    def containers(self, images: list[StoredImage]) -> dict[str, frozenset[str]]:
+        """Return short id -> layers, for every container, running or not."""
+        layers = {image.id: image.layers for image in images}
+        return {container["Id"][:12]: layers.get(container["Image"], frozenset()) for container in self._inspect_all("container")}
 
     def remove_container(self, name: str) -> None:
         """Remove a container, running or not. It is no error if there is none."""

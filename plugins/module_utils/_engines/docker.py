@@ -82,6 +82,17 @@ class Docker(Engine):
         info, config_file = self._info(), CONFIG if '"proxies"' in Host().read(CONFIG) else None
         return DaemonProxy(self.service, info.get("HttpProxy", ""), info.get("HttpsProxy", ""), info.get("NoProxy", ""), config_file)
 
+    def true_names(self, tags: list[str], digests: list[str]) -> list[str]:
+        """With containerd's store, it shows a digest for the repository of every tag."""
+        tagged = {tag.rpartition(":")[0] for tag in tags} if self.facts.get("keeps_compressed") else set()
+        return tags + [name for name in digests if name.partition("@")[0] not in tagged]
+
+    def goes_with(self, reference: str, name: str) -> bool:
+        """It drops an image's digest in a repository along with its last tag there."""
+        repository = reference.partition("@")[0]
+        names = next((image.names for image in self.stored_images() if name in image.names), frozenset())
+        return {each for each in names if "@" not in each and each.rpartition(":")[0] == repository} == {name}
+
     def run_flags(self) -> list[str]:
         """With userns-remap, Docker refuses the host's network, and the user's id would be another on the host's files."""
         return [WITHOUT_SELINUX, WITHOUT_LOG, "--userns=host"]

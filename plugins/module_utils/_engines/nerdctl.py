@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import os
 import re
 import shutil
 from pathlib import Path
 
-from .._problems import problem
+from .._problems import Failure, problem
 from .._system import kubelet, process, transfer
 from .._system.host import Host
 from .._system.numbers import dotted, version_of
 from .._system.reference import DIGEST, Address
 from .._types import Problem
 from . import containerd, hosts_toml
-from .base import LOGIN_NAME, TIMEOUT, WITHOUT_SELINUX, Engine, EngineOptions
+from .base import LOGIN_NAME, TIMEOUT, WITHOUT_SELINUX, Engine, EngineOptions, StoredImage, chain_ids
 from .daemon_proxy import DaemonProxy
 from .hosts_toml import STRING
 
@@ -157,3 +158,52 @@ class Nerdctl(Engine):
         if all(re.fullmatch(DIGEST, name) for name in names):
             for name in names:
                 self.remove_image(name)
+
+    def _ctr_rows(self, *words: str) -> list[list[str]]:
+        """Return the words of each line that ctr prints under its heading."""
+        outcome = self._ctr(*words)
+        if not outcome:
+            raise Failure("engine_failed", "Pulling an image again needs ctr, which was not found", "Install it. It comes with containerd.")
+        return [line.split() for line in outcome.require(f"Running ctr {' '.join(words)}", "engine_failed").splitlines()[1:]]
+
+    def _names_by_digest(self) -> dict[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name, _media_type, digest, *_rest in self._ctr_rows("images", "list"):
+            names.setdefault(digest, []).append(name)
+        return names
+
+    def stored_images(self) -> list[StoredImage]:
+        """The names that containerd makes of a config's digest are nobody's, and are left out."""
+        images = []
+        for digest, names in self._names_by_digest().items():
+            outcome = self.call("image", "inspect", "--mode=native", "--format={{json .ImageConfig.RootFS.DiffIDs}}", digest)
+            diff_ids = json.loads(outcome.stdout.partition("\n")[0] or "null") or []
+            images.append(StoredImage(digest, frozenset(name for name in names if not re.fullmatch(DIGEST, name)), chain_ids(diff_ids)))
+        return images
+
+    def discard(self, image: StoredImage) -> None:
+        """nerdctl would refuse a name from which a container was once started, even if that name has moved to another image since."""
+        own = [name for name in self._names_by_digest().get(image.id, []) if re.fullmatch(DIGEST, name)]
+        for name in (*own, *sorted(image.names, key=lambda name: "@" in name)):
+            self._ctr_rows("images", "remove", "--sync", name)
+
+    def _snapshots(self) -> dict[str, tuple[str | None, str]]:
+        """Return key -> (parent, kind), of the snapshotter that nerdctl uses."""
+        snapshotter = self.ask("info", "--format={{.Driver}}")
+        rows = self._ctr_rows("snapshots", f"--snapshotter={snapshotter}", "list")
+        return {row[0]: (row[1] if len(row) > 2 else None, row[-1]) for row in rows}
+
+    def still_has(self, layers: frozenset[str]) -> bool:
+        return bool(layers & self._snapshots().keys())
+
+    def containers(self, images: list[StoredImage]) -> dict[str, frozenset[str]]:
+        """A container names its image only by a name, which may have moved since. Its snapshot has its id, and tells the layers."""
+        snapshots, found = self._snapshots(), {}
+        for key, (parent, kind) in snapshots.items():
+            layers, below = set(), parent
+            while below and kind != "Committed":
+                layers.add(below)
+                below = snapshots[below][0]
+            if layers:
+                found[key[:12]] = frozenset(layers)
+        return found

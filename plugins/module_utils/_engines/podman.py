@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import os
 from pathlib import Path
 
 from .._system import own_registry, process
 from .._system.host import Host
 from .._system.reference import Address
-from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine, EngineOptions
+from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine, EngineOptions, StoredImage
 from .hosts_toml import CA_NAME
 
 
@@ -47,6 +48,12 @@ class Podman(Engine):
             return ["--tls-verify=false"]
         is_ours = own_registry.is_its_ca(Host().read(f"{self.trust_folder(registry)}/{CA_NAME}"))
         return _accepting("docker", registry.host, scratch) if is_ours else []
+
+    def stored_images(self) -> list[StoredImage]:
+        """Its "image inspect" shows each of an image's repositories with each of its digests. Only its list has the names as given."""
+        listed = json.loads(self.call("images", "--all", "--format=json").require("Listing the images", "engine_failed"))
+        names = {image["Id"]: frozenset(image.get("Names") or []) for image in listed}
+        return [image._replace(names=names.get(image.id, image.names)) for image in super().stored_images()]
 
     def load(self, archive: Path) -> process.Outcome:
         return self.call("load", *_accepting("docker-archive", "", archive.parent), "--input", str(archive))

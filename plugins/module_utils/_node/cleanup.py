@@ -42,9 +42,12 @@ def _remove_image(key: str, state: NodeState, check: bool) -> list[str]:
     engine, reference = engine_of(image["engine"]), image["local_reference"]
     if not engine.uses_hub:  # The hub is cleaned as a whole.
         for name_key in _names_of(image, state):
-            removed.append(state["names"][name_key]["name"])
+            given = state["names"][name_key]
+            removed.append(given["name"])
             if not check:
-                naming.take_back(state["names"][name_key])
+                if not image["ours"] and engine.goes_with(reference, given["name"]):
+                    naming.keep(engine, given["name"])
+                naming.take_back(given)
             del state["names"][name_key]
         if not check:
             prefetch.drop_names(engine, image)
@@ -55,6 +58,7 @@ def _remove_image(key: str, state: NodeState, check: bool) -> list[str]:
             if not check:
                 engine.remove_leftovers(image["digest"])
     del state["images"][key]
+    state.get("discarded", {}).pop(key, None)
     node_state.save(state, check)
     return removed
 

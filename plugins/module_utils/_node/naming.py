@@ -39,7 +39,7 @@ def _ids_on_record(engine: Engine, state: NodeState) -> set[str | None]:
     return {engine.image_id(reference) for reference in references if not reference.startswith("/")} - {None}
 
 
-def _keep(engine: Engine, name: str) -> str:
+def keep(engine: Engine, name: str) -> str:
     """Give the image that has this name a second one, which no image has yet, and return that."""
     candidates = (f"{name}-before-torchyard{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
     free = next(candidate for candidate in candidates if not engine.image_id(candidate))
@@ -53,7 +53,7 @@ def give_name(engine: Engine, reference: str, name: str, state: NodeState) -> No
     is_foreign = holder is not None and (key not in state["names"] or holder not in _ids_on_record(engine, state))
     given = state["names"].setdefault(key, {"name": name, "engine": engine.facts, "displaced": None})
     if is_foreign and not (given["displaced"] and engine.image_id(given["displaced"]) == holder):
-        given["displaced"] = _keep(engine, name)
+        given["displaced"] = keep(engine, name)
     node_state.save(state, check=False)
     engine.tag(reference, name)
 

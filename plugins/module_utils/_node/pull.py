@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TypedDict
 
 from .._engines import daemon_proxy
@@ -17,8 +17,9 @@ from .._system.host import platform_name
 from .._system.numbers import size_text
 from .._system.reference import DIGEST, Address, Reference, parse_address, parse_reference, stored_as
 from .._types import Blob, Endpoint, FailedReplica, Problem, PulledImage
-from . import prefetch, trust
+from . import mending, prefetch, trust
 from . import state as node_state
+from .lost_parts import lost_part
 from .options import EngineParams, chosen_engine
 from .state import NodeState
 
@@ -40,6 +41,7 @@ class PullParams(EngineParams):
     replicas: list[EndpointParams]
     reference: str | None
     layers: list[Blob] | None
+    again: bool
     timeout: int
     retries: int
 
@@ -172,6 +174,63 @@ def _with_record(wanted: PulledImage, recorded: PulledImage | None, params: Pull
     return {**recorded, **wanted, "layers": layers, "ours": wanted["ours"] or recorded["ours"]}
 
 
+@dataclass
+class _Puller:
+    """The steps of one task that download or discard, and what they have found."""
+
+    engine: Engine
+    source: Registry
+    replicas: list[Endpoint]
+    detour: Detour | None
+    state: NodeState
+    params: PullParams
+    check: bool
+    prefetched: prefetch.Prefetched = field(default_factory=prefetch.Prefetched)
+
+    def download(self, reference: str) -> None:
+        _download(self.engine, reference, self.source, self.detour, self.params)
+
+    def require_served(self, reference: str) -> None:
+        """Raise unless an image that the node has could be pulled again. Pulling it as it is tries the engine's way to the registry."""
+        lost = lost_part(reference, self.source.address, self.source.ca_cert, self.source.auth)
+        if lost:
+            remedy = "Mirror the image again. Nothing was deleted on the node."
+            raise Failure("image_not_found", f"The registry lacks {lost}, which {reference} needs", remedy)
+        if not self.check:
+            self.download(reference)
+
+    def discard(self, reference: str) -> mending.Plan:
+        """Discard the node's copy of an image, as far as that can be done."""
+        plan = mending.plan(self.engine, reference, self.state, self.require_served)
+        if plan.images and not self.check:
+            plan.problems += mending.discard(self.engine, reference, plan, self.state)
+        return plan
+
+    def finish_discarding(self) -> list[Problem]:
+        """Go on where a run was interrupted while it removed images. What is in the way now is only a warning."""
+        problems: list[Problem] = []
+        for reference, entry in mending.unfinished(self.engine, self.state).items():
+            if entry["is_due"] and self.engine.image_id(reference):
+                try:
+                    problems += self.discard(reference).problems
+                except Failure as failure:
+                    problems.append(failure.problem)
+        return [{**each, "severity": WARNING} for each in problems]
+
+    def fetch(self, image: PulledImage, is_missing: bool) -> list[Problem]:
+        """Pull an image, and all that was discarded. It comes last, so that a survey misses it until the others are back."""
+        engine, state, reference = self.engine, self.state, image["local_reference"]
+        _report_progress(engine, image["name"], image["layers"], state)
+        if is_missing and not engine.uses_hub:
+            self.prefetched = prefetch.prefetch(engine, image, self.replicas, state, self.params["timeout"])
+        warnings = mending.restore_others(engine, reference, state, self.download)
+        if is_missing:
+            prefetch.past_leftovers(lambda: self.download(reference), self.prefetched.failed)
+        if reference in mending.unfinished(engine, state):
+            mending.restore_names(engine, reference, state)
+        return warnings
+
+
 def pull(params: PullParams, check: bool) -> Pulled:
     """Do the work of the module image_pull."""
     name = parse_reference(params["name"])
@@ -210,28 +269,42 @@ def pull(params: PullParams, check: bool) -> Pulled:
     for path in trust.write(trust_files, check):
         diff["before"][path], diff["after"][path] = "missing or outdated", "current"
 
+    unfinished = mending.unfinished(engine, state)
+    detour = _detour(engine, registry) if missing or unfinished or params["again"] else None
+    puller = _Puller(engine, registry or Registry(NO_REGISTRY), replicas, detour, state, params, check)
+    problems = [problem("pulled_through_proxy", detour.message, detour.remedy)] if detour else []
+    for each in unfinished:
+        diff["before"][each], diff["after"][each] = "discarded", "present"
+    if unfinished and not check:
+        problems += puller.finish_discarding()
+        missing = missing or not engine.has_name(reference)
     if missing:
         diff["before"][reference], diff["after"][reference] = "absent", "present"
-    detour = _detour(engine, registry) if missing else None
-    prefetched = prefetch.Prefetched()
-    if missing and not check:
-        _report_progress(engine, str(name), image["layers"], state)
-        if not engine.uses_hub:
-            prefetched = prefetch.prefetch(engine, image, replicas, state, params["timeout"])
-        prefetch.past_leftovers(lambda: _download(engine, reference, registry or Registry(NO_REGISTRY), detour, params), prefetched.failed)
+    if (missing or unfinished) and not check:
+        problems += puller.fetch(image, missing)
+
+    # An image that has only just come may have been given another's damaged layer, so it goes again too.
+    if params["again"] and not engine.uses_hub and not (missing and check):
+        plan = puller.discard(reference)
+        problems += plan.problems
+        for stored in plan.images:
+            diff["before"].update(dict.fromkeys(stored.names, "present"))
+            diff["after"].update(dict.fromkeys(stored.names, "pulled again"))
+        if plan.images and not check:
+            problems += puller.fetch(image, is_missing=True)
+        missing = missing or bool(plan.images)
     if was_interrupted and not missing:
         diff["before"]["names at replicas"], diff["after"]["names at replicas"] = "present", "absent"
     if not check and "prefetched_as" in image:
         prefetch.drop_names(engine, image)
         node_state.save(state, check)
-    warnings = [problem("pulled_through_proxy", detour.message, detour.remedy)] if detour else []
     return {
         "changed": bool(diff["after"]),
         "reference": reference,
         "digest": digest,
         "pulled": missing,
-        "replica": prefetched.replica,
-        "failed_replicas": prefetched.failed,
-        "problems": warnings if check else warnings + engine.protect(reference),
+        "replica": puller.prefetched.replica,
+        "failed_replicas": puller.prefetched.failed,
+        "problems": problems if check else problems + engine.protect(reference),
         "diff": diff,
     }

@@ -37,6 +37,13 @@ class GivenName(TypedDict):
     displaced: str | None  # the name under which we keep the image that had it last
 
 
+class Discarded(TypedDict):
+    """An image that is being pulled again."""
+
+    names: list[str]  # those that we had given it
+    is_due: bool  # whether it is the damaged one, and its layers may still be there
+
+
 class _StateKeys(Deployments):
     format: int  # It stays 1 for as long as the node has the first release's pytorch-run, which reads no other.
     hold: Hold | None
@@ -53,6 +60,7 @@ class NodeState(_StateKeys, total=False):
     """state.json. Its own deployments and hold are those of the unnamed version."""
 
     former_default: FormerDefault | None
+    discarded: dict[str, Discarded]  # by the keys of images
 
 
 def copy_path() -> Path:
@@ -198,6 +206,7 @@ def _parts(state: NodeState) -> list[tuple[Any, Any]]:
     parts: list[tuple[Any, Any]] = [(state, NodeState)]
     parts += [(image, PulledImage) for image in state["images"].values()]
     parts += [(name, GivenName) for name in state["names"].values()]
+    parts += [(entry, Discarded) for entry in state.get("discarded", {}).values()]
     parts += [(state["membership"], Membership)] if state["membership"] else []
     parts += [(state["hold"], Hold)] if state["hold"] else []
     parts += [(version, NodeVersion) for version in state["versions"].values()]
