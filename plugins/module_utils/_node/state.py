@@ -34,7 +34,14 @@ class GivenName(TypedDict):
 
     name: str
     engine: EngineFacts
-    displaced: str | None  # the name under which we keep the image that had it before
+    displaced: str | None  # the name under which we keep the image that had it last
+
+
+class Discarded(TypedDict):
+    """An image that is being pulled again."""
+
+    names: list[str]  # those that we had given it
+    is_due: bool  # whether it is the damaged one, and its layers may still be there
 
 
 class _StateKeys(Deployments):
@@ -53,10 +60,11 @@ class NodeState(_StateKeys, total=False):
     """state.json. Its own deployments and hold are those of the unnamed version."""
 
     former_default: FormerDefault | None
+    discarded: dict[str, Discarded]  # by the keys of images
 
 
 def copy_path() -> Path:
-    """Return the second copy of the state, which stands in for a damaged one."""
+    """Return the second copy of the state, which stands in for a lost or damaged one."""
     return PATH.with_name("state.copy.json")
 
 
@@ -198,6 +206,7 @@ def _parts(state: NodeState) -> list[tuple[Any, Any]]:
     parts: list[tuple[Any, Any]] = [(state, NodeState)]
     parts += [(image, PulledImage) for image in state["images"].values()]
     parts += [(name, GivenName) for name in state["names"].values()]
+    parts += [(entry, Discarded) for entry in state.get("discarded", {}).values()]
     parts += [(state["membership"], Membership)] if state["membership"] else []
     parts += [(state["hold"], Hold)] if state["hold"] else []
     parts += [(version, NodeVersion) for version in state["versions"].values()]
@@ -222,14 +231,17 @@ def _read(path: Path) -> NodeState | None:
     return None
 
 
+def exists() -> bool:
+    return PATH.exists() or copy_path().exists()
+
+
 def is_damaged() -> bool:
-    return PATH.exists() and _read(PATH) is None
+    """Tell whether state.json cannot be read, or is gone and has left its copy behind."""
+    return exists() and _read(PATH) is None
 
 
 def load() -> NodeState:
-    """Read the state, or its copy if it is damaged. A node that has neither gets an empty one."""
-    if not PATH.exists():
-        return empty()
+    """Read the state, or its copy if it is lost or damaged. A node that has neither gets an empty one."""
     return _read(PATH) or _read(copy_path()) or empty()
 
 
