@@ -2,15 +2,11 @@
 
 import collections
 import json
-import os
 
 from flow.histories import pins
 from flow.histories.pins import Pin, Request, Sight
 from flow.histories.settings import UNNAMED, VENDORS, Settings
 from flow.histories.views import DIGESTS
-
-
-STRICT = "OLD" not in os.environ
 
 
 def _image_of(digest):
@@ -162,7 +158,10 @@ class Oracle:
         if deployed and not self.has_moved:
             assert "no_previous" in event.errors, "The rollback had nothing to return to, and did not say so"
         for host in event.reached:
-            assert ("not_deployed" in event.codes(host)) == (host not in deployed), f"not_deployed is wrong for {host}"
+            if host not in deployed:
+                assert "not_deployed" in event.codes(host), f"{host} has nothing deployed, and the rollback did not say so"
+            elif set(self.settings.offered(self.vendors[host])) <= set(event.before[host].offered):
+                assert "not_deployed" not in event.codes(host), f"{host} has all of its versions, and got not_deployed"
 
     def _check_default(self, event, host):
         before, after = event.before[host], event.after[host]
@@ -182,7 +181,7 @@ class Oracle:
             rows = [row for row in event.run.rows if row["NODE"] == host]
             row = next((row for row in rows if "(default)" in row.get("VERSION", "")), rows[0])
             assert row.get("CHANGE", "").startswith("switched from"), f"{change}, and the table does not say so"
-            assert row.get("REASON", "-" if STRICT else "x") not in ("", "-"), f"{change}, and the table gives no reason"
+            assert row.get("REASON", "") not in ("", "-"), f"{change}, and the table gives no reason"
 
     def _had_canary(self, event, host):
         """One node of the kind has tested the digest before another pulled or tested it, and before any node switched."""

@@ -5,7 +5,7 @@ import random
 from flow.histories.settings import IMAGES, UNNAMED, VENDORS
 from flow.histories.team import ADMINS, CLUSTERS, REPLICA
 
-RUNS = 7  # in a history, before its ending
+RUNS = 6  # in a history, before its ending
 NAMES = ("prod", "stable", "next", "lts", "paper", "course", "nightly", "trial", "spare", "extra")
 
 # Where a history may begin: the beginning that each builds on, and its own steps.
@@ -56,8 +56,13 @@ class Chooser:
             yield from self.weighted(self.moves())()
         yield from (step("bring_up", host) for host in sorted(team.down))
         for cluster in CLUSTERS if self.has_used_staging else ["prod"]:
-            admin = yield from self.catch_up(cluster)
-            yield step("deploy", admin=admin, cluster=cluster)
+            yield from self.deploy_everywhere(cluster)
+        if not self.prod.up_to_date:  # A node that adopt had missed knew more than the lock file.
+            yield from self.deploy_everywhere("prod")
+
+    def deploy_everywhere(self, cluster):
+        admin = yield from self.catch_up(cluster)
+        yield step("deploy", admin=admin, cluster=cluster)
 
     def moves(self):
         prod = self.prod

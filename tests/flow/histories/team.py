@@ -34,7 +34,7 @@ class Cluster:
         self.has_new_settings = True  # No run has gone through since they were edited.
         self.lacks_record = False
         self.has_lost_record = False  # at any time
-        self.has_lost_everything = False
+        self.unadopted = set()  # the nodes that adopt has not seen since the record and all lock files were lost
         self.bundled = {}  # image -> the digest that the last bundle had. From the first bundle on, the cluster has no upstream.
         self.waiting = set()  # those of them that no node has had yet
 
@@ -102,7 +102,7 @@ class Team:
         for admin in ADMINS:
             self.lose_state(admin)
         self.clusters["prod"].oracle.lose_everything(self.views())
-        self.clusters["prod"].has_lost_everything = True
+        self.clusters["prod"].unadopted = set(CLUSTERS["prod"])
 
     def fetch_lock_files(self, admin):
         """Take the other admin's lock files, as git would."""
@@ -133,6 +133,7 @@ class Team:
         assert event, "adopt was refused"
         if not event.is_killed and "not_deployed" not in event.errors:
             self.clusters[cluster].up_to_date.add(admin)
+            self.clusters[cluster].unadopted -= event.reached
 
     def import_bundle(self, admin="first"):
         """Bring every image of the settings, as its tag stands."""
@@ -190,9 +191,12 @@ class Team:
         assert "fault in Torchyard" not in run.text, "The run has crashed"
         assert all(after[host] == before[host] for host in set(before) - reached), "A node outside the run has changed"
         if event.errors & REFUSALS:
-            is_excused = cluster.has_lost_everything and event.errors & REFUSALS == {"lock_missing"}
+            # A lock file that was worked out from some nodes may lack what the others know.
+            is_excused = bool(cluster.unadopted & reached)
             assert admin not in cluster.up_to_date or is_excused, f"A checkout that is up to date was refused with {event.errors}"
             assert after == before, "A run that was refused has changed a node"
+            if is_excused:
+                cluster.up_to_date = set()
             return None
 
         self._check_status(event, set(limit or cluster.nodes) & self.down)
