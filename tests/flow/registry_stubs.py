@@ -20,7 +20,9 @@ from flow.world import PLATFORM, Registry, login_of
 
 
 def _resolve(world, name):
-    """Return the lock entry that a tag or a digest means upstream."""
+    """Return the lock entry that a tag or a digest means upstream. A world without any is inside an air gap."""
+    if not world.upstream:
+        raise Failure("registry_unreachable", "No upstream answers")
     wanted = parse_reference(name)
     for published, entries in world.upstream.items():
         if not wanted.digest and published == str(wanted):

@@ -36,9 +36,11 @@ class Oracle:
         for identity, vendor in list(self.pins):
             running, digests = {}, set()
             for host in self._hosts(vendor):
-                names = [name for name, each in self.identities[host].items() if each == identity]
-                running.update({host: views[host].offered[name] for name in names if name in views[host].offered})
-                digests |= {found[name] for found in (views[host].active, views[host].previous) for name in names if name in found}
+                view = views[host]
+                for name in [name for name in view.active if self.identities[host].get(name) == identity]:
+                    digests |= {view.active[name], view.previous.get(name)} - {None}
+                    if name in view.offered:
+                        running[host] = view.offered[name]
             self.pins[identity, vendor] = set(pins.after_total_loss(running, digests))
 
     def judge(self, event):

@@ -1,7 +1,7 @@
 """What may become of one version's pin for one vendor, and of the nodes that follow it.
 
-Nobody sees a pin, and the rule sometimes leaves a choice. So each function takes a state that the pin may have been in, and yields every state
-that it may be in after a run and that explains what the nodes did. If no state yields any, the run has broken the rule.
+Nobody sees a pin, and the rule sometimes leaves a choice. So each function takes a state that the pin may have been in, and yields
+every state that it may be in after a run and that explains what the nodes did. If there is none, the run has broken the rule.
 """
 
 import itertools
