@@ -1,45 +1,76 @@
-"""Writes tests/fixtures/first-release again, with the release's own code.
+"""The files that each release stored. lab.store writes those of a new format."""
 
-Usage: make lab-prepare lab-up; tests/lab/run python -m lab.fixtures
-"""
+import json
+import tarfile
 
-import contextlib
-import shutil
-import sys
-import tempfile
-from pathlib import Path
-
-from . import release
-from .cache import CACHE, CHECKOUT
-from .site import Site
+from .cache import CHECKOUT
+from .hpc import HUB
 
 FOLDER = CHECKOUT / "tests/fixtures/first-release"
+FORMATS = {1: FOLDER, 2: CHECKOUT / "tests/fixtures/format-2/site"}
+# The images hold two small files, so that a bundle of them can be committed. The node lends them a system and PyTorch.
+LENT = [f"--volume={folder}:{folder}:ro" for folder in ("/bin", "/lib", "/lib64", "/usr", "/opt/conda")]
+SETTINGS = {
+    1: {"pytorch_engine_args": LENT, "pytorch_images": {"cpu": "docker.io/lab/compat:1"}},
+    2: {
+        "pytorch_engine_args": LENT,
+        "pytorch_versions": {name: {"images": {"cpu": f"docker.io/lab/{name}:1"}} for name in ("stable", "next")},
+        "pytorch_default_version": "stable",
+    },
+}
+LOGIN_SCRIPT = "/etc/profile.d/zz-torchyard.sh"
 
 
-def refuse_private_text(folder, scratch):
-    """Exit if a file holds a private key or a path of the machine that wrote it."""
-    for path in folder.rglob("*"):
-        for text in ("PRIVATE KEY", str(CHECKOUT), str(CACHE), str(scratch)):
-            if path.is_file() and text.encode() in path.read_bytes():
-                sys.exit(f"{path.relative_to(folder)} holds {text!r}, so the fixtures stay as they were.")
+def moved(text, moves):
+    for old, new in moves.items():
+        text = text.replace(old, str(new))
+    return text
 
 
-def main():
-    if not release.available():
-        sys.exit(f"The fixtures cannot be written: {release.MISSING}.")
-    with tempfile.TemporaryDirectory() as name:
-        scratch = Path(name)
-        with contextlib.closing(Site(scratch / "site", [], None)) as site:
-            site.use_collection(release.extract(scratch / "release"))
-            release.boot_node(site)
-            release.use_plain_registry(site)
-            release.deploy_and_update(site)
-            release.store(site, scratch / "stored")
-        refuse_private_text(scratch / "stored", scratch)
-        if FOLDER.exists():
-            shutil.rmtree(FOLDER)
-        shutil.copytree(scratch / "stored", FOLDER)
+def unpack(archive, folder, moves=None):
+    """Unpack an archive into a folder, and return that. moves has the paths that its files and links name, and where each is now."""
+    with tarfile.open(archive) as packed:
+        for member in packed:
+            path = folder / member.name
+            if member.isdir():
+                path.mkdir(parents=True, exist_ok=True)
+            elif member.issym():
+                path.symlink_to(moved(member.linkname, moves or {}))
+            else:  # A hard link becomes a copy.
+                path.write_bytes(moved(packed.extractfile(member).read().decode("latin-1"), moves or {}).encode("latin-1"))
+                path.chmod(member.mode)
+    return folder
 
 
-if __name__ == "__main__":
-    main()
+def hub_moves(hub):
+    """The login script moves too, so that no test removes this machine's."""
+    return {HUB: hub, LOGIN_SCRIPT: hub.parent / "login.sh"}
+
+
+def unpack_hub(number, hub):
+    return unpack(FORMATS[number] / "centre/hub.tar.gz", hub, hub_moves(hub))
+
+
+def read(number, name):
+    return json.loads((FORMATS[number] / name).read_text())
+
+
+def default_pin(number):
+    """Return the stored lock file's entry for the image that users get by default."""
+    lock = read(number, "state/lock.json")
+    [entry] = (lock["versions"]["stable"] if number > 1 else lock)["images"].values()
+    return entry
+
+
+def node_states(number):
+    """Return the file of each node's state."""
+    return {"compat": FOLDER / "node-state.json"} if number == 1 else {path.stem: path for path in FORMATS[number].glob("nodes/*.json")}
+
+
+def lost(stored, now, where=""):
+    """Return the places where a stored document has a value that is gone or changed now. Keys may have been added."""
+    if isinstance(stored, dict) and isinstance(now, dict):
+        return [place for key, value in stored.items() for place in lost(value, now.get(key, ...), f"{where}/{key}")]
+    if isinstance(stored, list) and isinstance(now, list) and len(stored) == len(now):
+        return [place for index, pair in enumerate(zip(stored, now)) for place in lost(*pair, f"{where}/{index}")]
+    return [] if stored == now else [where]
