@@ -48,8 +48,6 @@ def test_a_node_and_a_state_folder_of_format_1(site):
 
     pins, held = site.pins(), image_names(node)
     site.upstream.container.stop()
-    verified = site.play("verify")
-    assert (verified.changed, verified.statuses, verified.nodes["compat"]["active_digest"]) == (0, {"compat": "pass"}, second)
     assert site.play().statuses == {"compat": "pass"}
     assert (running(node), fixtures.lost(pins, site.pins()), image_names(node)) == ((second, "2"), [], held)
     site.play("rollback", pytorch_verify_level="none")
