@@ -132,7 +132,7 @@ def image_pull(call):
 
     if params["job"] and not params["wait"]:  # It is only started.
         return {"progress": "", "bytes_read": 0}
-    missing, replica, failed_replicas = reference not in machine.images or params.get("again"), None, []
+    missing, replica, failed_replicas = reference not in machine.images or params["again"], None, []
     if missing and endpoint.get("address") and not call.check:
         for each in params["replicas"]:
             try:

@@ -15,16 +15,19 @@ NODES = ("n1", "n2", "n3")
 @pytest.fixture
 def deployed(deployed):
     deployed.is_quick = True
-    deployed.host_vars[REGISTRY_HOST] = {"ansible_connection": "local"}  # so that no bundle is copied to it
     return deployed
+
+
+def import_bundle(site, folder, release):
+    write_bundle(folder, {CPU_IMAGE: release}, {"": [CPU_IMAGE]})
+    site.run("bundle_import", pytorch_bundle=str(folder), ansible_connection="local", pytorch_registry_address=REGISTRY_HOST)
 
 
 def test_a_waiting_bundle_outlasts_a_colleagues_runs_and_their_update_takes_it(deployed, tmp_path):
     colleague = deployed.checkout(tmp_path / "colleague")
     with deployed.world() as cluster:
         cluster.upstream = {}
-    write_bundle(tmp_path / "bundle", {CPU_IMAGE: 2}, {"": [CPU_IMAGE]})
-    deployed.run("bundle_import", pytorch_bundle=str(tmp_path / "bundle"))
+    import_bundle(deployed, tmp_path / "bundle", 2)
     colleague.run("prune")
     assert deployed.mirrored() == {V1, V2}
     colleague.run("pytorch", pytorch_binds=["/data"])  # which rewrites the record
@@ -35,8 +38,7 @@ def test_a_waiting_bundle_outlasts_a_colleagues_runs_and_their_update_takes_it(d
 
 
 def test_a_checkouts_old_offer_does_not_undo_an_update_from_the_upstream(deployed, tmp_path):
-    write_bundle(tmp_path / "bundle", {CPU_IMAGE: 1}, {"": [CPU_IMAGE]})
-    deployed.run("bundle_import", pytorch_bundle=str(tmp_path / "bundle"))
+    import_bundle(deployed, tmp_path / "bundle", 1)
     colleague = deployed.checkout(tmp_path / "colleague")
     deployed.publish(CPU_IMAGE, 2)
     colleague.run("pytorch", pytorch_update=True)

@@ -61,6 +61,8 @@ def _from_hub(hub: Path, name: str, is_release: bool = False) -> Chosen | None:
         return None
     if lookup.is_retired(hub, found):
         _warn_of_retirement(f"{lookup.names(hub)['module']}/{found['version'] if found.get('retired') else found['name']}")
+    elif found["version"] and own_state()["versions"].get(found["version"], node_state.no_version()).get("retired"):
+        _warn_of_retirement(found["version"])  # It is retired on this node alone.
     return Chosen(release.deployment(hub, found), found["version"], str(hub / "releases" / found["name"]))
 
 

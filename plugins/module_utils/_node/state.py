@@ -148,14 +148,13 @@ def previous_default(state: NodeState) -> Deployment | None:
 
 
 def deployments_in(state: NodeState) -> Deployments:
-    default = default_in(state)
-    return {"active": default["active"], "previous": default["previous"]}
+    return {"active": default_in(state)["active"], "previous": previous_default(state)}
 
 
 def all_versions(facts: NodeFacts) -> dict[str, NodeVersion]:
     """Return every version that a survey has found, the default too."""
     default: NodeVersion = {**facts["deployments"], "hold": facts["standing"]["hold"]}
-    return {**facts["versions"], facts["default_version"] or UNNAMED: default} if default["active"] else dict(facts["versions"])
+    return {facts["default_version"] or UNNAMED: default, **facts["versions"]} if default["active"] else dict(facts["versions"])
 
 
 def due_for_removal(versions: dict[str, NodeVersion], default: str | None, declared: list[str]) -> list[str]:

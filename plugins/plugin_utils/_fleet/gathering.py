@@ -140,7 +140,7 @@ def new_host(run: Run, name: str, checked: CheckedSettings, surveys: Mapping[str
         pipelining=checked["pipelining"],
         declared_default=checked["default_version"],
         engine_problem=survey.get("problem") or next(iter(errors(survey.get("problems", []))), None),
-        held={**all_versions(survey), **survey["versions"]},
+        held=all_versions(survey),
         default=survey["default_version"] or UNNAMED,
         is_clone=_is_clone(run, name, surveys),
         last_errors={each["code"] for each in errors(last_problems)},
