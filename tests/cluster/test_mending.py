@@ -43,12 +43,13 @@ def modules(site, *tasks):
 class Versions:
     """Two images on a node, which share the layer of one file. The second is active."""
 
-    def __init__(self, site, engine, options):
+    def __init__(self, site, engine, options, is_mirrored=True):
         self.site, self.node, self.engine, self.options = site, site.nodes[0], engine, options
         self.word = uuid.uuid4().hex
         self.name = f"docker.io/lab/{self.word}:1"
         shared = [images.files_layer({"apart-from": self.word}), images.base_layer(), images.files_layer({self.word: "whole"})]
         self.digests = [cluster.publish(self.name, [*shared, images.files_layer({"version": each})])[images.ARCH] for each in "12"]
+        self.name = self.name if is_mirrored else f"{cluster.UPSTREAM}/{self.name}"
         self.references = [f"{cluster.UPSTREAM}/docker.io/lab/{self.word}@{digest}" for digest in self.digests]
         results = modules(site, self.pull(0), self.pull(1), ("image_activate", {"name": self.references[1], **options}))
         assert not any(result["failed"] for result in results)
@@ -62,7 +63,7 @@ class Versions:
         return self.node.sh(f"{self.engine} run --rm --pull=never --network=none {name} cat /{self.word} 2>/dev/null")
 
     def names(self):
-        return sorted(self.node.sh(f"{self.engine} images --digests --format '{{{{.Repository}}}} {{{{.Tag}}}}'").splitlines())
+        return sorted(self.node.sh(f"{self.engine} images --digests --format '{{{{.Repository}}}} {{{{.Tag}}}}' 2>/dev/null").splitlines())
 
     def lose(self, digest):
         machines.Machine("upstream").sh(f"rm -r /data/docker/registry/v2/blobs/sha256/{digest[7:9]}/{digest[7:]}")
@@ -99,6 +100,12 @@ def test_a_layer_that_our_images_share_is_whole_again_under_every_name(versions)
     assert (mended["failed"], mended["changed"], mended["pulled"], mended["problems"], after["changed"]) == (False, True, True, [], False)
     assert [versions.read(name) for name in (versions.name, *versions.references)] == ["whole"] * 3
     assert versions.names() == before
+
+
+def test_an_image_whose_usual_name_is_in_its_own_repository_is_mended(machine):
+    versions = Versions(*machine, is_mirrored=False)
+    before, (result,) = versions.names(), modules(versions.site, versions.pull(again=True))
+    assert (result["problems"], versions.read(versions.name), versions.names()) == ([], "whole", before)
 
 
 def test_a_users_name_and_a_running_container_stay_and_are_named(versions):

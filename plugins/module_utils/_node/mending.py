@@ -39,6 +39,13 @@ def _given_names(engine: Engine, state: NodeState) -> set[str]:
     return {given["name"] for key, given in state["names"].items() if key == node_state.image_key(engine.facts, given["name"])}
 
 
+def _stored(engine: Engine, state: NodeState) -> list[StoredImage]:
+    """Return the engine's images, each with its recorded references too. Docker cannot tell those from what it derives from a tag."""
+    references = [image["local_reference"] for image in _records(engine, state).values()]
+    ids = {reference: engine.image_id(reference) for reference in references if engine.has_name(reference)}
+    return [image._replace(names=image.names | {each for each in ids if ids[each] == image.id}) for image in engine.stored_images()]
+
+
 def _kept(reference: str, holders: dict[str, int], total: int, remedy: str, severity: str) -> list[Problem]:
     if not holders:
         return []
@@ -48,7 +55,7 @@ def _kept(reference: str, holders: dict[str, int], total: int, remedy: str, seve
 
 def plan(engine: Engine, reference: str, state: NodeState, require_served: Callable[[str], None]) -> Plan:
     """Choose what to discard so that as many of an image's layers go as can. require_served raises for what cannot be pulled."""
-    stored, damaged_id = engine.stored_images(), engine.image_id(reference)
+    stored, damaged_id = _stored(engine, state), engine.image_id(reference)
     damaged = next((image for image in stored if image.id == damaged_id and image.layers), None)
     if not damaged:
         raise Failure("engine_failed", f"{engine.name} does not tell which layers {reference} has")
