@@ -48,7 +48,7 @@ class Oracle:
         for host in self.vendors:
             self._check_names(event, host)
             self._learn_names(event, host)
-        if event.playbook == "rollback" and not event.is_killed:
+        if event.playbook == "rollback" and not event.is_unfinished:
             self._check_rollbacks_verdict(event)
 
         # The default comes first, because a new version starts from its digest.
@@ -85,7 +85,7 @@ class Oracle:
             assert (after.default, images) == wanted, f"{host} has the default and versions {after.default, images}, and not {wanted}"
 
     def _is_deployed(self, event, host):
-        return event.playbook == "pytorch" and host in event.reached and not event.is_killed and not event.is_staged
+        return event.playbook == "pytorch" and host in event.reached and not event.is_unfinished and not event.is_staged
 
     def _learn_names(self, event, host):
         for name, digest in event.after[host].offered.items():
@@ -108,7 +108,11 @@ class Oracle:
             is_reached=host in event.reached,
             is_empty=not before.active,
             returns_default=returns_default,
+            held_on=self._held_digests(host) if identity not in known_before.values() else frozenset(),
         )
+
+    def _held_digests(self, host):
+        return frozenset(hold.digest for states in self.pins.values() for pin in states for hold in pin.holds if hold.host == host)
 
     def _starts(self, event, identity, vendor, image, earlier):
         """A new version starts from the default's digest for the same image. Otherwise it is resolved, or taken from any version."""
@@ -133,7 +137,7 @@ class Oracle:
         return Request(
             admin=event.admin,
             is_declared=is_declared,
-            is_killed=event.is_killed,
+            is_unfinished=event.is_unfinished,
             is_staged=event.is_staged,
             update_to=event.newest[offered[name]] if is_asked else None,
             ends_holds=event.update == "held",
@@ -167,7 +171,7 @@ class Oracle:
 
     def _check_default(self, event, host):
         before, after = event.before[host], event.after[host]
-        if event.playbook == "rollback" and before.former_default is not None and not event.is_killed:
+        if event.playbook == "rollback" and before.former_default is not None and not event.is_unfinished:
             assert after.running == before.previous_default, f"{host} has not returned to its former default"
         if before.running in (None, after.running):
             return

@@ -49,6 +49,7 @@ class Sight:
     is_reached: bool
     is_empty: bool  # It had no deployment at all.
     returns_default: bool  # A rollback is to undo a change of its default, to or from this version.
+    held_on: frozenset  # the digests on which other versions may hold the node, if it has never had this one
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,7 @@ class Request:
 
     admin: str
     is_declared: bool  # The settings have this version for this vendor.
-    is_killed: bool
+    is_unfinished: bool
     is_staged: bool
     update_to: str | None
     ends_holds: bool
@@ -66,6 +67,10 @@ class Request:
 
 def _subsets(items):
     return [set(chosen) for size in range(len(items) + 1) for chosen in itertools.combinations(items, size)]
+
+
+def _hold(request, sight):
+    return Hold(sight.host, sight.after, frozenset() if request.is_unfinished else frozenset({RECORD, request.admin}))
 
 
 def _or_unsaved(pin, wanted):
@@ -101,22 +106,31 @@ def _follows(pin, request, sight):
     if not sight.is_reached or request.is_staged:
         return sight.after == sight.before
     wanted = pin.digest_for(sight.host) if request.is_declared else None
-    return sight.after == wanted or (request.is_killed and sight.after == sight.before)
+    return sight.after == wanted or (request.is_unfinished and sight.after == sight.before)
+
+
+def _with_shared_holds(pin, request, sights):
+    """On a node that is held, a new version may start from the held digest, and is then held too."""
+    for sight in sights:
+        if pin.current and sight.after != pin.current and sight.after in sight.held_on:
+            pin = pin.with_hold(_hold(request, sight))
+    return pin
 
 
 def after_deployment(pin, request, sights):
     reached = {sight.host for sight in sights if sight.is_reached}
     states = []
     for wanted in _wanted_by_deployment(pin, request):
-        states += _or_unsaved(pin, wanted) if request.is_killed else [wanted]
+        states += _or_unsaved(pin, wanted) if request.is_unfinished else [wanted]
     if not reached or (request.is_staged and not pin.current):
         states.append(pin)
 
     released = reached if request.update_to or request.ends_holds else set()
     for state in states:
-        for hosts in _subsets(released) if request.is_killed or request.is_staged else [released]:
-            if all(_follows(state.without(hosts), request, sight) for sight in sights):
-                yield state.without(hosts)
+        for hosts in _subsets(released) if request.is_unfinished or request.is_staged else [released]:
+            outcome = state.without(hosts) if released else _with_shared_holds(state, request, sights)
+            if all(_follows(outcome, request, sight) for sight in sights):
+                yield outcome
 
 
 def _has_returned(pin, given_up, request, sight):
@@ -124,7 +138,7 @@ def _has_returned(pin, given_up, request, sight):
         return sight.after == sight.before or (sight.is_reached and not sight.is_empty and sight.after == pin.digest_for(sight.host))
     if sight.returns_default and sight.after in (None, sight.before):
         return True
-    may_stay = sight.before != given_up or request.is_killed or not request.is_declared
+    may_stay = sight.before != given_up or request.is_unfinished or not request.is_declared
     return sight.after == pin.digest_for(sight.host) or (may_stay and sight.after == sight.before)
 
 
@@ -133,7 +147,7 @@ def after_whole_rollback(pin, request, sights):
     if pin.previous:
         returned = pin.moved(pin.previous, None)
         may_stay = not request.is_declared or any(sight.returns_default for sight in sights)
-        states = (_or_unsaved(pin, returned) if request.is_killed else [returned]) + ([pin] if may_stay else [])
+        states = (_or_unsaved(pin, returned) if request.is_unfinished else [returned]) + ([pin] if may_stay else [])
     for state in states:
         given_up = pin.current if state.current != pin.current else None
         if all(_has_returned(state, given_up, request, sight) for sight in sights):
@@ -150,8 +164,8 @@ def _with_one_node_back(pin, request, sight):
     if pin.digest_for(sight.host) != pin.current:  # It has gone back already.
         return [pin] if stays else []
 
-    held = pin.with_hold(Hold(sight.host, sight.after, frozenset() if request.is_killed else frozenset({RECORD, request.admin})))
-    may_be_left_out = request.is_killed or sight.returns_default or not request.is_declared
+    held = pin.with_hold(_hold(request, sight))
+    may_be_left_out = request.is_unfinished or sight.returns_default or not request.is_declared
     if sight.after == pin.current:
         return [pin] if not stays or not pin.previous or may_be_left_out else []
     if stays:  # It has missed a change.

@@ -119,7 +119,7 @@ class Team:
 
     def deploy(self, admin="first", cluster="prod", update=False, staged=False, **how):
         event = self._play("pytorch", admin, cluster, update=update, staged=staged, **how)
-        if event and not event.is_killed:
+        if event and not event.is_unfinished:
             self.clusters[cluster].has_new_settings = self.clusters[cluster].lacks_record = False
 
     def roll_back(self, admin="first", cluster="prod", **how):
@@ -190,18 +190,21 @@ class Team:
 
         assert "fault in Torchyard" not in run.text, "The run has crashed"
         assert all(after[host] == before[host] for host in set(before) - reached), "A node outside the run has changed"
-        if event.errors & REFUSALS:
-            # A lock file that was worked out from some nodes may lack what the others know.
-            is_excused = bool(cluster.unadopted & reached)
-            assert admin not in cluster.up_to_date or is_excused, f"A checkout that is up to date was refused with {event.errors}"
-            assert after == before, "A run that was refused has changed a node"
-            if is_excused:
-                cluster.up_to_date = set()
+        # A lock file that adopt has worked out from some nodes may lack what the others know.
+        refusals = event.errors & REFUSALS
+        needs_adopt = bool(refusals and admin in cluster.up_to_date and cluster.unadopted & reached)
+        if refusals and not needs_adopt:
+            assert admin not in cluster.up_to_date, f"A checkout that is up to date was refused with {refusals}"
+        if refusals and not (needs_adopt and refusals == {"lock_missing"}):
+            assert after == before, f"A run that was refused with {refusals} has changed a node"
+            cluster.up_to_date = set() if needs_adopt else cluster.up_to_date
             return None
 
         self._check_status(event, set(limit or cluster.nodes) & self.down)
         cluster.oracle.judge(event)
-        if event.is_killed:
+        if needs_adopt:
+            cluster.up_to_date = set()
+        elif event.is_killed:
             cluster.up_to_date &= {admin}
         elif self._lock_files(admin) != lock_files:
             cluster.up_to_date = {admin}
@@ -211,7 +214,7 @@ class Team:
 
     def _check_status(self, event, unreachable):
         allowed = {"rollback": {"no_previous", "not_deployed"}, "adopt": {"not_deployed"}}.get(event.playbook, set())
-        assert event.errors <= allowed | ({"unreachable"} if unreachable else set()), f"The run has failed with {event.errors}"
+        assert event.errors - REFUSALS <= allowed | ({"unreachable"} if unreachable else set()), f"The run has failed with {event.errors}"
         if not event.is_killed and not unreachable:
             assert (event.run.status == 0) == (not event.errors), f"The status is {event.run.status}, with the errors {event.errors}"
 

@@ -1,5 +1,6 @@
 """What users and admins see of the nodes and of a run."""
 
+import functools
 import re
 from dataclasses import dataclass
 
@@ -72,6 +73,11 @@ class Event:
         return self.run.status < 0
 
     @property
+    def is_unfinished(self):
+        """It may have done any part of its work: it was killed, or had no pin for some of the nodes."""
+        return self.is_killed or "lock_missing" in self.errors
+
+    @functools.cached_property
     def errors(self):
         return set(re.findall(r"^ERROR (\w+)", self.run.output, re.MULTILINE))
 
