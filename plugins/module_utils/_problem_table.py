@@ -461,6 +461,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "not_visited": (WARNING, "The node is in the inventory, but no run has included it.", "Run pytorch.yml on this node."),
         "not_deployed": (ERROR, "The node has no active image.", "Run pytorch.yml on this node."),
         "launcher_broken": (ERROR, "pytorch-run is missing, or does not start the node's image.", "Run pytorch.yml on this node."),
+        "launcher_outdated": (
+            ERROR,
+            "The node's state has an earlier format, and moves to today's only together with pytorch-run.",
+            "Run pytorch.yml on this node.",
+        ),
         "user_denied": (
             ERROR,
             "The user whom the test is for may not use the node's engine or read the hub, so pytorch-run fails for them.",
@@ -472,7 +477,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "Correct the setting that the message names. A bind must not hide a folder of the image, such as /opt or /usr.",
         ),
         "probe_failed": (ERROR, "The probe did not finish, for a reason that is not known.", "The message has the container's last words."),
-        "torch_broken": (ERROR, "The image has no python3 that can import torch.", "Name a working PyTorch image in pytorch_images."),
+        "torch_broken": (
+            ERROR,
+            "The image has no python3 that can import torch, or this node's copy of it is damaged.",
+            "If the image works on other nodes, run pytorch.yml, which pulls it again. If not, name another in pytorch_images.",
+        ),
         "wrong_build": (
             ERROR,
             "The image's PyTorch is not built for this accelerator.",

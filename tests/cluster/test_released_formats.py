@@ -48,6 +48,10 @@ def test_a_node_and_a_state_folder_of_format_1(site):
 
     pins, held = site.pins(), image_names(node)
     site.upstream.container.stop()
+    # A pull alone moves the state to today's format, and so brings the pytorch-run that reads it.
+    pull = {"name": IMAGE, "digest": second, "registry": site.variables["pytorch_registry"]}
+    (site.folder / "own.yml").write_text(json.dumps([{"hosts": "all", "tasks": [{"torchyard.cluster.image_pull": pull}]}]))
+    assert (site.play("own.yml").changed, running(node)) == (1, (second, "2"))
     assert site.play().statuses == {"compat": "pass"}
     assert (running(node), fixtures.lost(pins, site.pins()), image_names(node)) == ((second, "2"), [], held)
     site.play("rollback", pytorch_verify_level="none")

@@ -214,13 +214,17 @@ def test_a_state_of_a_later_format_is_not_overwritten(run, world):
     assert (failure(pull_app(run, world)), node_state.PATH.read_text()) == ("newer_format", '{"format": 3}')
 
 
-def test_the_first_releases_state_stays_readable_for_its_launcher_until_that_is_replaced(run, world):
+def test_a_state_moves_to_a_new_format_only_with_its_launcher(run, world):
     node_state.PATH.parent.mkdir(parents=True)
     shutil.copyfile(fixtures.FOLDER / "node-state.json", node_state.PATH)
     first = json.loads(node_state.PATH.read_text())
+    refused = [pull_app(run, world), run("_node_cleanup"), run("_profile", text="module use /hub")]
+    assert ([failure(each) for each in refused], json.loads(node_state.PATH.read_text())) == (["launcher_outdated"] * 3, first)
+    run("image_activate", versions={"switches": {}, "default": None, "declared": None})
     reference = pull_app(run, world)["reference"]
     pulled = json.loads(node_state.PATH.read_text())
-    assert [pulled[key] for key in ("format", "active", "previous")] == [1, first["active"], first["previous"]]
+    assert [pulled[key] for key in ("format", "active", "previous")] == [2, first["active"], first["previous"]]
+    assert os.path.exists(launcher.LAUNCHER)
     run("image_activate", name=reference)
     switched = json.loads(node_state.PATH.read_text())
     assert (switched["format"], switched["previous"], set(first["images"]) < set(switched["images"])) == (2, first["active"], True)

@@ -137,4 +137,4 @@ def clean(everything: bool, check: bool, declared: list[str] | None = None) -> C
         return _remove_everything(check)
     if not node_state.exists():
         return {"changed": False, "removed": [], "freed": 0, "problems": []}
-    return _prune(node_state.load(), declared or [], check)
+    return _prune(node_state.load_to_change(check), declared or [], check)

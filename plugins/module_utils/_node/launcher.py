@@ -15,7 +15,7 @@ from .._system.diagnosis import last_words
 from .._system.host import Host, launcher_python
 from .._types import Deployment, Problem
 from . import open_findings
-from .state import FORMAT, UNNAMED, NodeState, build_of, is_environment
+from .state import UNNAMED, NodeState, build_of, is_environment
 
 LAUNCHER = "/usr/local/bin/pytorch-run"
 LINK = "/usr/bin/pytorch-run"  # only where sudo does not look in /usr/local/bin, as on RHEL
@@ -66,7 +66,6 @@ def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
             if version.name not in outgoing and version.name not in script:
                 shutil.rmtree(version)
     state["files"] = [path for path in state["files"] if not path.startswith(LIBRARY)] + list(files)
-    state["format"] = FORMAT
     return _link_for_sudo(state, check) or changed
 
 

@@ -15,7 +15,7 @@ def write_profile(text: str, membership: Membership | None, check: bool) -> bool
     """Write the login script and record it, and the node's cluster if it has none yet. Return whether anything changed."""
     if os.geteuid() != 0:  # Without root, users run "module use" themselves.
         return False
-    state = node_state.load()
+    state = node_state.load_to_change(check)
     state["files"].append(PROFILE)
     state["membership"] = state["membership"] or membership
     recorded = node_state.save(state, check)

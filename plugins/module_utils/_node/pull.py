@@ -239,7 +239,7 @@ def pull(params: PullParams, check: bool) -> Pulled:
         return _without_digest(name, check)
     endpoint = read_endpoint(params["registry"], "registry")
     replicas = [endpoint_at(each["address"], each, f"replicas[{number}]") for number, each in enumerate(params["replicas"])]
-    state = node_state.load()
+    state = node_state.load_to_change(check)
     engine = chosen_engine(params, state)
     registry = _registry_of(endpoint, engine)
     if engine.uses_hub and not params["reference"]:

@@ -45,7 +45,7 @@ class Discarded(TypedDict):
 
 
 class _StateKeys(Deployments):
-    format: int  # It stays 1 for as long as the node has the first release's pytorch-run, which reads no other.
+    format: int
     hold: Hold | None
     engine: str | None
     membership: Membership | None
@@ -197,7 +197,7 @@ def _from_format_1(stored: NodeState) -> NodeState:
         name = parse_reference(image["name"]).usual_name
         if name and "ours" not in image:
             names[image_key(image["engine"], name)] = {"name": name, "engine": image["engine"], "displaced": None}
-    return {**empty(), **stored, "images": images, "names": {**names, **stored.get("names", {})}}
+    return {**empty(), **stored, "format": FORMAT, "images": images, "names": {**names, **stored.get("names", {})}}
 
 
 def _parts(state: NodeState) -> list[tuple[Any, Any]]:
@@ -244,9 +244,16 @@ def load() -> NodeState:
     return _read(PATH) or _read(copy_path()) or empty()
 
 
+def load_to_change(check: bool) -> NodeState:
+    """Read the state for work that will save it, and that has no pytorch-run to install beside a state of a new format."""
+    state, stored = load(), fileio.read_replaceable(PATH, FORMAT, [])
+    if stored and stored["format"] < FORMAT and versions_in(state) and not check:
+        raise Failure("launcher_outdated", f"pytorch-run could not read {PATH} in format {FORMAT}")
+    return state
+
+
 def save(state: NodeState, check: bool) -> bool:
     """Write the state, and return whether it differed."""
     text = fileio.json_text({**state, "files": sorted(set(state["files"]))})
-    if state["format"] == FORMAT:  # The first release would not keep a copy of its own format up to date.
-        fileio.write(copy_path(), text, check=check)
+    fileio.write(copy_path(), text, check=check)
     return fileio.write(PATH, text, check=check)

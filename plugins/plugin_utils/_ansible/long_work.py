@@ -9,7 +9,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._module import PROGRESS_INTERVAL
+from ...module_utils._node.launcher import PYTHON_PLACEHOLDER
 from ...module_utils._system.diagnosis import printable
+from ...module_utils._types import VersionChanges
+from .._payload import launcher_files
 from . import logins
 from .deadline import TimedAction, no_answer, seconds_in
 from .output import show
@@ -94,10 +97,19 @@ class ProgressAction(LongWorkAction):
         """Return name -> text of the collection's files that the module needs, in its option files."""
         return {}
 
+    def _migrate_node(self, task_vars: dict[str, Any]) -> dict[str, Any]:
+        """Install pytorch-run together with the node's state in today's format. Nothing is switched."""
+        no_changes: VersionChanges = {"switches": {}, "default": None, "declared": None}
+        return self.follow("image_activate", {"versions": no_changes, "files": launcher_files(PYTHON_PLACEHOLDER)}, task_vars, Pace())
+
     def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
         super().run(tmp, task_vars)
-        files = self.files()
+        task_vars, files = task_vars or {}, self.files()
         arguments = {**self._task.args, "files": files} if files else self._task.args
-        result = self.follow(self.module, arguments, task_vars or {}, self.pace(), arguments.get("progress_dir"))
+        result = self.follow(self.module, arguments, task_vars, self.pace(), arguments.get("progress_dir"))
+        if result.get("problem", {}).get("code") == "launcher_outdated":
+            result = self._migrate_node(task_vars)
+            if not result.get("failed") and not result.get("unreachable"):
+                result = {**self.follow(self.module, arguments, task_vars, self.pace(), arguments.get("progress_dir")), "changed": True}
         result.pop("invocation", None)  # It may list every layer, or hold the text of the files.
         return result
