@@ -97,7 +97,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "image_kept": (
             ERROR,
-            "The engine would not remove an image.",
+            "The engine would not remove an image, or a damaged layer of one.",
             "Start the engine, or remove the containers and pods that use the image, finished ones too, and run again.",
         ),
         "registry_kept": (

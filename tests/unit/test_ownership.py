@@ -218,7 +218,7 @@ def test_a_state_moves_to_a_new_format_only_with_its_launcher(run, world):
     node_state.PATH.parent.mkdir(parents=True)
     shutil.copyfile(fixtures.FOLDER / "node-state.json", node_state.PATH)
     first = json.loads(node_state.PATH.read_text())
-    refused = [pull_app(run, world), run("_node_cleanup"), run("_profile", text="module use /hub")]
+    refused = [pull_app(run, world), run("_node_cleanup", everything=False), run("_profile", text="module use /hub")]
     assert ([failure(each) for each in refused], json.loads(node_state.PATH.read_text())) == (["launcher_outdated"] * 3, first)
     run("image_activate", versions={"switches": {}, "default": None, "declared": None})
     reference = pull_app(run, world)["reference"]
