@@ -141,6 +141,8 @@ class ActionModule(FleetStep):
         update = self.settings.read(SourceSettings).update
         stopped_before = [version for version in run.versions() if not version.ready]
         cluster.join(self, run, may_start_afresh=bool(set(update) - {HELD}))
+        if run.starts_afresh and run.lock["revisions"]:
+            cluster.restore_lock_file(self, run)
         run.lock = succession.settled(self, run, run.lock)
         record.consult(self, run, is_update=bool(update))
         following.prepare(run, update)

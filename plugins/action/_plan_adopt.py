@@ -49,7 +49,7 @@ def _enrol(run: Run, version: Version) -> None:
         version.add_problems(problem("not_deployed", f"The active image {active['image']['name']} is gone from it", severity=WARNING))
         return
     version.follow(Plan(active["vendor"], PlannedImage.from_node(active["image"]), active["spec"], ready=True, exactly=active))
-    holds.end_if_outdated(version, lock_file.pins_of(run.lock, version.name))
+    holds.end_if_outdated(version, run.lock, lock_file.pins_of(run.lock, version.name))
     version.add_problems(*holds.warning(version))
     version.to_switch = orders.lacks_enrolment(run, version)
 

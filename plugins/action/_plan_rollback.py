@@ -80,7 +80,7 @@ def _plan_version(run: Run, name: str, versions: list[Version], is_partial: bool
     run.pins_of(name).entries = {image: entry for image, entry in after.items() if entry != locked[image]}
     for version in versions:
         back = undone.get(version) or rollback.to_its_pin(version, locked, pins)
-        holds.end_if_outdated(version, after)
+        holds.end_if_outdated(version, run.lock, after)
         if back and (version in undone or not version.hold):
             version.hold = None
             _go_back(run, version, back, after, is_partial)

@@ -17,7 +17,7 @@ class ActionModule(FleetStep):
         cluster.look(self, run)  # Whatever is wrong with the lock file, the devices can be tested.
         for version in run.versions():
             locked = lock_file.pins_of(run.lock, version.name)
-            holds.end_if_outdated(version, locked)
+            holds.end_if_outdated(version, run.lock, locked)
             version.follow(plan_existing(version, version.active, locked, version.is_named))
             version.add_problems(*holds.warning(version))
             version.to_test_launcher = True

@@ -45,7 +45,8 @@ def test_a_broken_upgrade_stops_at_the_canary_and_a_good_one_rolls_back(site):
     assert (run.codes("node1"), run.nodes["node1"]["devices"][0]["status"]) == (["node_held"], "pass")
     assert ([active(node) for node in site.nodes], site.pins()["docker.io/lab/moving:latest"]["digest"]) == ([old, new], new)
     site.play("rollback", pytorch_verify_level="none")
-    assert site.pins() == json.loads(locked)["images"]
+    [(name, before)] = json.loads(locked)["images"].items()
+    assert site.pins() == {name: {**before, "left": [old, new], "given_up": [new]}}
     for node in site.nodes:
         assert (active(node), node.sh("cd; pytorch-run cat /version 2>/dev/null")) == (old, "1")
         assert node.sh("nerdctl run --rm --net none lab/moving cat /version 2>/dev/null") == "1"

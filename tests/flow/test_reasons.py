@@ -130,12 +130,24 @@ def test_adopting_from_a_held_node_alone_pins_the_image_from_which_it_is_held(up
     assert [run.codes(host) for host in NODES] == [[], [], ["node_held"]]
 
 
+def test_a_rename_that_had_reached_one_kind_of_node_goes_on_after_adopt(tmp_path):
+    site = Site(tmp_path, c1="cpu", g1="nvidia")
+    site.is_quick = True
+    site.run("pytorch")
+    site.publish(CPU_IMAGE, 2)
+    name_versions(site, "prod")
+    site.run("pytorch", "--limit=g1")
+    lose_record_and_lock_file(site)
+    site.run("adopt")
+    assert (site.run("pytorch").calls("image_info"), site.running()) == ([], {"c1": V1, "g1": G1})
+
+
 def test_a_node_keeps_its_image_if_no_update_or_rollback_has_led_to_the_pin(upgraded):
     upgraded.publish(CPU_IMAGE, 3)
     upgraded.groups["pytorch_nodes"].append("n4")
     with upgraded.world() as cluster:
         cluster.machines["n4"] = world.Machine(cluster.machines["n1"].hardware)
-    upgraded.lock_file.unlink()
+    lose_record_and_lock_file(upgraded)
     upgraded.run("pytorch", "--limit=n1,n4", pytorch_update=True)  # which makes a new lock file, and knows nothing of n2 and n3
     run = upgraded.run("pytorch")
     assert (upgraded.running(), run.codes("n2")) == ({"n1": V3, "n2": V2, "n3": V2, "n4": V3}, ["unexplained_change", "node_held"])
@@ -171,6 +183,14 @@ def test_a_change_of_default_has_a_canary_a_previous_deployment_and_a_reason(tri
     assert (trial.running(), trial.machine("n1").offered, run.codes("n1")) == (everywhere(V1), {"next": V2}, ["drift"])
 
 
+def test_an_update_without_a_lock_file_keeps_the_pins_that_it_does_not_touch(trial):
+    trial.publish(CPU_IMAGE, 3)
+    shutil.rmtree(trial.state_dir)
+    assert "from the copy in the cluster's record" in trial.run("pytorch", "--limit=n1", pytorch_update="next").text
+    run = trial.run("pytorch")
+    assert (trial.running(), trial.machine("n3").offered, run.codes("n3")) == (everywhere(V1), {"next": V3}, [])
+
+
 def test_a_node_that_goes_back_to_its_former_default_alone_is_held_on_it(trial):
     name_versions(trial, "next")
     trial.run("pytorch")
@@ -178,6 +198,10 @@ def test_a_node_that_goes_back_to_its_former_default_alone_is_held_on_it(trial):
     for _second_time in range(2):
         assert (trial.run("pytorch").codes("n3"), trial.running()) == (["node_held"], {"n1": V2, "n2": V2, "n3": V1})
         wipe(trial, "n3")
+    name_versions(trial, "stable")
+    for _second_time in range(2):
+        assert "held back from the default stable" in trial.run("pytorch").text
+        assert trial.running() == {"n1": V2, "n2": V2, "n3": V1}
     trial.run("pytorch", pytorch_update="held")
     assert trial.running() == everywhere(V2)
 

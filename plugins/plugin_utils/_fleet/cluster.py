@@ -8,9 +8,10 @@ import secrets
 from ...module_utils._problems import WARNING, Failure
 from ...module_utils._system.fileio import fingerprint
 from ...module_utils._types import Lock
-from .._planning import identity
+from .._planning import adoption, identity
 from .._state import lock_file
 from .._state.run import Run
+from . import record
 from .step import FleetAction
 
 
@@ -54,6 +55,17 @@ def join(action: FleetAction, run: Run, may_start_afresh: bool = False) -> None:
         if deployed:
             run.lock["rebuilt"] = True
         run.lock["revisions"] = sorted({node.revision or "" for node in deployed}, key=lock_file.number_of)
+
+
+def restore_lock_file(action: FleetAction, run: Run) -> None:
+    """Let an update that has no lock file start from the record's copy, so that the pins which it does not touch are not lost."""
+    with contextlib.suppress(Failure):  # The steps that need the host say that it is down.
+        copies = [each["lock"] for each in record.all_records(action, run) if each["cluster"] == run.cluster and each["lock"]]
+        newest = adoption.newest(copies)
+        if set(run.lock["revisions"]) <= set(newest["revisions"]):
+            identify(action, run, newest)
+            run.starts_afresh = False
+            run.notes.append(f"{run.state.lock_file} was missing, so the run has started from the copy in the cluster's record.")
 
 
 def look(action: FleetAction, run: Run) -> None:

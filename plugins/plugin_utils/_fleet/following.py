@@ -16,7 +16,7 @@ from .gathering import give_versions
 def prepare(run: Run, update: Collection[str]) -> None:
     """Before any planning, let each version start from what it has been, and keep the defaults on which nodes are held."""
     for host in run.nodes.values():
-        kept = None if host.is_left_out else holds.kept_default(host, update)
+        kept = None if host.is_left_out else holds.kept_default(host, run.lock, update)
         if kept is not None:
             give_versions(run, host, other_default=kept)
     for version in run.versions():

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection
 
 from ...module_utils._node.state import has_no_base, is_environment, is_pinned
 from ...module_utils._problems import Failure, problem
-from ...module_utils._types import DeployedImage, Hold, Problem
+from ...module_utils._types import DeployedImage, Hold, Lock, Problem
 from .._settings.groups import DEFAULT, HELD
 from .._state.host import Host
-from .._state.lock_file import Entries
+from .._state.lock_file import Entries, present_name
 from .._state.plan import Plan, PlannedImage
 from .._state.version import Version
 from .plans import pinned_image, plan_as
@@ -30,7 +30,7 @@ def warning(version: Version) -> list[Problem]:
         return []
     avoided = f"{hold['name']} {(hold['digest'] or '')[7:19]}".strip()
     if "instead_of" in hold:
-        avoided = f"the default {hold['instead_of'] or 'without a name'}"
+        avoided = f"the default {version.host.declared_default or 'without a name'}"
     return [problem("node_held", f"It is held back from {avoided}, on {hold['stays_on']['digest'][7:19]}")]
 
 
@@ -39,13 +39,17 @@ def _is_pointless(hold: Hold) -> bool:
     return hold["digest"] == hold["stays_on"]["digest"] and not hold["stays_on"].get("recipe") and not is_environment(hold["stays_on"])
 
 
-def end_if_outdated(version: Version, locked: Entries) -> None:
+def _is_from_declared_default(hold: Hold, host: Host, lock: Lock) -> bool:
+    return "instead_of" in hold and host.declared_default in (hold["instead_of"], present_name(lock, hold["instead_of"]))
+
+
+def end_if_outdated(version: Version, lock: Lock, locked: Entries) -> None:
     """A hold ends once the lock file has moved on from its image, or the settings from its default."""
     hold = version.hold
     if not hold:
         return
     if "instead_of" in hold:
-        has_moved_on = hold["instead_of"] != version.host.declared_default
+        has_moved_on = not _is_from_declared_default(hold, version.host, lock)
     else:
         pinned = pinned_image(locked, hold["name"], version.facts["platform"])
         has_moved_on = pinned is not None and hold["digest"] not in (None, pinned["digest"])
@@ -53,11 +57,11 @@ def end_if_outdated(version: Version, locked: Entries) -> None:
         version.hold = None
 
 
-def kept_default(host: Host, update: Collection[str]) -> str | None:
+def kept_default(host: Host, lock: Lock, update: Collection[str]) -> str | None:
     """Return the version that a hold keeps the node's default, unless pytorch_update asks for the one in the settings."""
     for name, hold in host.holds.items():
         is_asked = any(word in update for word in (HELD, DEFAULT, host.worked_before, name, host.declared_default))
-        if hold and hold.get("instead_of") == host.declared_default and not is_asked:
+        if hold and _is_from_declared_default(hold, host, lock) and not is_asked:
             return name
     return None
 

@@ -65,9 +65,10 @@ def settled(lock: Lock, before: Lineup, wishes: Wishes, elsewhere: Wishes, next_
     new_names = _new_names(lock, before, wishes, leaving, next_default)
     pins = {}
     for name, wish in wishes.items():
-        if wish.images and (name not in before["in_use"] or (wish.is_default and name not in before["defaults"])):
-            former_defaults = [*(old for old, new in next_default.items() if new == name), *before["defaults"]]
-            pins[name] = _starting_pins(lock, name, wish, [old for old, new in new_names.items() if new == name], former_defaults)
+        displaced = [old for old, new in next_default.items() if new == name != old]
+        if wish.images and (name not in before["in_use"] or displaced or (wish.is_default and name not in before["defaults"])):
+            old_names = [old for old, new in new_names.items() if new == name]
+            pins[name] = _starting_pins(lock, name, wish, old_names, [*displaced, *before["defaults"]])
 
     may_be_continued = any(name not in before["in_use"] and name not in wishes for name in elsewhere)
     waiting = [name for name in leaving if name not in new_names and may_be_continued]

@@ -2,6 +2,7 @@
 
 import collections
 import json
+from dataclasses import dataclass
 
 from flow.histories import pins
 from flow.histories.pins import Pin, Request, Sight
@@ -17,12 +18,22 @@ def _unpinned():
     return {Pin()}
 
 
+@dataclass(frozen=True)
+class KeptDefault:
+    """A rollback of only some nodes has returned one to its former default, and holds it there."""
+
+    name: str
+    digest: str
+    instead_of: int  # the identity of the default that it has given up
+
+
 class Oracle:
     def __init__(self, vendors):
         self.vendors = vendors  # of each host
         self.settings = Settings()
         self.pins = collections.defaultdict(_unpinned)  # a version's identity and a vendor -> the states that its pin may be in
         self.identities = {host: {} for host in vendors}  # the version that each name means on each node, which may have missed a rename
+        self.kept = {}  # host -> KeptDefault
         self.has_moved = False  # whether any pin or default may ever have changed
         self.is_rolled_back = False  # whether the last run was a rollback that succeeded on all nodes
 
@@ -41,11 +52,12 @@ class Oracle:
                     digests |= {view.active[name], view.previous.get(name)} - {None}
                     if name in view.offered:
                         running[host] = view.offered[name]
-            self.pins[identity, vendor] = set(pins.after_total_loss(running, digests))
+            self.pins[identity, vendor] |= set(pins.after_total_loss(running, digests))
 
     def judge(self, event):
         known_before = {host: dict(names) for host, names in self.identities.items()}
         for host in self.vendors:
+            self._check_kept_default(event, host)
             self._check_names(event, host)
             self._learn_names(event, host)
         if event.playbook == "rollback" and not event.is_unfinished:
@@ -56,18 +68,39 @@ class Oracle:
         earlier = {key: set(states) for key, states in self.pins.items()}
         for identity in sorted({0, *self.settings.identities.values(), *(each for each, _ in self.pins)}, key=lambda each: each != default):
             for vendor in VENDORS:
-                sights = [self._sight(event, host, identity, known_before[host]) for host in self._hosts(vendor)]
+                hosts = [host for host in self._hosts(vendor) if not self._keeps(host, identity)]
+                sights = [self._sight(event, host, identity, known_before[host]) for host in hosts]
                 self._follow_pin(event, (identity, vendor), self._request(event, identity, vendor, earlier), sights)
 
         for host in event.reached:
             self._check_default(event, host)
             self._check_warning(event, host)
+            before, after = event.before[host], event.after[host]
+            if event.playbook == "rollback" and event.is_partial and after.default != before.default:
+                self.kept[host] = KeptDefault(after.default, after.running, known_before[host][before.default])
         self.has_moved |= any(pin.previous or pin.unsaved for states in self.pins.values() for pin in states)
         self.has_moved |= any(view.former_default is not None for view in event.after.values())
         self.is_rolled_back = event.playbook == "rollback" and event.run.status == 0 and not event.is_partial
 
     def _hosts(self, vendor):
         return [host for host, each in self.vendors.items() if each == vendor]
+
+    def _keeps(self, host, identity):
+        return host in self.kept and self.settings.identities[self.kept[host].name] == identity
+
+    def _check_kept_default(self, event, host):
+        """The hold lasts until the settings have another default, or an update asks for either version."""
+        kept, after = self.kept.get(host), event.after[host]
+        if not kept or not after.active:
+            return
+        is_asked = event.update in (True, "held", "default", self.vendors[host], kept.name, self.settings.default)
+        is_outdated = self.settings.versions[self.settings.default].identity != kept.instead_of
+        has_left = (after.default, after.running) != (kept.name, kept.digest)
+        if event.playbook == "pytorch" and (is_asked or is_outdated) and (has_left or self._is_deployed(event, host)):
+            del self.kept[host]
+            return
+        assert not has_left, f"{host} has left the default on which it is held"
+        assert not self._is_deployed(event, host) or "node_held" in event.codes(host), f"{host} keeps its default without a warning"
 
     def _check_names(self, event, host):
         """Only a prune removes a name, and only a retired one. A run that ends leaves a node with the versions of the settings."""
@@ -81,7 +114,9 @@ class Oracle:
             assert after.retired[name] == before.active.get(name) or may_have_returned, f"The retired version {name} has changed on {host}"
         if self._is_deployed(event, host):
             images = {name: _image_of(digest) for name, digest in after.offered.items()}
-            wanted = (self.settings.default, self.settings.offered(self.vendors[host]))
+            wanted, kept = (self.settings.default, self.settings.offered(self.vendors[host])), self.kept.get(host)
+            if kept:
+                wanted = (kept.name, {**wanted[1], kept.name: _image_of(kept.digest)})
             assert (after.default, images) == wanted, f"{host} has the default and versions {after.default, images}, and not {wanted}"
 
     def _is_deployed(self, event, host):
@@ -115,18 +150,24 @@ class Oracle:
         return frozenset(hold.digest for states in self.pins.values() for pin in states for hold in pin.holds if hold.host == host)
 
     def _starts(self, event, identity, vendor, image, earlier):
-        """A new version starts from the default's digest for the same image. Otherwise it is resolved, or taken from any version."""
+        """A new version starts from the default's digest for the same image. Otherwise it is resolved, or taken from any version.
+
+        A new default may also take over the digest before, to which a rollback returns.
+        """
         default = self.settings.versions[self.settings.default].identity
 
-        def digests(key):
-            return {pin.current for pin in self.pins[key] | earlier.get(key, set())}
+        def states(key):
+            return self.pins[key] | earlier.get(key, set())
 
-        of_default = digests((default, vendor)) if identity != default else set()
-        found = {digest for digest in of_default if digest and _image_of(digest) == image}
-        if found and None not in of_default:
-            return frozenset(found)
-        of_any = {digest for key in list(self.pins) for digest in digests(key) if digest and _image_of(digest) == image}
-        return frozenset({event.newest[image], *of_any})
+        def fits(pin):
+            return pin.current and _image_of(pin.current) == image
+
+        of_default = states((default, vendor)) if identity != default else set()
+        if any(map(fits, of_default)) and all(pin.current for pin in of_default):
+            return frozenset((pin.current, None) for pin in of_default if fits(pin))
+        of_any = [pin for key in list(self.pins) for pin in states(key) if fits(pin)]
+        taken_over = {(pin.current, pin.previous) for pin in of_any if identity == default}
+        return frozenset({(event.newest[image], None), *((pin.current, None) for pin in of_any), *taken_over})
 
     def _request(self, event, identity, vendor, earlier):
         offered = self.settings.offered(vendor)

@@ -62,7 +62,7 @@ class Request:
     is_staged: bool
     update_to: str | None
     ends_holds: bool
-    starts: frozenset  # the digests that it may start from, if it has none yet
+    starts: frozenset  # the pairs of a digest and the one before that it may start from, if it has none yet
 
 
 def _subsets(items):
@@ -91,15 +91,16 @@ def after_idle_run(pin, request, sights):
     if all(sight.after == sight.before for sight in sights):
         yield pin
         if not pin.current:
-            yield from (pin.moved(start, None) for start in request.starts)
+            yield from (pin.moved(*start) for start in request.starts)
 
 
 def _wanted_by_deployment(pin, request):
     if not request.is_declared:
         return [pin]
     if request.update_to and request.update_to != pin.current:
-        return [pin.moved(request.update_to, pin.current)]
-    return [pin] if pin.current else [pin.moved(start, None) for start in request.starts]
+        before = {pin.current} if pin.current else {None, *(start for start, _previous in request.starts)} - {request.update_to}
+        return [pin.moved(request.update_to, each) for each in before]
+    return [pin] if pin.current else [pin.moved(*start) for start in request.starts]
 
 
 def _follows(pin, request, sight):
@@ -185,7 +186,7 @@ def after_loss_of(keeper, pin):
 
 
 def after_total_loss(running, digests):
-    """The pin may be worked out as any digest that a node has, or not at all. Every node that runs another is held on its own."""
+    """If the pin is not worked out as it was, it is any digest that a node has, or none. Every node that runs another is then held."""
     for current, previous in itertools.product([None, *digests], repeat=2):
         if previous is None or current not in (None, previous):
             holds = {Hold(host, digest, frozenset()) for host, digest in running.items() if digest != current}

@@ -186,7 +186,8 @@ class Team:
         after = self.views()
         newest = {**{image: f"{image}#{number}" for image, number in self.releases.items()}, **cluster.bundled}
         reached = frozenset(limit or cluster.nodes) - self.down
-        event = Event(playbook, admin, run, before, after, reached, bool(limit), staged, update, newest)
+        report = self.site.folder / admin / "pytorch-report/report.json"
+        event = Event(playbook, admin, run, report, before, after, reached, bool(limit), staged, update, newest)
 
         assert "fault in Torchyard" not in run.text, "The run has crashed"
         assert all(after[host] == before[host] for host in set(before) - reached), "A node outside the run has changed"

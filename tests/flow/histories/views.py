@@ -1,8 +1,10 @@
 """What users and admins see of the nodes and of a run."""
 
 import functools
+import json
 import re
 from dataclasses import dataclass
+from pathlib import Path
 
 from flow.harness import Run
 from flow.histories.settings import IMAGES, UNNAMED
@@ -23,6 +25,7 @@ class NodeView:
     retired: dict
     previous: dict
     former_default: str | None
+    former_digest: str | None
     pulled: frozenset
 
     @classmethod
@@ -37,6 +40,7 @@ class NodeView:
             retired={name: _label(deployed[name]["active"]) for name in retired},
             previous={name: _label(version["previous"]) for name, version in deployed.items() if version["previous"]},
             former_default=machine.former_default["version"] if machine.former_default else None,
+            former_digest=LABELS[machine.former_default["build"]] if machine.former_default else None,
             pulled=frozenset(LABELS[digest] for digest in machine.pulled),
         )
 
@@ -50,7 +54,10 @@ class NodeView:
 
     @property
     def previous_default(self):
-        return self.previous.get(self.default) if self.former_default is None else self.active.get(self.former_default)
+        """The former default's own version may have moved on, and then has that digest as its previous one."""
+        if self.former_digest and self.former_digest in (self.active.get(self.former_default), self.previous.get(self.former_default)):
+            return self.former_digest
+        return self.previous.get(self.default)
 
 
 @dataclass(frozen=True)
@@ -60,6 +67,7 @@ class Event:
     playbook: str
     admin: str
     run: Run
+    report: Path
     before: dict  # host -> NodeView
     after: dict
     reached: frozenset  # the nodes that are up and within the limit
@@ -82,5 +90,5 @@ class Event:
         return set(re.findall(r"^ERROR (\w+)", self.run.output, re.MULTILINE))
 
     def codes(self, host):
-        node = self.run.report["nodes"][host]
+        node = json.loads(self.report.read_text())["nodes"][host]
         return {problem["code"] for entry in (node, *node.get("versions", {}).values()) for problem in entry["problems"]}
