@@ -156,7 +156,7 @@ standing:
   type: dict
   contains:
     membership: {description: 'Its C(cluster), and the C(revision) of the lock file from which it last switched; or null.', type: dict}
-    hold: {description: 'The C(name) and C(digest) of the image from which it is held back, and the one that it C(stays_on); or null.', type: dict}
+    hold: {description: 'The C(name) and C(digest) from which it is held back, and the image that it C(stays_on); or null.', type: dict}
 problems:
   description: Why the engine could not be examined, each like RV(problem). Those of the hardware are in RV(accelerator).
   returned: always
