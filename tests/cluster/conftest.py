@@ -1,7 +1,7 @@
 """These tests run real playbooks against the lab: make cluster, or make lab-up and then tests/lab/run pytest tests/cluster."""
 
 import pytest
-from lab import daemon, machines
+from lab import daemon, hpc, machines
 from lab.site import Site, keep_torch, reset
 
 
@@ -22,3 +22,11 @@ def site(lab, tmp_path):
     made = Site(tmp_path, lab, machines.Machine("head"))
     yield made
     made.close()
+
+
+@pytest.fixture
+def centre(lab, tmp_path):
+    """A login node and two compute nodes with a shared file system, to which nothing has been deployed."""
+    site = hpc.centre(tmp_path)
+    yield site
+    site.close()

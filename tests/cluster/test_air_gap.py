@@ -154,7 +154,7 @@ def test_each_version_crosses_the_gap_with_its_own_digest(site, tmp_path_factory
     site.play()
     digests["new"] = cluster.publish_tiny("lab/moving:1", files={"version": "2"})[images.ARCH]
     site.variables["pytorch_versions"]["new"] = moving
-    site.play()
+    site.play(pytorch_update="new")
 
     # The site loses its images, and declares a third version. The tag has moved again.
     site.play("uninstall", pytorch_remove_registry_data=True)

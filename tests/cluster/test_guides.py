@@ -121,13 +121,6 @@ def test_moving_from_omnia(site, admin):
     assert active(site.nodes[0]) == digest
 
 
-@pytest.fixture
-def centre(tmp_path):
-    site = hpc.centre(tmp_path)
-    yield site
-    site.close()
-
-
 def test_researchers_and_the_page_that_they_get(centre, tmp_path_factory):
     admin, login, node = Admin(centre, tmp_path_factory.mktemp("admin")), centre.login, centre.nodes[0]
     hpc.start_slurm(login, centre.nodes)

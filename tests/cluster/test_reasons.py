@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from lab import cluster, hpc, images
+from lab import cluster, images
 from lab.hpc import as_researcher, use
 from lab.site import active, reset
 
@@ -49,13 +49,6 @@ def test_a_truncated_library_is_mended_by_a_plain_run(site):
     run = site.play()
     assert ("was damaged, and has been pulled again" in run.text, run.nodes["damaged"]["devices"][0]["status"]) == (True, "pass")
     assert (run.nodes["damaged"]["findings"], active(site.nodes[0]), site.play().changed) == ([], digest, 0)
-
-
-@pytest.fixture
-def centre(lab, tmp_path):
-    site = hpc.centre(tmp_path)
-    yield site
-    site.close()
 
 
 def test_the_module_follows_a_new_name_a_new_default_and_a_rollback(centre):

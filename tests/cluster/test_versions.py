@@ -21,13 +21,6 @@ NAME = "pytorch-run cat /etc/image"
 PASSING = {**dict.fromkeys(THREE, "pass"), "1.13": "warn"}  # for its age
 
 
-@pytest.fixture
-def centre(lab, tmp_path):
-    site = hpc.centre(tmp_path)
-    yield site
-    site.close()
-
-
 def tiny(name):
     """Publish an image that only knows its own name, and return the settings of a version that runs it."""
     cluster.publish_tiny(name, files=ENOUGH_PYTHON)
