@@ -210,7 +210,7 @@ def test_versions_in_a_nodes_own_engine(site):
     assert "no version named broken" in node.run("pytorch-run --use broken true").text
 
     site.variables["pytorch_versions"] = {"1.13": THREE["1.13"]}
-    assert site.play().changed == 2  # Each node ends the finding of the image that it is no longer to get.
+    assert site.play().changed == 3  # The lock file notes that a version has left, and each node ends its finding of that image.
     again = site.play("pytorch", "-vvv")
     assert (again.changed, [executions(again.output, each) for each in site.nodes]) == (0, [2, 2])
     site.play(pytorch_default_version="1.13")
@@ -237,9 +237,9 @@ def test_an_environment_stands_beside_a_container_and_goes_without_it(site, tmp_
     assert (run.nodes["mixed"]["engine"], run.nodes["mixed"]["versions"]["env"]["engine"]) == ("nerdctl", "conda")
     assert (site.play(pytorch_versions=versions).changed, listed()) == (0, ["default", "env"])
     site.play(pytorch_versions=versions, pytorch_default_version="env")
-    assert (listed(), "nerdctl" in node.sh("pytorch-run --dry-run")) == (["envdefault"], False)
+    assert (listed(), "nerdctl" in node.sh("pytorch-run --dry-run")) == (["envdefault", "previous"], False)
     site.play()
-    assert (listed(), "nerdctl" in node.sh("pytorch-run --dry-run")) == (["default", "envretired"], True)
+    assert (listed(), "nerdctl" in node.sh("pytorch-run --dry-run")) == (["default", "envretired", "previous"], True)
     assert "is retired" in node.sh(f"cat {hub}/modulefiles/pytorch/env")
     site.play("prune")
     assert (listed(), {"envs", "modulefiles", "releases"} & set(node.sh(f"ls {hub}").split())) == (["default"], set())
