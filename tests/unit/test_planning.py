@@ -158,7 +158,7 @@ def test_a_node_without_its_driver(tree):
 def test_a_node_that_is_to_do_without_its_cards_misses_none(tree):
     hardware.nvidia(tree, bound=None)
     node = version_on("node", settings(vendor="cpu"), facts(tree, vendor="cpu"), worked_before="cpu")
-    assert plans.expected_cards(node, [hardware.address(0), hardware.address(1)]) == []
+    assert plans.expected_cards(node.host, [hardware.address(0), hardware.address(1)]) == []
 
 
 def test_a_display_card_without_its_driver_only_warns(tree):

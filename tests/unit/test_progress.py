@@ -153,7 +153,7 @@ def test_the_actions_send_their_files_and_keep_them_out_of_the_result(tree):
 )
 def test_what_slows_a_large_run_is_named(tree, count, forks, pipelining, present, expected):
     node = planned_node({**facts(tree), "lacks_pigz": True})
-    node.pipelining = pipelining
+    node.host.pipelining = pipelining
     node.facts["present"] = [node.image.local_reference] if present else []
-    warnings = advice.speed_warnings([node] * count, forks)
+    warnings = advice.speed_warnings([node.host] * count, forks)
     assert [words in warning for words, warning in zip(expected, warnings, strict=True)] == [True] * len(expected)
