@@ -39,7 +39,7 @@ class Rank:
     timeout: int
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Host:
     """A node that could be surveyed."""
 

@@ -13,7 +13,7 @@ from .host import Host
 from .plan import Plan, PlannedImage
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Version:
     host: Host = field(repr=False)
     settings: NodeSettings
