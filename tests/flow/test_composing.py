@@ -41,9 +41,9 @@ def test_a_second_use_reports_only_what_ran(site, how):
 
 
 @pytest.mark.parametrize("playbook", ["pytorch", "verify", "survey", "rollback", "prune", "uninstall"])
-def test_shipped_playbooks_do_not_depend_on_the_default_strategy(deployed, playbook):
-    deployed.env["ANSIBLE_STRATEGY"] = "free"
-    assert deployed.run(playbook).hosts("node_info") == list(NODES)
+def test_shipped_playbooks_do_not_depend_on_the_default_strategy(upgraded, playbook):
+    upgraded.env["ANSIBLE_STRATEGY"] = "free"
+    assert upgraded.run(playbook).hosts("node_info") == list(NODES)
 
 
 def test_the_role_says_that_it_needs_the_linear_strategy(site):
