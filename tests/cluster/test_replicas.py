@@ -24,7 +24,8 @@ def publish(site, name, megabytes=1):
 
 
 def times_sent(registry, layer):
-    return len(re.findall(rf'"GET /v2/\S+/blobs/{layer} ', registry.sh("journalctl -u torchyard-registry -o cat")))
+    """A request that was only asked for its login does not count."""
+    return len(re.findall(rf'"GET /v2/\S+/blobs/{layer} \S+ 20[06] ', registry.sh("journalctl -u torchyard-registry -o cat")))
 
 
 def warnings(site):
