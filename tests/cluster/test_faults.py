@@ -122,7 +122,8 @@ def test_a_corrupt_blob_is_repaired_and_a_wiped_node_restored(site, upstream):
     blobs = "/var/lib/torchyard/registry/docker/registry/v2/blobs"
     site.head.sh(f"dd if=/dev/zero of={blobs}/sha256/{digest[:2]}/{digest}/data bs=1k seek=99 count=1 conv=notrunc")
     reset(site.nodes)
-    site.nodes[0].sh("ctr images remove --sync none")  # collects what reset() let go of
+    site.nodes[0].sh("ctr leases create --id collect; ctr leases delete --sync collect")  # collects what reset() let go of
+    assert digest not in site.nodes[0].sh("ctr content list -q")
     assert site.play(fails=True).codes("node1") == ["blob_corrupt"]
     assert converges(site)
 
