@@ -55,7 +55,8 @@ def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node
         site.nodes[2].sh(f"iptables -D {cut}")
     assert [run.codes(name) for name in run.nodes] == [["allreduce_untested"], ["allreduce_untested"], ["rank_missing"]]
     assert "for lack of rank 2 (node3)" in run.text
-    assert all(node.sh("nerdctl ps -aq; find /run -maxdepth 1 -name '*torchyard-*'") == "" for node in site.nodes)
+    leftovers = "nerdctl ps -aq; find /run -maxdepth 1 -name '*torchyard-*' ! -name torchyard-images"  # which is kept until a reboot
+    assert [node.sh(leftovers) for node in site.nodes] == [""] * 3
 
     checked = site.nodes[0].sh("cd; pytorch-run --check")
     assert re.search(
