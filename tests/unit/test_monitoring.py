@@ -153,16 +153,23 @@ def test_a_node_keeps_only_the_settings_that_differ_from_the_roles_defaults():
     assert CheckSettings.of({"settings": {**stored, "of_a_later_release": 1}}) == CheckSettings(drain=True, ignore_devices=[CARD])
 
 
-def promtool(*arguments, **options):
-    done = subprocess.run([monitoring.promtool(), *arguments], capture_output=True, text=True, check=False, timeout=120, **options)
-    assert done.returncode == 0, done.stdout + done.stderr
+@pytest.fixture(scope="module")
+def promtool():
+    """Its scope has it fetched before the world fixture takes this machine's programs off PATH."""
+    program = monitoring.promtool()
+
+    def run(*arguments, **options):
+        done = subprocess.run([program, *arguments], capture_output=True, text=True, check=False, timeout=120, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+
+    return run
 
 
 def samples(file):
     return dict(line.rsplit(" ", 1) for line in file.read_text().splitlines() if not line.startswith("#"))
 
 
-def test_the_metrics_keep_what_a_shallow_check_cannot_see(world, tree):
+def test_the_metrics_keep_what_a_shallow_check_cannot_see(world, tree, promtool):
     file = tree.root / "metrics/torchyard.prom"
     ask = CheckSettings(metrics_dir=str(file.parent))
     measured = {**DEVICE, "matmul_tflops": {"float32": 51.5}, "memory_gbps": 2900.0, "host_to_device_gbps": 50.0}
@@ -203,7 +210,7 @@ def test_a_cards_name_stays_text_in_the_metrics(model):
     assert json.loads(re.fullmatch(r'.*,model=(".*"),serial=""} 1', line, re.DOTALL)[1]) == model
 
 
-def test_promtool_fires_each_rule_on_our_own_metrics_and_none_on_a_healthy_node(tmp_path):
+def test_promtool_fires_each_rule_on_our_own_metrics_and_none_on_a_healthy_node(tmp_path, promtool):
     def series(instance, *found, checked_at=7000):
         memory = {"remarks": {"run": list(found)}, "drained": False, "tested_at": {"health": checked_at}}
         (tmp_path / "node.prom").write_text(metrics.render({**memory, "devices": [DEVICE], "measured": []}, []))
