@@ -1,5 +1,5 @@
 ---
-# Nothing has to be set. docs/variables.md lists every setting.
+# Nothing has to be set. docs/reference/variables.md lists every setting.
 
 # pytorch_catalog: omnia
 # pytorch_images:

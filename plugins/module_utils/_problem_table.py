@@ -1,4 +1,4 @@
-"""Every problem that Torchyard reports. docs/troubleshooting.md is generated from this table."""
+"""Every problem that Torchyard reports. docs/reference/problems.md is generated from this table."""
 
 from __future__ import annotations
 
@@ -7,7 +7,11 @@ ERROR, WARNING = "error", "warning"
 # topic -> code -> (usual severity, what it means, what to do)
 TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
     "Settings and stored files": {
-        "bad_setting": (ERROR, "A setting has a value that cannot be used.", "Correct the setting; docs/variables.md lists them all."),
+        "bad_setting": (
+            ERROR,
+            "A setting has a value that cannot be used.",
+            "Correct the setting; docs/reference/variables.md lists them all.",
+        ),
         "bad_file": (
             ERROR,
             "A file that Torchyard keeps is damaged or cannot be written.",

@@ -1,4 +1,4 @@
-"""The records that pass between modules, the controller and stored files. docs/formats.md describes the stored ones.
+"""The records that pass between modules, the controller and stored files. docs/reference/formats.md describes the stored ones.
 
 Nodes may have Python 3.9, which lacks NotRequired. So a record with optional keys is two classes: the keys that are always
 there, and a subclass with total=False.

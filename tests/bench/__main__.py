@@ -1,4 +1,4 @@
-"""Usage: python -m bench [NAME...]. Each figure is a ratio within one run. docs/performance.md has the method."""
+"""Usage: python -m bench [NAME...]. Each figure is a ratio within one run. docs/reference/performance.md has the method."""
 
 import sys
 import tempfile

@@ -84,8 +84,8 @@ def health_rules():
 
 def pages():
     """Path -> the text that it should have."""
-    tables = {CHECKOUT / "docs/variables.md": variables(), CHECKOUT / "docs/troubleshooting.md": problems()}
-    tables[CHECKOUT / "docs/health.md"] = health_rules()
+    tables = {CHECKOUT / "docs/reference/variables.md": variables(), CHECKOUT / "docs/reference/problems.md": problems()}
+    tables[CHECKOUT / "docs/reference/health.md"] = health_rules()
     return {path: path.read_text().partition(MARK)[0] + MARK + text for path, text in tables.items()}
 
 

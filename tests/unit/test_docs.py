@@ -9,7 +9,7 @@ from plugins.module_utils._problems import CODES
 from plugins.module_utils._vendors.known import VENDORS
 from plugins.plugin_utils._settings.specs import SPECS
 
-PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/*.md"), *CHECKOUT.glob("roles/*/README.md")]
+PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md"), *CHECKOUT.glob("roles/*/README.md")]
 
 
 def test_the_generated_tables_are_current():

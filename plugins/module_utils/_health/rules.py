@@ -1,4 +1,4 @@
-"""The signs of a sick card, as data. docs/health.md lists them from here.
+"""The signs of a sick card, as data. docs/reference/health.md lists them from here.
 
 A rule's code gives its severity: see _problem_table.py. An error makes the card unusable, and is kept for what the
 driver itself calls lost, failed or due for a reset.

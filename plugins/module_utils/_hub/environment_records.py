@@ -22,7 +22,7 @@ class LockedPackage(TypedDict):
 
 
 class EnvironmentLock(TypedDict):
-    """Exactly what an environment holds. docs/environments.md describes the file."""
+    """Exactly what an environment holds. docs/reference/environments.md describes the file."""
 
     recipe: str  # the folder of the recipe that it was made for, which names the file
     key: str  # of that recipe

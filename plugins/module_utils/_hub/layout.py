@@ -1,4 +1,4 @@
-"""The hub: a folder that all nodes share. docs/formats.md describes it."""
+"""The hub: a folder that all nodes share. docs/reference/formats.md describes it."""
 
 from __future__ import annotations
 

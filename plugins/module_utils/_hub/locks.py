@@ -1,4 +1,4 @@
-"""An environment's lock: reading it, checking it and comparing two. docs/environments.md describes the file."""
+"""An environment's lock: reading it, checking it and comparing two. docs/reference/environments.md describes the file."""
 
 from __future__ import annotations
 

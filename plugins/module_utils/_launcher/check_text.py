@@ -15,7 +15,7 @@ NONE_GRANTED = (
 
 
 class CheckReport(TypedDict):
-    """The result of a check, which --json prints as it is. docs/formats.md describes it."""
+    """The result of a check, which --json prints as it is. docs/reference/formats.md describes it."""
 
     format: int
     host: str

@@ -34,7 +34,7 @@ def _limit_reached(scheduler: Scheduler, limit: Limit) -> Problem | None:
     count = scheduler.count() or limit.by_controller
     if not count:
         message = "It is sick but still gets pods, since its kubelet may not count the nodes that are cordoned already"
-        return problem("drain_limited", message, "Run verify.yml, or let kubelets list nodes as docs/kubernetes.md shows.")
+        return problem("drain_limited", message, "Run verify.yml, or let kubelets list nodes as docs/reference/kubernetes.md shows.")
     if count["drained"] < max(1, int(limit.share * count["total"] + 1e-9)):
         return None
     how_many = f"{count['drained']} of {scheduler.title}'s {count['total']} nodes"

@@ -1,4 +1,7 @@
-"""torchyard.prom, in the text format that node_exporter's textfile collector reads. All pure; docs/monitoring.md lists the metrics."""
+"""torchyard.prom, in the text format that node_exporter's textfile collector reads.
+
+All pure; docs/reference/monitoring.md lists the metrics.
+"""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
 """The one check before a switch: what a node's users get changes only for a reason that the run can name. All pure.
 
-docs/upgrades.md lists the reasons.
+docs/upgrading.md lists the reasons.
 """
 
 from __future__ import annotations

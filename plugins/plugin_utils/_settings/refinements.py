@@ -68,7 +68,7 @@ def _binds(name: str, given: list[str]) -> list[Bind]:
 def _problem_codes(name: str, given: list[str]) -> list[str]:
     for code in given:
         if code not in CODES:
-            raise bad(name, f"holds {quoted(code)}, which is not a problem code; docs/troubleshooting.md lists them")
+            raise bad(name, f"holds {quoted(code)}, which is not a problem code; docs/reference/problems.md lists them")
     return given
 
 

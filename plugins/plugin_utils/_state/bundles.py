@@ -1,6 +1,6 @@
 """A bundle: an OCI image layout, with the lock file, a table of contents and checksums.
 
-The packages of environments lie among the images' blobs. docs/formats.md describes it.
+The packages of environments lie among the images' blobs. docs/reference/formats.md describes it.
 """
 
 from __future__ import annotations

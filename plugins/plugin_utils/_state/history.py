@@ -91,7 +91,7 @@ def _read(path: Path) -> NodeHistory | None:
 
 @dataclass(frozen=True)
 class StateFolder:
-    """docs/formats.md describes its files."""
+    """docs/reference/formats.md describes its files."""
 
     path: Path
 

@@ -1,4 +1,4 @@
-"""lock.json: what each image name resolved to, with enough metadata to plan offline. docs/formats.md describes it."""
+"""lock.json: what each image name resolved to, with enough metadata to plan offline. docs/reference/formats.md describes it."""
 
 from __future__ import annotations
 

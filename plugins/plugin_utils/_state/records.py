@@ -1,4 +1,4 @@
-"""The records that the controller stores. docs/formats.md describes the files."""
+"""The records that the controller stores. docs/reference/formats.md describes the files."""
 
 from __future__ import annotations
 

@@ -1,5 +1,5 @@
 ---
-# Described in meta/argument_specs.yml and docs/variables.md.
+# Described in meta/argument_specs.yml and docs/reference/variables.md.
 pytorch_catalog: auto
 pytorch_images: {}
 pytorch_versions: {}

@@ -1,3 +1,3 @@
 ---
-# Described in meta/argument_specs.yml and docs/variables.md.
+# Described in meta/argument_specs.yml and docs/reference/variables.md.
 pytorch_mirror_images: []

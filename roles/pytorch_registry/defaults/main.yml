@@ -1,5 +1,5 @@
 ---
-# Described in meta/argument_specs.yml and docs/variables.md.
+# Described in meta/argument_specs.yml and docs/reference/variables.md.
 pytorch_registry_address: ""
 pytorch_registry_port: 5001
 pytorch_registry_push_port: 5002
