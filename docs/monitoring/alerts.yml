@@ -1,5 +1,5 @@
 ---
-# Prometheus's rules for the metrics in torchyard.prom. docs/troubleshooting.md has the remedy for each code.
+# Prometheus's rules for the metrics in torchyard.prom. docs/reference/problems.md has the remedy for each code.
 groups:
   - name: torchyard
     rules:

@@ -48,7 +48,7 @@ def table(*rows):
 
 def variables():
     def row(name, spec):
-        text = re.sub(r"\b[CV]\(([^)]*)\)", r"`\1`", spec["description"])
+        text = re.sub(r"\b[COV]\(([^)]*)\)", r"`\1`", spec["description"])
         choices = f" Values: {', '.join(f'`{choice}`' for choice in spec['choices'])}." if "choices" in spec else ""
         return f"`pytorch_{name}`", f"`{json.dumps(spec['default'])}`", text + choices
 

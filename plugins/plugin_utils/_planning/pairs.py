@@ -1,7 +1,7 @@
 """Finds the node whose link is slow, by all-reduces in pairs. All pure.
 
 A pair is as slow as its slower node. So in the second round the slowest meet the fastest, and only the slow node stays slow.
-The method is DLRover's (docs/design/straggler-detection.md).
+The method is DLRover's (straggler-detection.md, among that project's design documents).
 """
 
 from __future__ import annotations

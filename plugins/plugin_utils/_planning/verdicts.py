@@ -1,4 +1,4 @@
-"""Finds the slow device in a fleet. All pure; docs/verifying.md explains the thresholds."""
+"""Finds the slow device in a fleet. All pure; docs/reference/verification.md explains the thresholds."""
 
 from __future__ import annotations
 
