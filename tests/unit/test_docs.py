@@ -1,6 +1,8 @@
+"""What the docs say, against the code. test_manual.py checks their shape and their links."""
+
 import re
 
-from checks import docs
+from checks import docs, manual
 from lab.cache import CHECKOUT
 
 from plugins.module_utils import _module
@@ -8,8 +10,6 @@ from plugins.module_utils._engines.known import ENGINES
 from plugins.module_utils._problems import CODES
 from plugins.module_utils._vendors.known import VENDORS
 from plugins.plugin_utils._settings.specs import SPECS
-
-PAGES = [CHECKOUT / "README.md", *CHECKOUT.glob("docs/**/*.md"), *CHECKOUT.glob("roles/*/README.md")]
 
 
 def test_the_generated_tables_are_current():
@@ -23,14 +23,12 @@ def test_every_code_that_is_raised_is_listed_and_every_listed_code_is_used():
     assert [code for code in CODES if f'"{code}"' not in source] == []
 
 
-def test_the_docs_name_only_variables_and_pages_that_exist():
+def test_the_docs_name_only_variables_that_exist():
     others = {"nodes", "registry_server", "registry_replicas", "result", "cpu", "amd", "nvidia", "gaudi"}  # groups, a fact, Omnia's names
     for step in ("registry", "mirror", "pull", "verify", "activate"):  # roles and tags, and what the roles register
         others |= {step, f"{step}_result"}
-    for page in PAGES:
-        text = page.read_text()
-        assert set(re.findall(r"(?<![\w/.-])pytorch_([a-z_]*[a-z])\b", text)) <= {*SPECS, *others}, page
-        assert [link for link in re.findall(r"\]\((?!http)([^)#]+)", text) if not (page.parent / link).exists()] == [], page
+    for page in manual.PAGES:
+        assert set(re.findall(r"(?<![\w/.-])pytorch_([a-z_]*[a-z])\b", page.read_text())) <= {*SPECS, *others}, page
 
 
 def test_every_setting_is_in_exactly_one_group():
