@@ -23,7 +23,7 @@ def site(tmp_path):
 @pytest.fixture(scope="session")
 def first_deployment(tmp_path_factory):
     site = Site(tmp_path_factory.mktemp("first"), n1="cpu", n2="cpu", n3="cpu")
-    return Outcome(site, site.run("pytorch"))
+    return Outcome(site, site.run("pytorch", with_workers=True))
 
 
 @pytest.fixture
@@ -36,7 +36,7 @@ def deployed(first_deployment, tmp_path):
 def first_upgrade(first_deployment, tmp_path_factory):
     site = first_deployment.site.copy(tmp_path_factory.mktemp("upgrade") / "site")
     site.publish(CPU_IMAGE, 2)
-    return Outcome(site, site.run("pytorch", pytorch_update=True))
+    return Outcome(site, site.run("pytorch", with_workers=True, pytorch_update=True))
 
 
 @pytest.fixture

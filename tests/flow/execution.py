@@ -18,10 +18,11 @@ from ansible.module_utils import basic
 from ansible.module_utils.common.arg_spec import ArgumentSpecValidator
 from ansible_collections.torchyard.cluster.plugins.module_utils._problems import Failure
 
-from flow import node_stubs, registry_stubs, world
+from flow import bundle_stubs, hub_stubs, node_stubs, registry_stubs, world
 
 COLLECTION = "torchyard.cluster."
-STUBS = {**node_stubs.STUBS, **registry_stubs.STUBS}
+STUBS = {**node_stubs.STUBS, **registry_stubs.STUBS, **hub_stubs.STUBS, **bundle_stubs.STUBS}
+ALL_STUBS = {**STUBS, **bundle_stubs.BUILTIN_STUBS}
 RULES = ("mutually_exclusive", "required_together", "required_one_of", "required_if", "required_by")
 # Python's audit events. Every connection plugin, even the local one, needs a process or a socket.
 PROCESS_EVENTS = ("subprocess.Popen", "os.exec", "os.posix_spawn", "os.system")
@@ -36,6 +37,7 @@ class Call:
     host: str
     params: dict
     check: bool
+    is_local: bool  # whether it runs on the controller, and so sees the controller's files
     disks: Path  # has a folder for each host, for the files that real code writes there
 
     @property
@@ -78,6 +80,8 @@ def declaration(name, arguments):
 
 def validated(name, arguments):
     """Return what the real module declares, and the parameters that it would make of these arguments."""
+    if name in bundle_stubs.BUILTIN_STUBS:
+        return {"supports_check_mode": True}, arguments
     declared, loaded = declaration(name, arguments)
     rules = {rule: declared[rule] for rule in RULES if rule in declared}
     checked = ArgumentSpecValidator(declared["argument_spec"], **rules).validate(loaded)
@@ -99,7 +103,7 @@ def answer(name, call):
     try:
         if name in call.machine.fails:
             raise Failure(*call.machine.fails[name])
-        result = STUBS[name](call)
+        result = ALL_STUBS[name](call)
     except Failure as failure:
         result = {"problem": failure.problem}
     except world.Refusal as refusal:
@@ -140,15 +144,16 @@ class StandIn:
         host = str(task.delegate_to or task_vars["inventory_hostname"])
         try:
             arguments = as_sent(task.args if module_args is None else module_args)
-            return self._execute(task, host, full_name.removeprefix(COLLECTION), arguments)
+            is_local = action._connection.transport.rpartition(".")[2] == "local"
+            return self._execute(task, host, full_name.removeprefix(COLLECTION), arguments, is_local)
         except AnsibleConnectionFailure:
             raise
         except Exception:  # A role may ignore a failed task, and the test must still hear of this.
             self.log("misuse", why=f"{full_name} on {host}, in the task {task.name!r}: {traceback.format_exc()}")
             raise
 
-    def _execute(self, task, host, name, arguments):
-        assert name in STUBS, f"There is no stub for {name}"
+    def _execute(self, task, host, name, arguments, is_local):
+        assert name in ALL_STUBS, f"There is no stub for {name}"
         declared, params = validated(name, arguments)
         check = bool(task.check_mode)
         with world.opened(self.world_file, save=False) as cluster:  # so that a kill leaves no half of a line in the log
@@ -159,7 +164,7 @@ class StandIn:
             time.sleep(0.05)
         self._die_if_due()
         with world.opened(self.world_file, save=not check) as cluster:
-            call = Call(cluster, host, params, check, self.disks)
+            call = Call(cluster, host, params, check, is_local, self.disks)
             if call.machine.unreachable or call.machine.lost_at == name or self.group in cluster.killed:
                 raise AnsibleConnectionFailure(f"ssh: connect to host {host} port 22: No route to host")
             if check and not declared.get("supports_check_mode"):

@@ -1,11 +1,13 @@
-"""Runs ansible-playbook many times for the price of one start. A Site with `is_quick` uses it, with the usual ansible-core.
+"""Runs ansible-playbook many times for the price of one start.
 
 This process imports Ansible and the collection once, and forks for each line of JSON on its input. The fork runs Ansible's own command
 line, strategy and task executor, but executes each task itself, in place of a worker. So hosts take turns, and it is of no use for
 a test of hosts or runs that overlap.
 """
 
+import copy
 import gc
+import glob
 import importlib
 import json
 import marshal
@@ -17,9 +19,11 @@ import signal
 import sys
 import tempfile
 import traceback
+import types
 from pathlib import Path
 
 import jinja2
+import yaml
 from ansible import cli, constants
 from ansible._internal._task import TaskContext
 from ansible._internal._templating._jinja_bits import _TemplateCompileContext
@@ -33,10 +37,9 @@ from ansible.plugins import loader
 ACTIONS = "ansible_collections.torchyard.cluster.plugins.action"
 CHECKOUT = Path(__file__).parents[2]
 PLUGINS = {
+    "action": ["ansible.builtin.copy"],
     "become": ["sudo"],
     "cache": ["memory"],
-    "callback": ["default"],
-    "connection": ["local", "ssh"],
     "inventory": ["auto", "host_list", "script", "yaml"],
     "lookup": ["ansible.builtin.config", "ansible.builtin.file"],
     "shell": ["sh"],
@@ -100,6 +103,25 @@ def remember_yaml_files(memory):
     DataLoader.load_from_file = load_once
 
 
+def remember_plugin_listings(memory):
+    """Ansible lists its folders of plugins several times for each task."""
+
+    def list_once(pattern):
+        return list(memory.recall(("glob", str(pattern)), lambda: glob.glob(pattern)))
+
+    loader.glob = types.SimpleNamespace(glob=list_once, iglob=list_once)
+
+
+def remember_documentation(memory):
+    """A plugin's options are in its documentation, which Ansible parses when it first loads the plugin."""
+    parse_afresh = yaml.load
+
+    def parse_once(text, **options):
+        return copy.deepcopy(memory.recall(str(text), lambda: parse_afresh(text, **options)))
+
+    loader.yaml = types.SimpleNamespace(load=parse_once)
+
+
 def preload():
     loader.init_plugin_loader()
     cli.init_plugin_loader = lambda _paths: None  # It may be called only once.
@@ -108,6 +130,8 @@ def preload():
     for kind, names in PLUGINS.items():
         for name in names:
             getattr(loader, f"{kind}_loader").get(name, class_only=True)
+    for kind in ("callback", "connection", "vars"):  # Every run goes through all of these.
+        list(getattr(loader, f"{kind}_loader").all(class_only=True))
     importlib.import_module("flow.callback_plugins.stub_modules").preload()
 
 
@@ -147,6 +171,8 @@ def main():
     memory = Memory(os.getcwd())
     remember_templates(memory)
     remember_yaml_files(memory)
+    remember_plugin_listings(memory)
+    remember_documentation(memory)
     WorkerProcess.start = execute_here
     constants.DEFAULT_INTERNAL_POLL_INTERVAL = 0.0005
     for line in sys.stdin:

@@ -5,6 +5,9 @@
     run = site.run("pytorch", "--limit=gpu1", succeeds=False, pytorch_update=True)
     run.modules("gpu1"), run.report, run.output, site.machine("gpu1").running
 
+A run is a fork of fork_server.py, in which hosts take turns. ansible-playbook itself is started for a run `with_workers`, for another
+release of Ansible, and for a site that has ANSIBLE_* variables in its `env`.
+
 world.py lists what a machine has and the faults that it can have. No host is ever contacted, and nothing needs root.
 """
 
@@ -35,6 +38,7 @@ from plugins.module_utils._system import process
 CPU_IMAGE = "docker.io/pytorch/pytorch:2.13.0-cuda12.6-cudnn9-runtime"
 GPU_IMAGE = "nvcr.io/nvidia/pytorch:25.12-py3"
 V1, V2, V3 = (world.image_digest(CPU_IMAGE, version) for version in (1, 2, 3))
+PACKAGES = ("python-3.12.0-0.conda", "pytorch-2.13.0-cpu.conda", "pytorch-2.13.0-cuda.conda", "numpy-1-0.conda")
 REGISTRY_HOST = "mirror"
 TIME_LIMIT = 180  # seconds for one run
 ANSIBLE_FOLDERS = {
@@ -193,13 +197,13 @@ class Site:
         self.group_vars, self.host_vars = {}, {}
         self.ansible = os.environ.get("FLOW_ANSIBLE", "usual")  # or oldest, or newest
         self.env = {}
-        self.is_quick = False  # See fork_server.py.
         folder.mkdir(parents=True, exist_ok=True)
         with self.world() as cluster:
             for host, vendor in {**nodes, REGISTRY_HOST: "cpu", "localhost": "cpu"}.items():
                 cluster.machines[host] = world.Machine(detected(vendor))
             cluster.publish(CPU_IMAGE, 1)
             cluster.publish(GPU_IMAGE, 1)
+            cluster.channel = list(PACKAGES)
 
     def add_replicas(self, *hosts):
         """Put hosts in the group of replicas. Those that are no nodes are made."""
@@ -207,6 +211,10 @@ class Site:
         with self.world() as cluster:
             for host in hosts:
                 cluster.machines.setdefault(host, world.Machine(detected("cpu")))
+
+    def use_hub(self):
+        """Give the site a hub. Its files name their own paths, so such a site is of no use to copy."""
+        self.group_vars.setdefault("all", {})["pytorch_hub"] = str(self.hub)
 
     def copy(self, folder):
         """Return a site in the same state, which saves deploying again."""
@@ -262,6 +270,14 @@ class Site:
         with self.world() as cluster:
             cluster.publish(name, version)
 
+    def publish_package(self, name, version):
+        with self.world() as cluster:
+            cluster.channel.append(f"{name}-{version}-0.conda")
+
+    @property
+    def hub(self):
+        return self.world_folder / "hub"
+
     @property
     def state_dir(self):
         return self.folder / ".torchyard"
@@ -307,7 +323,6 @@ class Site:
         )
 
     def _fork(self, arguments):
-        assert not any(name.startswith("ANSIBLE_") for name in self.env), "The fork server has read Ansible's configuration already"
         server, output, argv = fork_server(), self.folder / "output.txt", ["ansible-playbook", *arguments]
         request = {"argv": argv, "folder": str(self.folder), "environment": self.environment(), "output": str(output)}
         print(json.dumps({**request, "time_limit": TIME_LIMIT}), file=server.stdin, flush=True)
@@ -316,10 +331,10 @@ class Site:
             raise subprocess.TimeoutExpired(argv, TIME_LIMIT, output.read_text())
         return subprocess.CompletedProcess(argv, status, output.read_text())
 
-    def run(self, playbook, *options, succeeds=True, **variables):
+    def run(self, playbook, *options, succeeds=True, with_workers=False, **variables):
         """Run a shipped playbook by its name, or a list of plays. Each further keyword is an extra variable.
 
-        With succeeds=None, it may end in any way.
+        With succeeds=None, it may end in any way. with_workers is for hosts or runs that must overlap.
         """
         if isinstance(playbook, str):
             path = CHECKOUT / f"playbooks/{playbook}.yml"
@@ -329,7 +344,8 @@ class Site:
         log = self.folder / "events.jsonl"
         log.write_text("")
         arguments = [str(path), "-i", str(self.write_inventory()), "-e", json.dumps(variables), *options]
-        ended = self._fork(arguments) if self.is_quick and self.ansible == "usual" else self._start(arguments)
+        is_configured = any(name.startswith("ANSIBLE_") for name in self.env)  # The fork server has read its configuration already.
+        ended = self._start(arguments) if with_workers or is_configured or self.ansible != "usual" else self._fork(arguments)
         print(ended.stdout)  # pytest shows it if the test fails
 
         events = collections.defaultdict(list)

@@ -1,9 +1,11 @@
 """Stand-ins for the modules that run on nodes. In check mode, nothing that they change is saved."""
 
 import dataclasses
+import os
 from unittest import mock
 
-from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import engine_of
+from ansible_collections.torchyard.cluster.plugins.module_utils._engines.known import ENGINES, engine_of, find_engine
+from ansible_collections.torchyard.cluster.plugins.module_utils._hub.layout import PROFILE
 from ansible_collections.torchyard.cluster.plugins.module_utils._monitoring import acting
 from ansible_collections.torchyard.cluster.plugins.module_utils._monitoring.settings import CheckSettings
 from ansible_collections.torchyard.cluster.plugins.module_utils._node import launch, launcher, open_findings, state, survey, switching
@@ -21,6 +23,7 @@ from ansible_collections.torchyard.cluster.plugins.module_utils._system.referenc
 )
 from ansible_collections.torchyard.cluster.plugins.plugin_utils import _payload
 
+from flow import programs
 from flow.world import PLATFORM, Refusal
 
 TORCH = {"cuda": None, "hip": None, "file": "/opt/torch/__init__.py", "python": "3.12.0"}
@@ -33,7 +36,36 @@ def _require_engine(machine):
     return machine.hardware["engine"]
 
 
-def _write(machine, files):
+def _engine(call, name):
+    """Return the facts of the engine that has this name. With auto, a node keeps to the engine of its active image."""
+    active = state.default_in(_state(call.machine))["active"]
+    if name == "auto" and active:
+        name = active["engine"]["name"]
+    if name not in ENGINES or not ENGINES[name].uses_hub:
+        return _require_engine(call.machine)
+    with programs.on_host(call):
+        return find_engine([name], hub=call.params["hub"]).facts
+
+
+def _has_image(machine, reference):
+    """A path is that of a build in the hub."""
+    return os.path.exists(reference) if os.path.isabs(reference) else reference in machine.images
+
+
+def _present(machine):
+    """Return those of the images that it has pulled, or that its versions name, which it really has."""
+    held = [image["local_reference"] for version in state.versions_in(_state(machine)).values() for image in held_images(version)]
+    return [reference for reference in sorted({*machine.images, *held}) if _has_image(machine, reference)]
+
+
+def _other_engines(call, facts):
+    """Describe the engines that some versions have in place of the node's own, or are to get."""
+    in_use = [version["active"]["engine"]["name"] for version in call.machine.versions.values()]
+    view = {"store": facts["store"], "support": facts["support"], "present": facts["present"], "problem": None}
+    return {name: {**view, "engine": _engine(call, name)} for name in {*call.params["other_engines"], *in_use} - {facts["engine"]["name"]}}
+
+
+def write_files(machine, files):
     """Record files by their fingerprints, as node_info reports them. Returns whether any differed."""
     before = dict(machine.files)
     machine.files.update({path: fingerprint(text.strip()) for path, text in files.items()})
@@ -94,7 +126,7 @@ def node_info(call):
         "hostname": call.host,
         "other_engines": {},
         "images": list(machine.images.values()),
-        "present": sorted(machine.images),
+        "present": _present(machine),
         "named": bool(active) and _is_named(machine, active["image"]),
         "busy": _busy(machine, active) if active else {},
         "files": launcher.summarised(machine.files),
@@ -106,11 +138,11 @@ def node_info(call):
     }
     survey.add_versions(facts, state.versions_in(stored), machine.default_version)
     try:
-        _require_engine(machine)
+        facts["engine"] = _engine(call, call.params["engine"])
     except Failure as failure:
         unknown = {"engine": None, "store": None, "present": [], "named": False}
         return {**facts, **unknown, "problems": [failure.problem], "problem": failure.problem}
-    return facts
+    return {**facts, "other_engines": _other_engines(call, facts)}
 
 
 def prepare_node(call):
@@ -122,7 +154,7 @@ def prepare_node(call):
 
 def image_pull(call):
     machine, params = call.machine, call.params
-    engine, name = _require_engine(machine), parse_reference(params["name"])
+    engine, name = _engine(call, params["engine"]), parse_reference(params["name"])
     digest = params["digest"][PLATFORM] if isinstance(params["digest"], dict) else params["digest"] or name.digest
     assert digest, "image_pull needs a digest"
     endpoint = params["registry"] or {}
@@ -133,7 +165,9 @@ def image_pull(call):
     if params["job"] and not params["wait"]:  # It is only started.
         return {"progress": "", "bytes_read": 0}
     missing, replica, failed_replicas = reference not in machine.images or params["again"], None, []
-    if missing and endpoint.get("address") and not call.check:
+    if engine_of(engine).uses_hub and not call.check:
+        engine_of(engine).require(reference)
+    elif missing and endpoint.get("address") and not call.check:
         for each in params["replicas"]:
             try:
                 call.world.download(each, [path], call.host)
@@ -149,7 +183,7 @@ def image_pull(call):
     layers = params["layers"] or machine.images.get(reference, {}).get("layers", [])
     image = {"name": str(name), "digest": digest, "local_reference": reference, "layers": layers, "engine": engine, "ours": True}
     machine.images[reference] = image
-    trusted = _write(machine, engine_of(engine).trust_files(address, endpoint.get("ca_cert"), endpoint.get("auth")))
+    trusted = write_files(machine, engine_of(engine).trust_files(address, endpoint.get("ca_cert"), endpoint.get("auth")))
     result = {"reference": reference, "digest": digest, "pulled": missing, "replica": replica, "failed_replicas": failed_replicas}
     return {**result, "changed": missing or trusted, "problems": []}
 
@@ -178,7 +212,7 @@ def _deployment(call):
     deployment = params["deployment"] or state.default_in(_state(machine))["active"]
     if not deployment:
         raise Failure("not_deployed", "The node has no active image")
-    if not call.check and deployment["image"]["local_reference"] not in machine.images:
+    if not call.check and not _has_image(machine, deployment["image"]["local_reference"]):
         raise Failure("image_not_found", f"{deployment['image']['local_reference']} is not on the node")
     return deployment
 
@@ -211,7 +245,9 @@ def _verify(call):
             devices.append(device)
             problems += found
     statuses = {device["status"] for device in devices}
-    old_image_passes = params["compare_with"] and machine.images[params["compare_with"]]["digest"] not in machine.broken_in
+    broken = [reference for reference, image in machine.images.items() if image["digest"] in machine.broken_in]
+    assert not params["compare_with"] or _has_image(machine, params["compare_with"]), "There is no such image to compare with"
+    old_image_passes = params["compare_with"] and params["compare_with"] not in broken
     regressed = [each["device"] for each in problems if each["code"] == "wrong_result" and old_image_passes]
     problems = [{**each, "category": "image"} if each["device"] in regressed else each for each in problems]
     result = {
@@ -261,7 +297,7 @@ def image_activate(call):
     renamed = bool(default) and not _is_named(machine, default["image"])
     if renamed:
         machine.tags[parse_reference(default["image"]["name"]).usual_name] = default["image"]["digest"]
-    installed = _write(machine, _payload.launcher_files(machine.hardware["python"]))
+    installed = write_files(machine, _payload.launcher_files(machine.hardware["python"]))
     return {
         "changed": installed or renamed or (state.versions_in(stored), stored["default_version"]) != before,
         "deployments": state.deployments_in(stored),
@@ -286,6 +322,11 @@ def node_cleanup(call):
         machine.tags = {name: digest for name, digest in machine.tags.items() if digest != gone["digest"]}
     removed = files + references
     return {"changed": bool(removed), "removed": removed, "freed": 10**9 * len(references), "problems": []}
+
+
+def profile(call):
+    call.machine.membership = call.machine.membership or call.params["membership"]
+    return {"changed": write_files(call.machine, {PROFILE: call.params["text"]})}
 
 
 def allreduce(call):
@@ -332,5 +373,6 @@ STUBS = {
     "image_verify": image_verify,
     "image_activate": image_activate,
     "_node_cleanup": node_cleanup,
+    "_profile": profile,
     "_allreduce": allreduce,
 }

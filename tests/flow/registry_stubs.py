@@ -69,9 +69,12 @@ def _from_source(call, name, digest):
     """Describe an image, if the bundle or else the upstream has it."""
     if not call.params["blobs"]:
         return _resolve(call.world, f"{name.partition('@')[0]}@{digest}")["platforms"][PLATFORM]
-    if not Path(call.params["blobs"], digest.removeprefix("sha256:")).exists():
-        raise Failure("image_not_found", f"The bundle has no {digest}")
     image = next(image for image in call.params["resolved"] if image["digest"] == digest)
+    folder = Path(call.params["blobs"])
+    is_in_reach = call.is_local or folder.is_relative_to(call.disk)
+    for blob in (digest, image["config"]["digest"], *(layer["digest"] for layer in image["layers"])):
+        if not call.check and not (is_in_reach and (folder / blob.removeprefix("sha256:")).exists()):
+            raise Failure("image_not_found", f"The bundle has no {blob}")
     return {"digest": digest, "config": image["config"], "layers": image["layers"], "created": None, "env": {}}
 
 
@@ -201,14 +204,7 @@ def registry_contents(call):
     return {"present": present, "needs_image": False, "platform": PLATFORM}
 
 
-def builder_info(call):
-    """A builder with an empty hub, and an older glibc than this machine's."""
-    pythons = {key: "3.12" for key, recipe in call.params["environments"].items() if recipe["tool"] == "pip"}
-    return {"glibc": "2.34", "pythons": pythons, "locks": {}, "packages": [], "problems": {}}
-
-
 STUBS = {
-    "_builder_info": builder_info,
     "image_info": image_info,
     "image_mirror": image_mirror,
     "registry": registry,

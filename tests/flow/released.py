@@ -12,8 +12,6 @@ from flow.harness import REGISTRY_HOST, Site
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._registry.storage import Storage
 
-HERE = Path(__file__).parent
-
 
 def _load_node(machine, path):
     """Give a machine the state in a file, as today's code reads it."""
@@ -57,12 +55,11 @@ def with_containers(folder, number):
 
 
 def with_a_hub(folder, number):
-    """Return the site whose hub a release made. The hub is in site.hub, and the real code works on it."""
+    """Return the site whose hub a release made."""
     stored, hub = fixtures.FORMATS[number] / "centre", folder / "hub"
     site = site_with(folder, stored, {path.stem: path for path in stored.glob("nodes/*.json")}, fixtures.hub_moves(hub))
-    site.hub = fixtures.unpack_hub(number, hub)
+    fixtures.unpack_hub(number, hub)
     site.group_vars["all"] = {"pytorch_hub": str(hub), "pytorch_builder": "c1"}
     if number > 1:
         site.group_vars["all"]["pytorch_versions"] = {"solved": {"env_tool": "conda"}}
-    site.env["ANSIBLE_CALLBACK_PLUGINS"] = f"{HERE}/callback_plugins:{HERE}/hub_plugins"
     return site

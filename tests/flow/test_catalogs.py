@@ -7,11 +7,11 @@ import pytest
 from lab.cache import CHECKOUT
 
 from flow.harness import CPU_IMAGE, GPU_IMAGE, V1, Site
-from flow.world import image_digest
+from flow.world import digest, image_digest
 
 FIXTURE = CHECKOUT / "tests/fixtures/format-2"
 OMNIA_CPU, OMNIA_GPU = "docker.io/pytorch/pytorch:latest", "nvcr.io/nvidia/pytorch:23.12-py3"
-OMNIAS = {"n1": image_digest(OMNIA_CPU, 1), "g1": image_digest(OMNIA_GPU, 1), "g2": image_digest(OMNIA_GPU, 1)}
+OMNIAS = {"n1": digest(f"{OMNIA_CPU} 1"), "g1": digest(f"{OMNIA_GPU} 1"), "g2": digest(f"{OMNIA_GPU} 1")}  # as the fixture has them
 CURRENT = {"n1": V1, "g1": image_digest(GPU_IMAGE, 1), "g2": image_digest(GPU_IMAGE, 1)}
 
 
@@ -81,4 +81,4 @@ def test_omnias_catalog_still_gives_its_images_with_a_warning_of_their_age(site)
     site.publish(OMNIA_CPU, 1)
     site.change("n1", torch="2.2.1")
     run = site.run("pytorch", pytorch_catalog="omnia")
-    assert (site.pinned(), run.codes("n1"), run.statuses["n1"]) == ({OMNIA_CPU: OMNIAS["n1"]}, ["torch_outdated"], "warn")
+    assert (site.pinned(), run.codes("n1"), run.statuses["n1"]) == ({OMNIA_CPU: image_digest(OMNIA_CPU, 1)}, ["torch_outdated"], "warn")

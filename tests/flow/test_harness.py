@@ -11,15 +11,13 @@ def test_an_argument_that_the_real_module_would_refuse_fails_the_test_even_if_th
         site.run([play("n1", tasks=[task])])
 
 
-@pytest.mark.parametrize("is_quick", [False, True])
-def test_a_connection_cannot_start_a_process(site, is_quick):
-    site.is_quick = is_quick
+@pytest.mark.parametrize("with_workers", [False, True])
+def test_a_connection_cannot_start_a_process(site, with_workers):
     with pytest.raises(AssertionError, match="tried to start"):
-        site.run([play("localhost", tasks=[{"ansible.builtin.raw": "true", "ignore_errors": True}])])
+        site.run([play("localhost", tasks=[{"ansible.builtin.raw": "true", "ignore_errors": True}])], with_workers=with_workers)
 
 
 def test_an_upgrade_in_the_fork_server_does_and_prints_what_it_does_with_workers(deployed, first_upgrade):
-    deployed.is_quick = True
     deployed.publish(CPU_IMAGE, 2)
     quick, usual = deployed.run("pytorch", pytorch_update=True), first_upgrade.run
     assert [name for name, _printed in quick.tasks] == [name for name, _printed in usual.tasks]

@@ -1,7 +1,7 @@
 """Random histories, one for each seed. histories/__init__.py has the rule by which they are judged.
 
 pytest 'tests/flow/test_histories.py::test_no_history_changes_an_image_unasked_or_loses_one[17]'   # one seed
-HISTORY_SHARD=1/2 pytest -m slow tests/flow/test_histories.py                                      # every other one
+pytest -n 2 -m histories tests/flow                                                                # the 200 further seeds
 HISTORY_STEPS=steps.txt pytest tests/flow/test_histories.py                                        # the steps that a failure has printed
 """
 
@@ -15,14 +15,13 @@ import pytest
 from flow.histories.steps import BEGINNINGS, Chooser, take
 from flow.histories.team import Team
 
-QUICK, SLOW = range(8), range(8, 208)
+FIRST, FURTHER = range(8), range(8, 208)
 
 
 def cases():
     if "HISTORY_STEPS" in os.environ:
         return [pytest.param(Path(os.environ["HISTORY_STEPS"]), id="replay")]
-    shard, count = map(int, os.environ.get("HISTORY_SHARD", "1/1").split("/"))
-    return [*QUICK, *(pytest.param(seed, marks=pytest.mark.slow) for seed in SLOW[shard - 1 :: count])]
+    return [*FIRST, *(pytest.param(seed, marks=pytest.mark.histories) for seed in FURTHER)]
 
 
 def steps_of(beginning):

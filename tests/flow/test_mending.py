@@ -12,12 +12,6 @@ from flow.histories.bundles import write_bundle
 NODES = ("n1", "n2", "n3")
 
 
-@pytest.fixture
-def deployed(deployed):
-    deployed.is_quick = True
-    return deployed
-
-
 def import_bundle(site, folder, release):
     write_bundle(folder, {CPU_IMAGE: release}, {"": [CPU_IMAGE]})
     site.run("bundle_import", pytorch_bundle=str(folder), ansible_connection="local", pytorch_registry_address=REGISTRY_HOST)
@@ -78,7 +72,6 @@ def test_a_wrong_result_is_not_put_down_to_the_copy(deployed):
 def first_sick_gpu(tmp_path_factory):
     """g1 is deployed and has an open finding, and c1 is still to come."""
     site = Site(tmp_path_factory.mktemp("gpu"), g1="nvidia", c1="cpu")
-    site.is_quick = True
     site.change("g1", firmware_id="the first board")
     site.run("pytorch", "--limit=g1")
     site.change("g1", broken_in=[world.image_digest(GPU_IMAGE, 1)])

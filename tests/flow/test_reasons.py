@@ -12,18 +12,6 @@ G1 = world.image_digest(GPU_IMAGE, 1)
 SHORT = CPU_IMAGE.removeprefix("docker.io/")
 
 
-@pytest.fixture
-def deployed(deployed):
-    deployed.is_quick = True
-    return deployed
-
-
-@pytest.fixture
-def upgraded(upgraded):
-    upgraded.is_quick = True
-    return upgraded
-
-
 def name_versions(site, default, *others):
     site.group_vars["all"] = {"pytorch_versions": {name: {} for name in (default, *others) if name}, "pytorch_default_version": default}
 
@@ -61,7 +49,6 @@ def test_renaming_an_updated_default_moves_nothing_and_a_rollback_still_works(de
 
 def test_naming_the_image_with_a_limit_upgrades_no_other_kind_of_node(tmp_path):
     site = Site(tmp_path, c1="cpu", g1="nvidia")
-    site.is_quick = True
     site.run("pytorch")
     site.publish(GPU_IMAGE, 2)
     name_versions(site, "prod")
@@ -132,7 +119,6 @@ def test_adopting_from_a_held_node_alone_pins_the_image_from_which_it_is_held(up
 
 def test_a_rename_that_had_reached_one_kind_of_node_goes_on_after_adopt(tmp_path):
     site = Site(tmp_path, c1="cpu", g1="nvidia")
-    site.is_quick = True
     site.run("pytorch")
     site.publish(CPU_IMAGE, 2)
     name_versions(site, "prod")
@@ -160,7 +146,6 @@ def test_a_node_keeps_its_image_if_no_update_or_rollback_has_led_to_the_pin(upgr
 def first_trial(first_deployment, tmp_path_factory):
     """The default is at the first digest, and the version next at the second."""
     site = first_deployment.site.copy(tmp_path_factory.mktemp("trial") / "site")
-    site.is_quick = True
     site.publish(CPU_IMAGE, 2)
     name_versions(site, "", "next")
     site.run("pytorch", pytorch_update="next")

@@ -9,8 +9,6 @@ from lab import fixtures
 from flow import released
 from flow.harness import REGISTRY_HOST
 
-slow = pytest.mark.slow
-
 
 def digests(number):
     """Return the default image's first and second version."""
@@ -65,7 +63,6 @@ def test_a_site_of_format_2_keeps_its_versions_and_its_hold_and_can_be_rolled_ba
     assert site.machine(REGISTRY_HOST).registry.sent == []
 
 
-@slow
 def test_a_prune_takes_the_retired_version_and_an_update_takes_the_waiting_image(tmp_path):
     site = released.with_containers(tmp_path, 2)
     waiting = fixtures.read(2, "bundle-3/lock.json")["images"]["docker.io/lab/stable:1"]["digest"]
@@ -75,7 +72,6 @@ def test_a_prune_takes_the_retired_version_and_an_update_takes_the_waiting_image
     assert site.running()["free"] == waiting
 
 
-@slow
 def test_a_lost_state_folder_comes_back_from_the_clusters_record(tmp_path):
     site = released.with_containers(tmp_path, 2)
     files, before = stored_files(site), offered(site)
@@ -85,7 +81,6 @@ def test_a_lost_state_folder_comes_back_from_the_clusters_record(tmp_path):
     assert (fixtures.lost(files, stored_files(site)), offered(site)) == ([], before)
 
 
-@slow
 @pytest.mark.parametrize("number", fixtures.FORMATS)
 def test_a_node_outside_the_limit_is_reported_as_the_release_reported_it(tmp_path, number):
     site = released.with_containers(tmp_path, number)
@@ -95,7 +90,6 @@ def test_a_node_outside_the_limit_is_reported_as_the_release_reported_it(tmp_pat
     assert fixtures.lost(fixtures.read(number, "report/report.json")["nodes"], run.report["nodes"]) == []
 
 
-@slow
 def test_two_inventories_that_shared_a_state_folder_of_format_1_each_keep_their_image(tmp_path):
     staging, (first, second) = released.with_containers(tmp_path, 1), digests(1)
     prod = staging.neighbour(staging.folder, "prod.json", behind="cpu")
@@ -117,7 +111,6 @@ def test_a_colleagues_prune_leaves_a_hub_of_format_2_its_builds_and_its_waiting_
     assert (in_hub(site, *kept), len(in_hub(site, "packages/**/*"))) == (before, 5)
 
 
-@slow
 def test_an_import_tells_the_hub_which_packages_wait(tmp_path):
     site, bundle = released.with_a_hub(tmp_path / "site", 2), str(fixtures.FORMATS[2] / "centre/bundle")
     site.run("bundle_import", pytorch_bundle=bundle)
@@ -129,7 +122,6 @@ def test_an_import_tells_the_hub_which_packages_wait(tmp_path):
     assert (in_hub(site, "envs/*/*"), left) == ([], ["helper-lib-2.0", "pip-24.0", "python-3.11.1", "pytorch-2.13.0"])
 
 
-@slow
 @pytest.mark.parametrize("number", fixtures.FORMATS)
 def test_a_prune_leaves_a_hub_its_builds_and_an_uninstall_leaves_only_other_peoples_files(tmp_path, number):
     site, foreign = released.with_a_hub(tmp_path, number), ["images/tensorflow_202512250930.sif", "modulefiles/pytorch/mine"]

@@ -30,7 +30,7 @@ def spread(tmp_path_factory):
     site.add_replicas(*REPLICAS)
     site.group_vars["all"] = {"pytorch_verify_level": "none"}
     site.host_vars = {"n1": {"pytorch_replica": "r3"}, "n2": {"pytorch_replica": "r3"}, "r2": {"pytorch_registry_port": 6001}}
-    return Outcome(site, site.run("pytorch", "--forks=2", pytorch_pull_concurrency=1))
+    return Outcome(site, site.run("pytorch", "--forks=2", with_workers=True, pytorch_pull_concurrency=1))
 
 
 @pytest.fixture
@@ -53,7 +53,6 @@ def test_a_wave_has_one_node_for_each_replica_and_all_start_before_any_is_follow
     assert stages_of(spread.run) == [[(host, is_followed) for host in wave] for wave in (first, second) for is_followed in (False, True)]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("ansible", ["oldest", "newest"])
 def test_rounds_and_waves_keep_their_order_in_other_releases_of_ansible(spread, fleet, ansible):
     fleet.ansible = ansible
@@ -94,7 +93,6 @@ def test_faulty_replicas_cost_no_node_its_image_and_are_mended(fleet):
     assert (fleet.machine("r3").registry.damaged, fleet.mirrored("r3")) == (False, {V2})
 
 
-@pytest.mark.slow
 def test_canaries_and_other_versions_pull_from_replicas_too(fleet):
     fleet.publish(CPU_IMAGE, 2)
     fleet.publish("docker.io/lab/other:1", 1)
@@ -106,7 +104,6 @@ def test_canaries_and_other_versions_pull_from_replicas_too(fleet):
     assert set(sent(fleet, "mirror")[len(before) :]) <= set(REPLICAS)
 
 
-@pytest.mark.slow
 def test_check_mode_says_that_replicas_would_change_and_leaves_them(fleet):
     fleet.add_replicas("r4")
     run = fleet.run("pytorch", "--check")
@@ -115,7 +112,6 @@ def test_check_mode_says_that_replicas_would_change_and_leaves_them(fleet):
     assert "changed: [n1 -> r1]" not in run.output
 
 
-@pytest.mark.slow
 def test_local_repo_fills_replicas_and_gives_one_without_a_package_the_program(site):
     site.add_replicas("r1", "n1")
     site.change("r1", lacks_distribution=True)
@@ -131,7 +127,6 @@ def test_local_repo_fills_replicas_and_gives_one_without_a_package_the_program(s
     assert "On the replica r1: pytorch_registry_port is 'many'" in site.run("pytorch", succeeds=False).text
 
 
-@pytest.mark.slow
 def test_prune_and_uninstall_reach_the_replicas(fleet):
     with fleet.world() as cluster:
         cluster.machines["r1"].registry.images.append(f"docker.io/somebody/else@{V3}")

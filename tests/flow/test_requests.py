@@ -10,6 +10,7 @@ def request_of(site):
 
 
 def test_a_site_with_one_image_asks_for_nothing_else_until_it_sets_up_an_environment(deployed):
+    deployed.use_hub()
     assert deployed.run("survey").calls("_builder_info") == []
     plain = request_of(deployed)
     assert sorted(plain) == ["format", "kinds", "pinned", "present", "registry_image"]

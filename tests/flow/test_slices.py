@@ -27,14 +27,14 @@ def report_of(site):
     return json.loads((site.folder / "pytorch-report/report.json").read_text())["nodes"]
 
 
-@pytest.mark.parametrize("shares_folders", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("shares_folders", [True, False])
 def test_slices_deploy_side_by_side_and_keep_each_others_results(deployed, tmp_path, shares_folders):
     deployed.publish(CPU_IMAGE, 2)
     deployed.run("pytorch", "--limit=n1", pytorch_update=True)
     slow, quick, rival = (job(deployed, name, None if shares_folders else tmp_path / name) for name in ("slow", "quick", "rival"))
     deployed.change("n2", stalls_at="image_pull")
     with ThreadPoolExecutor() as pool:
-        running = pool.submit(slow.run, "pytorch", "--limit=n2")
+        running = pool.submit(slow.run, "pytorch", "--limit=n2", with_workers=True)
         try:
             while not has_called(slow, "image_pull") and not running.done():
                 time.sleep(0.1)

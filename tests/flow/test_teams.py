@@ -46,7 +46,7 @@ def test_a_second_controller_is_refused_and_leaves_no_green_report(deployed, tmp
     deployed.publish(CPU_IMAGE, 2)
     deployed.change("n1", stalls_at="image_pull")
     with ThreadPoolExecutor() as pool:
-        first = pool.submit(deployed.run, "pytorch", pytorch_update=True)
+        first = pool.submit(deployed.run, "pytorch", with_workers=True, pytorch_update=True)
         while V2 not in deployed.mirrored() and not first.done():
             time.sleep(0.1)
         deployed.publish(CPU_IMAGE, 3)
@@ -65,7 +65,7 @@ def test_a_killed_run_leaves_a_red_report_and_a_lock_that_runs_out(deployed):
     with deployed.world() as cluster:
         cluster.kill_in = 14
     deployed.env["FLOW_HOSTNAME"] = "job-1"
-    deployed.run("pytorch", succeeds=False, pytorch_update=True)
+    deployed.run("pytorch", succeeds=False, with_workers=True, pytorch_update=True)
     assert "run_unfinished" in junit(deployed)
 
     deployed.env["FLOW_HOSTNAME"] = "job-2"

@@ -58,7 +58,7 @@ def test_a_node_that_does_not_answer_is_given_up(deployed):
     deployed.env["FLOW_MARGIN"] = "3"
     deployed.change("n1", stalls_at="node_info")
     deployed.change("n2", stalls_at="image_verify")
-    run = deployed.run("pytorch", succeeds=False, pytorch_detect_timeout=1, pytorch_verify_timeout=1)
+    run = deployed.run("pytorch", succeeds=False, with_workers=True, pytorch_detect_timeout=1, pytorch_verify_timeout=1)
     assert run.statuses == {"n1": "unreachable", "n2": "unreachable", "n3": "pass"}
     assert (run.codes("n1"), run.codes("n2")) == (["no_answer"], ["no_answer"])
 

@@ -5,7 +5,7 @@ import contextlib
 import fcntl
 import hashlib
 import json
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 
 PLATFORM = "linux/amd64"
 
@@ -14,13 +14,22 @@ class Refusal(Exception):
     """A registry's failure, as a problem's code and message."""
 
 
+def checksum(text):
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
 def digest(text):
-    return f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"
+    return f"sha256:{checksum(text)}"
+
+
+def image_texts(name, version):
+    """Return the manifest, the config and the layer of one version of an upstream image."""
+    return json.dumps({"name": name, "version": version}), f"config of {name} {version}", f"layer of {name} {version}"
 
 
 def image_digest(name, version):
     """Return the digest that nodes pull for one version of an upstream image."""
-    return digest(f"{name} {version}")
+    return digest(image_texts(name, version)[0])
 
 
 def login_of(host):
@@ -58,6 +67,7 @@ class Machine:
     lacks_pigz: bool = False
     lacks_distribution: bool = False  # as a package
     registry: Registry | None = None
+    builds: int = 0  # the SIF files and environments that it has begun to build
 
     # Faults
     unreachable: bool = False
@@ -67,6 +77,7 @@ class Machine:
     engine_stopped: bool = False
     broken_in: list = field(default_factory=list)  # the digests of images in which every device fails
     damaged: list = field(default_factory=list)  # the digests of images of which its copy is damaged
+    build_error: str | None = None  # what Apptainer and the solver fail with, halfway through a build
     crashes: bool = False  # in any image
     torch: str = "2.13.0"  # the version that the probe finds
     speed: float = 1.0  # of a healthy device's rate
@@ -94,21 +105,28 @@ class Machine:
 class World:
     machines: dict = field(default_factory=dict)  # host -> Machine
     upstream: dict = field(default_factory=dict)  # full name -> its lock entries, newest last
+    channel: list = field(default_factory=list)  # the files of conda's packages, newest last
     site_registries: dict = field(default_factory=dict)  # address -> Registry, for those that are not ours
     kill_in: int | None = None  # The controller is killed at that start or end of a module, counted from now.
     killed: list = field(default_factory=list)  # the process groups of those that were
 
     def publish(self, name, version):
         """Move an upstream tag to a new image."""
+        manifest, config, layer = image_texts(name, version)
         image = {
-            "digest": image_digest(name, version),
-            "config": {"digest": digest(f"config of {name} {version}"), "size": 900},
-            "layers": [{"digest": digest(f"layer of {name} {version}"), "size": 10**9}],
+            "digest": digest(manifest),
+            "config": {"digest": digest(config), "size": 900},
+            "layers": [{"digest": digest(layer), "size": 10**9}],
             "created": "2026-01-01T00:00:00Z",
             "env": {},
         }
         entry = {"digest": digest(f"index of {name} {version}"), "platforms": {PLATFORM: image}}
         self.upstream.setdefault(name, []).append(entry)
+
+    def texts_of(self, wanted):
+        """Return the texts of the upstream image with this digest. Its versions must have been published in order."""
+        versions = [(name, number) for name, entries in self.upstream.items() for number in range(1, len(entries) + 1)]
+        return next(image_texts(*version) for version in versions if image_digest(*version) == wanted)
 
     def registry_at(self, address):
         ours = {each.registry.address: each.registry for each in self.machines.values() if each.registry}
@@ -137,7 +155,7 @@ def _load(text):
     for machine in machines.values():
         machine.registry = machine.registry and Registry(**machine.registry)
     site_registries = {address: Registry(**values) for address, values in stored["site_registries"].items()}
-    return World(machines, stored["upstream"], site_registries, stored["kill_in"], stored["killed"])
+    return World(**{**stored, "machines": machines, "site_registries": site_registries})
 
 
 @contextlib.contextmanager
@@ -151,4 +169,4 @@ def opened(path, save=True):
         yield world
         if save:
             stream.truncate(0)
-            stream.write(json.dumps(asdict(world)))
+            stream.write(json.dumps(world, default=vars))

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from ansible.plugins.action import ActionBase
 from ansible.plugins.callback import CallbackBase
+from ansible.plugins.loader import action_loader
 from ansible_collections.torchyard.cluster.plugins.plugin_utils._ansible import deadline
 from flow import execution
 
@@ -41,11 +42,16 @@ class CallbackModule(CallbackBase):
         def execute_module(action, module_name=None, module_args=None, tmp=None, task_vars=None, **_options):
             return stand_in.execute(action, module_name, module_args, task_vars)
 
+        def copy(action, tmp=None, task_vars=None):
+            return stand_in.execute(action, None, None, task_vars)
+
         ActionBase._execute_module = execute_module
+        action_loader.get("ansible.builtin.copy", class_only=True).run = copy  # Its own would send the file through the connection.
         if "mitogen" in os.environ.get("ANSIBLE_STRATEGY", ""):
             from ansible_mitogen.mixins import ActionModuleMixin
 
             ActionModuleMixin._execute_module = execute_module
+        os.fsync = lambda _descriptor: None  # No file here need outlast a power cut.
         preload()
         sys.addaudithook(stand_in.audit)
         stand_in.log("started")

@@ -1,4 +1,4 @@
-"""Writes bundle folders as docs/formats.md describes them. Each blob is the short text of which the fake world's digest is the checksum."""
+"""Writes bundle folders as docs/reference/formats.md describes them. Their blobs are the fake world's texts."""
 
 import json
 
@@ -14,7 +14,7 @@ def write_bundle(folder, numbers, versions):
         images.append(
             {"name": name, "platform": world.PLATFORM, "donors": [], **{key: image[key] for key in ("digest", "config", "layers")}}
         )
-        for text in (f"{name} {number}", f"config of {name} {number}", f"layer of {name} {number}"):
+        for text in world.image_texts(name, number):
             files[f"blobs/{world.digest(text).replace(':', '/')}"] = text
 
     documents = {
@@ -24,7 +24,7 @@ def write_bundle(folder, numbers, versions):
         "oci-layout": {"imageLayoutVersion": "1.0.0"},
     }
     files.update({name: json.dumps(document) for name, document in documents.items()})
-    files["SHA256SUMS"] = "".join(f"{world.digest(text).removeprefix('sha256:')}  {name}\n" for name, text in files.items())
+    files["SHA256SUMS"] = "".join(f"{world.checksum(text)}  {name}\n" for name, text in files.items())
     (folder / "blobs/sha256").mkdir(parents=True)
     for name, text in files.items():
         (folder / name).write_text(text)

@@ -42,7 +42,6 @@ class Cluster:
 class Team:
     def __init__(self, folder):
         self.site = Site(folder, **CLUSTERS["prod"], **CLUSTERS["staging"])
-        self.site.is_quick = True
         self.clusters = {name: Cluster(nodes) for name, nodes in CLUSTERS.items()}
         self.releases = dict.fromkeys(IMAGES, 1)
         self.down = set()
