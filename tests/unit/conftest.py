@@ -1,5 +1,8 @@
+import functools
+import os
 import uuid
 
+import jinja2
 import pytest
 from hypothesis import settings
 from lab import hardware
@@ -19,6 +22,30 @@ def apart_from_this_machine(tmp_path_factory, monkeypatch):
     """Whoever started the tests with sudo is no user of pytorch-run, and no image's answer outlasts a test."""
     monkeypatch.delenv("SUDO_UID", raising=False)
     monkeypatch.setattr(image_folders, "ROOTS_ANSWERS", str(tmp_path_factory.getbasetemp() / f"answers-{uuid.uuid4()}"))
+
+
+class CompiledTemplates(jinja2.BytecodeCache):
+    """Keeps templates in memory. Jinja compiles one again if its text has changed."""
+
+    def __init__(self):
+        self.compiled = {}
+
+    def load_bytecode(self, bucket):
+        bucket.bytecode_from_string(self.compiled.get(bucket.key, b""))
+
+    def dump_bytecode(self, bucket):
+        self.compiled[bucket.key] = bucket.bytecode_to_string()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def without_needless_work():
+    """No test's file need outlast a power cut, and each template is compiled only once."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _descriptor: None)
+        patch.setattr(
+            jinja2.Environment, "__init__", functools.partialmethod(jinja2.Environment.__init__, bytecode_cache=CompiledTemplates())
+        )
+        yield
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""A skopeo and a nerdctl that keep their images in a JSON file, and log their calls there.
+"""A skopeo and a nerdctl that keep their images in a JSON file, and log their calls there. Each yields what it prints.
 
 Usage: fake_tools.py FILE TOOL ARGUMENT...
 """
@@ -9,8 +9,12 @@ import sys
 import time
 
 
-def fatal(message):
-    sys.exit(f'time="2026-01-01T00:00:00Z" level=fatal msg={json.dumps(message)}')
+class Fatal(Exception):
+    """Ends a tool with this message."""
+
+
+def result_line(record):
+    return f"TORCHYARD-RESULT {json.dumps(record)}\n"
 
 
 def wait_for(path):
@@ -28,16 +32,16 @@ def skopeo(world, words, flags):
         host = reference.partition("/")[0]
         if host in world["refusing"]:
             cause = f'Get "https://{host}/v2/": dial tcp 192.0.2.1:443: connect: connection refused'
-            fatal(f'Error parsing image name "{place}": pinging container registry {host}: {cause}')
+            raise Fatal(f'Error parsing image name "{place}": pinging container registry {host}: {cause}')
         if reference not in world["registries"]:
-            fatal(f'Error parsing image name "{place}": reading manifest 1 in {host}/lab/app: manifest unknown')
+            raise Fatal(f'Error parsing image name "{place}": reading manifest 1 in {host}/lab/app: manifest unknown')
         return world["registries"][reference]
 
     if "--version" in flags:
-        print("skopeo version 1.9.3")
+        yield "skopeo version 1.9.3\n"
     elif words[0] == "inspect":
         text = manifest(words[1])
-        sys.stdout.write(world["configs"][json.loads(text)["config"]["digest"]] if "--config" in flags else text)
+        yield world["configs"][json.loads(text)["config"]["digest"]] if "--config" in flags else text
     elif words[0] == "copy":
         if world["copy_waits_for"]:
             wait_for(world["copy_waits_for"])
@@ -61,25 +65,25 @@ def nerdctl(world, words, flags):
     """world["images"] is name -> digest. The probe passes on every device, except in the images of world["bad"]."""
     images = world["images"]
     if world["stopped"]:
-        fatal("cannot access containerd socket")
+        raise Fatal("cannot access containerd socket")
     if words[0] == "version":
-        print("v2.0.3")
+        yield "v2.0.3\n"
     elif words[:2] == ["image", "inspect"] and words[2] in images:
-        print(words[2], images[words[2]])
+        yield f"{words[2]} {images[words[2]]}\n"
     elif words[:2] == ["image", "inspect"]:
-        sys.stdout.writelines(f"{name} {target}\n" for name, target in images.items() if target == words[2])
+        yield from (f"{name} {target}\n" for name, target in images.items() if target == words[2])
     elif words[0] == "pull":
         if words[1] not in world["registries"]:
-            fatal(f"{words[1]}: not found")
+            raise Fatal(f"{words[1]}: not found")
         images[words[1]] = words[1].partition("@")[2]
     elif words[0] == "tag":
         images[words[2]] = images[words[1]]
     elif words[0] == "rmi":
         del images[words[1]]
     elif words[0] == "run" and words[-2].endswith("allreduce.py"):
-        print("TORCHYARD-RESULT", json.dumps(world["allreduce"]))
+        yield result_line(world["allreduce"])
     elif words[0] == "run" and any(flag.startswith(("--volume=/usr:", "--bad")) for flag in flags):
-        fatal('exec: "python3": executable file not found in $PATH')
+        raise Fatal('exec: "python3": executable file not found in $PATH')
     elif words[0] == "run":
         if world["load"]:
             keep_loaded(world["load"])
@@ -92,26 +96,30 @@ def nerdctl(world, words, flags):
                 record["burn_in"] = {"seconds": 5.0, "first_tflops": first, "tflops": last}
             if device["device"] in world["bad"].get(words[1], []):
                 record["error"] = {"code": "wrong_result", "message": "one element is wrong"}
-            print("TORCHYARD-RESULT", json.dumps(record))
+            yield result_line(record)
 
 
-def main(path, tool, *arguments):
+def answer(path, tool, arguments, environ):
+    """Return a tool's exit status, its stdout and its stderr."""
     if arguments[-1].endswith("own_folders.py"):
-        print("TORCHYARD-RESULT", json.dumps({"own": ["/opt/conda"], "writable": []}))
-        return
+        return 0, result_line({"own": ["/opt/conda"], "writable": []}), ""
     if any("Entrypoint" in word for word in arguments):
-        print("null")
-        return
+        return 0, "null\n", ""
     with open(path) as stream:
         world = json.load(stream)
-    words = [word for word in arguments if not word.startswith("-")]
-    world["calls"].append({"tool": tool, "words": words, "argv": arguments, "proxy": os.environ.get("HTTPS_PROXY")})
+    words, flags = [word for word in arguments if not word.startswith("-")], [word for word in arguments if word.startswith("-")]
+    world["calls"].append({"tool": tool, "words": words, "argv": arguments, "proxy": environ.get("HTTPS_PROXY")})
     try:
-        {"skopeo": skopeo, "nerdctl": nerdctl}[tool](world, words, [word for word in arguments if word.startswith("-")])
+        return 0, "".join({"skopeo": skopeo, "nerdctl": nerdctl}[tool](world, words, flags)), ""
+    except Fatal as fatal:
+        return 1, "", f'time="2026-01-01T00:00:00Z" level=fatal msg={json.dumps(str(fatal))}\n'
     finally:
         with open(path, "w") as stream:
-            json.dump(world, stream)
+            stream.write(json.dumps(world))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    status, output, error = answer(sys.argv[1], sys.argv[2], sys.argv[3:], os.environ)
+    sys.stdout.write(output)
+    sys.stderr.write(error)
+    sys.exit(status)

@@ -1,11 +1,16 @@
 """The state of the fake tools, as tests set it up and read it."""
 
 import json
+import os
 import sys
 from pathlib import Path
 
+from plugins.module_utils._system import process
+from unit import fake_tools
 from unit.builders import digest
 
+TOOLS = ("skopeo", "nerdctl")
+START = process.run
 EMPTY = {
     "registries": {},
     "configs": {},
@@ -25,9 +30,19 @@ class World:
 
     def __init__(self, tree):
         self.path = tree.write("world.json", json.dumps(EMPTY))
-        script = Path(__file__).with_name("fake_tools.py")
-        for tool in ("skopeo", "nerdctl"):
-            tree.write(f"bin/{tool}", f'#!/bin/sh\nexec {sys.executable} -ISB {script} {self.path} {tool} "$@"\n', 0o755)
+        for tool in TOOLS:
+            tree.write(f"bin/{tool}", self._script(tool), 0o755)
+
+    def _script(self, tool):
+        return f'#!/bin/sh\nexec {sys.executable} -ISB {fake_tools.__file__} {self.path} {tool} "$@"\n'
+
+    def run(self, argv, timeout, env=None, **options):
+        """Stand in for process.run, and spare a fake tool the start of a Python. One that is to wait still gets a process."""
+        tool, path = os.path.basename(argv[0]), process.which(argv[0])
+        is_fake = tool in TOOLS and path and Path(path).read_bytes() == self._script(tool).encode()
+        if not is_fake or any(options.values()) or self["load"] or self["copy_waits_for"]:
+            return START(argv, timeout, env, **options)
+        return process.Outcome(*fake_tools.answer(self.path, tool, list(argv[1:]), {**os.environ, **(env or {})}), tool=tool)
 
     def __getitem__(self, key):
         return json.loads(self.path.read_text())[key]

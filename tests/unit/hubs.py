@@ -1,14 +1,11 @@
 """Hubs in a temporary folder, written by the real code."""
 
-from pathlib import Path
-
 from plugins.module_utils._hub import contents, lookup
 from plugins.plugin_utils._hub import files, names, releases
 from plugins.plugin_utils._settings.groups import HubSettings
 from unit.builders import ENGINES, digest, settings
 
 OURS, THEIRS = "a" * 12, "b" * 12  # clusters
-MODULE_SYSTEMS = {"lmod": Path("/usr/share/lmod/lmod/libexec/lmod"), "modules": Path("/usr/bin/modulecmd")}
 
 
 def offer(torch, vendor="cpu", spec=None, kind="apptainer"):
@@ -22,13 +19,16 @@ def offer(torch, vendor="cpu", spec=None, kind="apptainer"):
     }
 
 
-def publish(folder, offers, cluster=OURS, version="", retire=(), wishes=(), **values):
-    """Offer host -> deployment as one version. Returns whether that changed the hub, and the folder of its release."""
+def publish(folder, offers, cluster=OURS, version="", retire=(), wishes=(), compiles=True, **values):
+    """Offer host -> deployment as one version. Returns whether that changed the hub, and the folder of its release.
+
+    A test that starts no launcher need not wait for its bytecode.
+    """
     before = {**contents.read(str(folder)), "privileged": False}
     chosen = settings(HubSettings, **values)
     hub = releases.with_retired(releases.with_offers(releases.renamed(before, chosen.module_name), {version: offers}), set(retire))
     hub["names"] = names.updated(before, hub, list(wishes), [version], *wishes[:1])
-    wanted = files.publication(hub, {version: offers}, chosen)
+    wanted = [file for file in files.publication(hub, {version: offers}, chosen) if compiles or "compile_with" not in file]
     release = lookup.newest(hub["releases"])[version or next(iter(offers.values()))["engine"]["name"]]
     return contents.write(False, str(folder), cluster, wanted, files.under_other_names(hub))["changed"], folder / "releases" / release[
         "name"

@@ -9,6 +9,7 @@ import platform
 import pwd
 import shutil
 import socket
+from unittest import mock
 
 import pytest
 import yaml
@@ -20,7 +21,7 @@ from plugins.module_utils._monitoring import own_health
 from plugins.module_utils._node import image_folders, launcher, survey, verify
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._registry import certificates, service, serving
-from plugins.module_utils._system import fileio
+from plugins.module_utils._system import fileio, process
 from plugins.module_utils._system.host import Host
 from plugins.plugin_utils import _payload
 from unit.fake_world import World
@@ -37,6 +38,7 @@ def load(name):
     return importlib.import_module(f"plugins.modules.{name}")
 
 
+@functools.cache
 def documented(name):
     return yaml.safe_load(load(name).RETURN)
 
@@ -71,7 +73,9 @@ def world(tree, monkeypatch):
     for name, value in (("NERDCTL_TOML", "none"), ("CONTAINERD_ADDRESS", "none"), ("CONTAINERD_HOSTS_DIR", "certs.d")):
         monkeypatch.setenv(name, f"{root}/{value}")
     monkeypatch.delenv("HTTPS_PROXY", raising=False)
-    return World(tree)
+    fake = World(tree)
+    monkeypatch.setattr(process, "run", fake.run)
+    return fake
 
 
 @pytest.fixture
@@ -104,6 +108,12 @@ def files_in(tree):
 def pull_app(run, world, content=""):
     wanted = world.publish(APP, content=content)[AMD64]
     return run("image_pull", name="lab/app:1", digest=wanted)
+
+
+def activate_untried(run, name):
+    """Activate an image for a test that runs the launcher in its own process, so that the installed one need not be compiled or tried."""
+    with mock.patch.multiple(launcher, _compile=lambda _library: None, failure_of=lambda *_args: None):
+        return run("image_activate", name=name)
 
 
 def free_ports():

@@ -23,7 +23,7 @@ from plugins.plugin_utils._settings.reading import as_data
 from plugins.plugin_utils._state.history import StateFolder
 from plugins.plugin_utils._state.run import HELD, Run
 from unit.builders import settings
-from unit.modules import pull_app
+from unit.modules import activate_untried, pull_app
 
 CARDS = (0, 1)
 SCONTROL = """#!/bin/sh
@@ -42,7 +42,7 @@ class OneNode:
         self.report_dir, self.state_dir = tree.root / "report", tree.root / "controller"
         hardware.nvidia(tree, hook=True)
         self.reference = pull_app(run, world)["reference"]
-        run("image_activate", name=self.reference)
+        activate_untried(run, self.reference)
         state = node_state.load()
         state["membership"] = {"cluster": "c", "revision": None, "host": "n", "cards": [], "settings": to_store(settings(**self.values))}
         node_state.save(state, check=False)

@@ -89,6 +89,7 @@ OF_A_CONTAINER = {
     "NCCL WARN failed to extend /dev/shm/nccl-x to 9637892 bytes: No space left on device": ("shm_full", "pytorch_shm_size"),
     "Unexpected bus error encountered in worker. This might be caused by insufficient shared memory": ("shm_full", "pytorch_shm_size"),
     "RuntimeError: CUDA error: uncorrectable NVLink error detected during the execution": ("device_fault", "out of service"),
+    "torch.AcceleratorError: CUDA error: uncorrectable ECC error encountered": ("device_fault", "out of service"),
     "HW Exception by GPU node-2 (Agent handle: 0x5) reason :GPU Hang": ("device_fault", "out of service"),
     "CUDA error: an illegal memory access was encountered": ("device_crashed", "dmesg"),
     "write /var/lib/containerd/x: no space left on device": ("disk_full", "prune.yml"),

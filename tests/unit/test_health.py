@@ -212,6 +212,19 @@ def test_healthy_cards_that_look_odd(tree, extra):
     assert_clean(tree)
 
 
+def test_a_card_with_several_faults_has_each_named_and_the_gravest_first(tree):
+    signs = {
+        WIDTH: "2x",
+        f"{SLOWDOWN}hw_slowdown": "Active",
+        "ecc_errors/volatile/dram_uncorrectable": "3",
+        "gpu_recovery_action": "Reboot",
+        "remapped_rows/remapped_row_failure": "Yes",
+    }
+    hardware.nvidia(tree, extra={0: xml(WIDTH, "16x"), 1: "".join(xml(path, text) for path, text in signs.items())})
+    expected = ["memory_failed", "reset_needed", "ecc_errors", "device_throttled", "link_degraded"]
+    assert summary(accelerator(tree))[1:] == ("degraded", [True, False], expected)
+
+
 def test_a_process_name_that_is_no_xml_hides_no_fault(tree):
     hardware.nvidia(tree, extra={0: xml("processes/process_info/process_name", "a&b <"), 1: xml("gpu_recovery_action", "Reset")})
     assert_only_the_second_card_has(tree, "reset_needed")

@@ -35,6 +35,7 @@ def test_each_reported_image_gets_its_answer(tree, captures, file, model, driver
         ("h100", "545.23.08", "1", NGC_13, ["driver_too_old"]),
         ("a100", "535.104.05", "1", {"CUDA_VERSION": "cu121"}, []),
         ("a100", "470.256.02", "1", {"CUDA_VERSION": "cu121"}, ["driver_too_old"]),
+        ("a100", "580.65.06", "1", {"CUDA_VERSION": "11.7.1", "NVIDIA_REQUIRE_CUDA": "cuda>=11.7 brand=tesla,driver<471"}, []),
         ("b200", "580.65.06", "1", {"CUDA_VERSION": "124"}, ["arch_unsupported"]),
         ("v100", "580.65.06", "2.9-cu130", {}, ["arch_unsupported"]),
         ("a100", "580.65.06", "1", {"CUDA_VERSION": "11"}, []),  # An unknown minor version is not too old.

@@ -17,7 +17,7 @@ from unit.hubs import offer, publish
 @pytest.fixture
 def hub(tmp_path):
     def with_job(**job):
-        publish(tmp_path, {"gpu1": offer("2.0", "nvidia")}, job=job, schedulers=["slurm", "gridengine"])
+        publish(tmp_path, {"gpu1": offer("2.0", "nvidia")}, compiles=False, job=job, schedulers=["slurm", "gridengine"])
         return tmp_path
 
     return with_job

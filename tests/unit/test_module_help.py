@@ -1,21 +1,27 @@
-"""The site's notes in "module help", through the module system that this machine has."""
+"""The site's notes in "module help", through the real module systems."""
 
 import subprocess
 
 import pytest
+from lab import module_systems
 
-from unit.hubs import MODULE_SYSTEMS, offer, publish
+from unit.hubs import offer, publish
 
-LMOD, MODULES = MODULE_SYSTEMS["lmod"], MODULE_SYSTEMS["modules"]
 NOTES = 'Grüße — 日本語, "{$a}" [b] \\u00fc\nédition 2'
+GARBLED = pytest.mark.xfail(
+    strict=True, raises=UnicodeDecodeError, reason="Environment Modules' Tcl extension reads UTF-8, which Tcl prints as Latin-1 here"
+)
+CASES = [
+    *(("lmod", has_own_tcl, locale) for has_own_tcl in ("yes", "no") for locale in ("C", "C.UTF-8")),
+    ("modules", "", "C.UTF-8"),
+    pytest.param("modules", "", "C", marks=GARBLED),
+]
 
 
-@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
-@pytest.mark.parametrize(("program", "has_own_tcl"), [(LMOD, "yes"), (LMOD, "no"), (MODULES, "")])
-def test_notes_come_out_as_they_were_typed(tmp_path, program, has_own_tcl, locale):
-    if not program.exists():
-        pytest.skip(f"{program} is not installed")
-    publish(tmp_path, {"n": offer("2.1")}, site_notes=f"{NOTES} 🙂")
+@pytest.mark.parametrize(("system", "has_own_tcl", "locale"), CASES)
+def test_notes_come_out_as_they_were_typed(tmp_path, system, has_own_tcl, locale):
+    publish(tmp_path, {"n": offer("2.1")}, compiles=False, site_notes=f"{NOTES} 🙂")
     env = {"MODULEPATH": f"{tmp_path}/modulefiles", "HOME": str(tmp_path), "LC_ALL": locale, "LMOD_FAST_TCL_INTERP": has_own_tcl}
-    shown = subprocess.run([program, "bash", "help", "pytorch"], env={**env, "PATH": "/usr/bin:/bin"}, capture_output=True, check=True)
+    env["PATH"] = module_systems.search_path(system)
+    shown = subprocess.run([module_systems.program(system), "bash", "help", "pytorch"], env=env, capture_output=True, check=True)
     assert NOTES in shown.stderr.decode()

@@ -13,7 +13,7 @@ from plugins.module_utils._monitoring import own_health
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._system.host import Host
 from unit.builders import codes
-from unit.modules import pull_app
+from unit.modules import activate_untried, pull_app
 from unit.test_health import SERIAL, SLOWDOWN, xml
 
 RESET = SERIAL + xml("gpu_recovery_action", "Reset")
@@ -22,7 +22,7 @@ RESET = SERIAL + xml("gpu_recovery_action", "Reset")
 @pytest.fixture
 def deployed(run, world, tree):
     hardware.nvidia(tree, hook=True)
-    return run("image_activate", name=pull_app(run, world)["reference"])["deployments"]["active"]
+    return activate_untried(run, pull_app(run, world)["reference"])["deployments"]["active"]
 
 
 @pytest.fixture

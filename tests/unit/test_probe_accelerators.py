@@ -148,7 +148,7 @@ print(json.dumps(seen))
 """
 
 
-@pytest.fixture(scope="module", params=["current", pytest.param("1.13", marks=pytest.mark.slow)])
+@pytest.fixture(scope="module", params=["current", "1.13"])
 def seen(request):
     name = "torch" if request.param == "current" else f"torch-{request.param}"
     python = str(tools.conda_env(name, images.TORCH[request.param]) / "bin/python")

@@ -5,14 +5,14 @@ import shutil
 import subprocess
 
 import pytest
-from lab import fixtures, tools
+from lab import fixtures, module_systems, tools
 
 from plugins.module_utils._hub import contents, environment, lookup
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._registry import ownership
 from plugins.plugin_utils._state import bundles, lock_file
 from plugins.plugin_utils._state.history import StateFolder
-from unit.hubs import MODULE_SYSTEMS, offer, publish
+from unit.hubs import offer, publish
 from unit.test_environment_locks import recipe
 from unit.test_habits import Researcher
 
@@ -75,16 +75,14 @@ def test_a_hubs_releases_and_environments(number, tmp_path):
     assert sorted(each["name"] for each in lock["packages"]) == ["helper-lib", "pip", "python", "pytorch"]
 
 
-@pytest.mark.parametrize("system", MODULE_SYSTEMS)
+@pytest.mark.parametrize("system", module_systems.SYSTEMS)
 def test_a_hubs_module_names_keep_their_meaning_when_a_version_is_added(number, system, tmp_path):
-    if not MODULE_SYSTEMS[system].exists():
-        pytest.skip(f"{MODULE_SYSTEMS[system]} is not installed")
     hub = fixtures.unpack_hub(number, tmp_path / "hub")
     meant = {"": "apptainer-2", "/apptainer": "apptainer-2", "/apptainer-1": "apptainer-1", f"/{CONDA}": CONDA, "/2.13": CONDA}
     meant["/solved" if number > 1 else "/conda"] = CONDA
     publish(hub, {"c1": offer("2.14")}, version="added")
-    load = f'eval "$({MODULE_SYSTEMS[system]} bash load "pytorch$0")"; echo "$PYTORCH_RELEASE"'
-    env = {"MODULEPATH": f"{hub}/modulefiles", "HOME": str(tmp_path), "PATH": "/usr/bin:/bin", "LMOD_IGNORE_CACHE": "1"}
+    load = f'eval "$({module_systems.program(system)} bash load "pytorch$0")"; echo "$PYTORCH_RELEASE"'
+    env = {"MODULEPATH": f"{hub}/modulefiles", "HOME": str(tmp_path), "PATH": module_systems.search_path(system), "LMOD_IGNORE_CACHE": "1"}
     assert {name: subprocess.check_output(["/bin/bash", "-c", load, name], env=env, text=True).strip() for name in meant} == meant
     assert "added" in lookup.newest(lookup.releases(hub))
 

@@ -123,6 +123,14 @@ def test_only_described_platforms_are_images_but_all_have_a_stored_name():
     assert lock_file.stored_names({NAME: current}) == {f"docker.io/pytorch/pytorch@{digest(version)}" for version in ("new", "old", "arm")}
 
 
+def test_without_a_list_of_vendors_omnias_input_means_all_that_have_an_image(tmp_path):
+    write_omnia(tmp_path)
+    (tmp_path / "software_config.json").write_text('{"cluster_os_type": "rhel", "cluster_os_version": "8.10"}')
+    (tmp_path / "local_repo_config.yml").write_text("---\n# No registry is named.\nuser_registry:\n")
+    found = omnia.read(tmp_path, DataLoader())
+    assert (found.vendors, found.registries) == (["amd", "cpu"], [])
+
+
 def test_omnias_own_input_folder(captures):
     found = omnia.read(captures / "inventory/omnia-1.7/input", DataLoader())
     assert (found.vendors, found.registries) == (["amd", "cpu", "gaudi", "nvidia"], [])
