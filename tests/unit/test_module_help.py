@@ -8,17 +8,10 @@ from lab import module_systems
 from unit.hubs import offer, publish
 
 NOTES = 'Grüße — 日本語, "{$a}" [b] \\u00fc\nédition 2'
-GARBLED = pytest.mark.xfail(
-    strict=True, raises=UnicodeDecodeError, reason="Environment Modules' Tcl extension reads UTF-8, which Tcl prints as Latin-1 here"
-)
-CASES = [
-    *(("lmod", has_own_tcl, locale) for has_own_tcl in ("yes", "no") for locale in ("C", "C.UTF-8")),
-    ("modules", "", "C.UTF-8"),
-    pytest.param("modules", "", "C", marks=GARBLED),
-]
 
 
-@pytest.mark.parametrize(("system", "has_own_tcl", "locale"), CASES)
+@pytest.mark.parametrize("locale", ["C", "C.UTF-8"])
+@pytest.mark.parametrize(("system", "has_own_tcl"), [("lmod", "yes"), ("lmod", "no"), ("modules", "")])
 def test_notes_come_out_as_they_were_typed(tmp_path, system, has_own_tcl, locale):
     publish(tmp_path, {"n": offer("2.1")}, compiles=False, site_notes=f"{NOTES} 🙂")
     env = {"MODULEPATH": f"{tmp_path}/modulefiles", "HOME": str(tmp_path), "LC_ALL": locale, "LMOD_FAST_TCL_INTERP": has_own_tcl}
