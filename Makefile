@@ -2,10 +2,9 @@
 TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
-SCENARIOS := --all
 
-.PHONY: demo hardware-check test lab-tests test-slow slow-cluster histories lint sanity publishing unit flow molecule cluster bench docs lab-prepare lab-up lab-down
-# There is one lab, so goals run in turn.
+.PHONY: demo hardware-check test lab-tests lint sanity publishing unit flow bench docs lab-prepare lab-up lab-down
+# Goals share the lab, so they run in turn.
 ifndef SIDE_BY_SIDE
 .NOTPARALLEL:
 endif
@@ -23,17 +22,13 @@ test: lab-prepare
 	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 lab-tests lint unit flow sanity publishing
 
 lab-tests:
-	$(MAKE) --no-print-directory --output-sync=none SIDE_BY_SIDE= SCENARIOS=--scenario-name=default molecule cluster lab-down
-
-test-slow: lab-prepare
-	$(MAKE) --no-print-directory --jobs=2 --output-sync SIDE_BY_SIDE=1 slow-cluster histories
-
-slow-cluster:
-	$(IN_LAB) molecule test --scenario-name=hardware
-	$(TOOL) python -m lab up $(NODES)
-	$(TOOL) python -m lab prepare-large
-	$(IN_LAB) pytest -v --durations=10 -m slow tests/cluster
+	$(IN_LAB) molecule test --scenario-name=default
+	$(TOOL) pytest -v --durations=10 tests/cluster/journeys
 	$(TOOL) python -m lab down
+
+# test-all, or one area, such as test-engines. tests/areas/table.py lists them.
+test-%:
+	$(TOOL) python -m areas $*
 
 lint:
 	$(TOOL) ruff check
@@ -52,16 +47,7 @@ unit:
 	$(TOOL) pytest -q tests/unit
 
 flow:
-	$(TOOL) pytest -q -m "not slow" tests/flow
-
-histories:
-	$(TOOL) pytest -v -m slow tests/flow
-
-molecule: lab-prepare
-	$(IN_LAB) molecule test $(SCENARIOS)
-
-cluster: lab-prepare lab-up
-	$(IN_LAB) pytest -v --durations=10 -m "not slow" tests/cluster
+	$(TOOL) pytest -q -m "not histories" tests/flow
 
 bench: lab-prepare lab-up
 	$(IN_LAB) python -m bench
@@ -70,7 +56,7 @@ docs:
 	$(TOOL) python -m checks.docs
 
 lab-prepare:
-	$(TOOL) python -m lab prepare
+	$(TOOL) python -m areas.needs
 
 lab-up:
 	$(TOOL) python -m lab up $(NODES)

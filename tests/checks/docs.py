@@ -3,6 +3,7 @@
 import json
 import re
 
+from areas.table import AREAS
 from lab.cache import CHECKOUT
 
 from plugins.module_utils._health import rules
@@ -82,10 +83,16 @@ def health_rules():
     return "".join(f"\n### {title}\n\n" + table(("Sign", "Code", "Severity", "Source"), *body) for title, body in tables.items())
 
 
+def areas():
+    rows = [(f"`make test-{name}`", area.about, ", ".join(f"`{path}`" for path in area.covers.split())) for name, area in AREAS.items()]
+    return "\n" + table(("Target", "Tests", "Covers"), *rows)
+
+
 def pages():
     """Path -> the text that it should have."""
     tables = {CHECKOUT / "docs/reference/variables.md": variables(), CHECKOUT / "docs/reference/problems.md": problems()}
     tables[CHECKOUT / "docs/reference/health.md"] = health_rules()
+    tables[CHECKOUT / "docs/dev/testing.md"] = areas()
     return {path: path.read_text().partition(MARK)[0] + MARK + text for path, text in tables.items()}
 
 

@@ -1,31 +1,47 @@
-"""These tests run real playbooks against the lab: make cluster, or make lab-up and then tests/lab/run pytest tests/cluster."""
+"""These tests run real playbooks against the lab. Each folder is an area, and docs/dev/testing.md says how to run them."""
 
 import pytest
-from lab import daemon, hpc, machines
+from lab import cluster, daemon, hpc, machines, shortcuts
 from lab.site import Site, keep_torch, reset
+
+NODES = ("node1", "node2", "node3")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def in_the_lab():
+    """Takes this process into its lab, and starts that unless it is up. The lab stays up for the next area."""
+    daemon.enter()
+    shortcuts.take()
+    if not cluster.is_up(len(NODES)):
+        cluster.up(len(NODES))
 
 
 @pytest.fixture(scope="session")
 def lab():
-    """The three nodes, with PyTorch's layers unpacked once, which takes most of a first deployment."""
-    if not daemon.inside():
-        pytest.exit("Run these tests inside the lab: make cluster", 2)
-    nodes = [machines.Machine(f"node{number}") for number in (1, 2, 3)]
+    """The three nodes, which have PyTorch's layers already."""
+    nodes = [machines.Machine(name) for name in NODES]
     keep_torch(nodes)
     return nodes
 
 
 @pytest.fixture
-def site(lab, tmp_path):
-    """A cluster that Torchyard has not deployed to, though its head may already run the registry."""
-    reset(lab)
-    made = Site(tmp_path, lab, machines.Machine("head"))
+def empty_site(tmp_path):
+    """For a test that boots its own nodes. The head may already run the registry."""
+    made = Site(tmp_path, [], machines.Machine("head"))
     yield made
     made.close()
 
 
 @pytest.fixture
-def centre(lab, tmp_path):
+def site(lab, empty_site):
+    """With the lab's three nodes, as if Torchyard had not deployed to them."""
+    reset(lab)
+    empty_site.nodes = list(lab)
+    return empty_site
+
+
+@pytest.fixture
+def centre(tmp_path):
     """A login node and two compute nodes with a shared file system, to which nothing has been deployed."""
     site = hpc.centre(tmp_path)
     yield site

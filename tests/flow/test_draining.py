@@ -1,4 +1,4 @@
-"""Which nodes a run drains and resumes. Slurm itself is in tests/cluster/test_monitoring.py."""
+"""Which nodes a run drains and resumes. Slurm itself is in tests/cluster/journeys/test_a_sick_node.py."""
 
 from flow.harness import V1, Site
 

@@ -5,8 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import yaml
 
-from . import controller_wheels, daemon, images, machines, monitoring, nvidia_tools, repositories, tools
-from .cache import CHECKOUT, say
+from . import daemon, images, machines, node_image, tools
+from .cache import CHECKOUT, SCRATCH, say
 
 FOLDER = CHECKOUT / ".lab"
 UPSTREAM = f"{machines.REGISTRY_ADDRESSES['upstream']}:5000"
@@ -30,34 +30,8 @@ def build():
     tools.oldest_python()
     machines.credentials()
     images.base_layer()
-    images.torch_layer()
-    daemon.start()
-    machines.image()
-
-
-def build_for_tests():
-    build()
-    images.torch_layer("1.13")
-    tools.torch_environment()
-    tools.oldest_ansible()
-    tools.newest_ansible()
-    tools.old_skopeo()
-    tools.current_distribution()
-    for package in tools.PROGRAMS:
-        tools.from_conda(package)
-    nvidia_tools.build()
-    monitoring.node_exporter()
-    monitoring.promtool()
-    repositories.conda_channel()
-    repositories.small_wheels()
-
-
-def build_large():
-    """For make test-slow: 6 GB of CUDA packages and wheels, and the wheels of a researcher's project and of Ansible."""
-    repositories.conda_channel(with_cuda_files=True)
-    repositories.torch_wheels()
-    repositories.project_wheels()
-    controller_wheels.ansible_core()
+    images.unpacked_torch()
+    node_image.root_archive()
 
 
 def publish(name, layers, **image):
@@ -75,6 +49,12 @@ def publish_tiny(name, files=None, **image):
     return publish(name, [images.base_layer(), images.files_layer({"etc/image": name, **(files or {})})], **image)
 
 
+def publish_python(name, files=None, **image):
+    """An image with Python and no PyTorch, for tests of pytorch-run."""
+    layers = [images.base_layer(), images.python_layer(), images.files_layer({"etc/image": name, **(files or {})})]
+    return publish(name, layers, cmd=["python3"], **image)
+
+
 def _host(machine):
     """Some machines of every role run the modules on the oldest Python."""
     oldest = (
@@ -88,24 +68,27 @@ def upstreams():
     return {host: {"address": UPSTREAM, "ca_file": str(machines.credentials() / "trust/ca.crt")} for host in UPSTREAM_HOSTS}
 
 
+def lab_variables():
+    """What any inventory needs in the lab."""
+    return {
+        "ansible_python_interpreter": "/usr/bin/python3",
+        "ansible_ssh_private_key_file": str(machines.credentials() / "ssh_key"),
+        "ansible_ssh_common_args": "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR",
+        "pytorch_upstreams": upstreams(),
+        # The nodes share this machine's cores with each other and with whatever else runs here.
+        "pytorch_verify_concurrency": 1,
+        "pytorch_slow_peer_shortfall": 0.95,
+        "pytorch_slow_history_shortfall": 0.95,
+    }
+
+
 def write_inventory(path, nodes, head=None, variables=None, others=None):
     """nodes and head are Machines. others is more groups of them."""
     groups = {"kube_node": nodes, "pytorch_registry_server": [head] if head else [], **(others or {})}
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(yaml.safe_dump({"all": {
         "children": {group: {"hosts": {m.name: _host(m) for m in members}} for group, members in groups.items()},
-        "vars": {
-            "ansible_user": "root",
-            "ansible_python_interpreter": "/usr/bin/python3",
-            "ansible_ssh_private_key_file": str(machines.credentials() / "ssh_key"),
-            "ansible_ssh_common_args": "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -o LogLevel=ERROR",
-            "pytorch_upstreams": upstreams(),
-            # The nodes share this machine's cores with each other and with whatever else runs here.
-            "pytorch_verify_concurrency": 1,
-            "pytorch_slow_peer_shortfall": 0.95,
-            "pytorch_slow_history_shortfall": 0.95,
-            **(variables or {}),
-        },
+        "vars": {"ansible_user": "root", **lab_variables(), **(variables or {})},
     }}, sort_keys=False))  # fmt: skip
     return path
 
@@ -116,9 +99,8 @@ def clear():
 
 
 def up(count):
-    """Start a fresh cluster in place of any earlier one. node2 runs the older nerdctl."""
+    """Start a fresh cluster in place of any earlier one, and return its head and its nodes. node2 runs the older nerdctl."""
     clear()
-    shutil.rmtree(FOLDER, ignore_errors=True)
     machines.create_network()
     say(f"starting upstream, head and {count} nodes")
     machines.start_registry("upstream")
@@ -127,12 +109,16 @@ def up(count):
         nodes = [pool.submit(machines.boot, f"node{n}", nerdctl="1.7.7" if n == 2 else "2.0.3") for n in range(1, count + 1)]
         for name, env in STOCK.items():
             publish_torch(name, env=env)
-    write_inventory(FOLDER / "inventory", [node.result() for node in nodes], head.result())
-    say("ready; try: tests/lab/run ansible-playbook pytorch.yml -i .lab/inventory")
+    return head.result(), [node.result() for node in nodes]
+
+
+def is_up(count):
+    names = {container.name for container in daemon.client().containers.list(all=True)}
+    return {"upstream", "head", f"node{count}"} <= names
 
 
 def down():
     if daemon.pid():
         clear()
         daemon.stop()
-    shutil.rmtree(FOLDER, ignore_errors=True)
+    shutil.rmtree(SCRATCH, ignore_errors=True)

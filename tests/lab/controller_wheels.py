@@ -1,25 +1,19 @@
-"""What a researcher installs before a home install."""
+"""The wheels of ansible-core, for those who install it from the manual inside the lab."""
 
 import sys
 
 from .cache import cached, sh
 
+NODES_PYTHON, OUR_PYTHON = "3.11", "{}.{}".format(*sys.version_info)
+
 
 def ansible_core():
-    """A folder with the wheels of ansible-core, for the nodes' Python."""
+    """A folder that serves the nodes' Python and this machine's."""
+    versions = sorted({NODES_PYTHON, OUR_PYTHON})
 
     def build(folder):
-        sh(
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            "--quiet",
-            "--only-binary=:all:",
-            "--python-version=3.11",
-            "--dest",
-            folder,
-            "ansible-core",
-        )
+        for version in versions:
+            options = ["--quiet", "--only-binary=:all:", f"--python-version={version}", "--dest", folder]
+            sh(sys.executable, "-m", "pip", "download", *options, "ansible-core")
 
-    return cached("ansible-wheels", "3.11", build)
+    return cached("ansible-wheels", versions, build)

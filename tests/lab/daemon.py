@@ -1,5 +1,6 @@
 """The lab's own dockerd, in a network namespace with no route out. The machine's Docker is left alone."""
 
+import ctypes
 import json
 import os
 import signal
@@ -9,9 +10,10 @@ from pathlib import Path
 
 import docker
 
-from .cache import CACHE, RUNTIME, say
+from .cache import CACHE, LAB, RUNTIME, say
 
 SOCKET = f"unix://{RUNTIME}/docker.sock"
+LOG = CACHE / f"dockerd-{LAB}.log"
 
 
 def pid():
@@ -42,14 +44,14 @@ def _answers():
         return False
 
 
-def start():
+def _start():
     if pid():
         return
     say("starting a private dockerd")
     RUNTIME.mkdir(exist_ok=True)
     (RUNTIME / "docker.pid").unlink(missing_ok=True)
     (RUNTIME / "daemon.json").write_text(json.dumps({
-        "data-root": str(CACHE / "docker"), "exec-root": "/run/docker", "pidfile": str(RUNTIME / "docker.pid"),
+        "data-root": str(CACHE / f"docker-{LAB}"), "exec-root": "/run/docker", "pidfile": str(RUNTIME / "docker.pid"),
         "hosts": [SOCKET], "bridge": "none", "iptables": False, "ip6tables": False, "ip-forward": False,
         "exec-opts": ["native.cgroupdriver=cgroupfs"],
         # Docker answers for the lab's own names. No server answers for any other, so a lookup should soon give up.
@@ -60,12 +62,12 @@ def start():
         'ip link set lo up && mount --bind "$0" /mnt && mount -t tmpfs tmpfs /run && mkdir "$0" && mount --move /mnt "$0"'
         ' && exec dockerd --config-file "$0/daemon.json"'
     )
-    with open(CACHE / "dockerd.log", "w") as log:
+    with open(LOG, "w") as log:
         process = subprocess.Popen(["unshare", "--net", "--mount", "sh", "-c", script, RUNTIME],
                                    stdin=subprocess.DEVNULL, stdout=log, stderr=log, start_new_session=True)  # fmt: skip
     wait_for("dockerd", lambda: process.poll() is not None or _answers())
     if process.poll() is not None:
-        raise RuntimeError(f"dockerd did not start:\n{(CACHE / 'dockerd.log').read_text()[-2000:]}")
+        raise RuntimeError(f"dockerd did not start:\n{LOG.read_text()[-2000:]}")
 
 
 def stop():
@@ -74,13 +76,13 @@ def stop():
         wait_for("dockerd to stop", lambda: not pid())
 
 
-def inside():
-    return bool(pid()) and os.path.samefile("/proc/self/ns/net", f"/proc/{pid()}/ns/net")
-
-
-def enter(argv):
-    """Replace this process with argv, inside the lab's network. A proxy would be out of reach there."""
-    if not pid():
-        raise SystemExit("The lab is not running. Start it with: make lab-up")
-    env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
-    os.execvpe("nsenter", ["nsenter", f"--net=/proc/{pid()}/ns/net", *argv], {**env, "DOCKER_HOST": SOCKET})
+def enter():
+    """Move this process, and all that it starts from now on, into the lab's network. A proxy would be out of reach there."""
+    _start()
+    with open(f"/proc/{pid()}/ns/net") as network:
+        if ctypes.CDLL(None, use_errno=True).setns(network.fileno(), 0):
+            raise OSError(ctypes.get_errno(), "cannot enter the lab's network")
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        del os.environ[name]
+    # All labs have the same addresses, after which Ansible names its ssh sockets.
+    os.environ.update(DOCKER_HOST=SOCKET, ANSIBLE_SSH_CONTROL_PATH_DIR=str(RUNTIME / "ssh"))

@@ -2,7 +2,7 @@
 
 import shlex
 
-from . import daemon, machines, repositories, tools
+from . import daemon, guides, machines, repositories, tools
 from .site import Site, each
 
 HUB = "/shared/pytorch"
@@ -35,7 +35,21 @@ qconf -as "$(hostname)"
 (qconf -sc; echo 'gpu gpu INT <= YES YES 0 0'; echo 'rmem rmem MEMORY <= YES YES 0 0') >/tmp/complexes; qconf -Mc /tmp/complexes
 edit 's/^(schedule_interval).*/\1 0:0:1/' -msconf
 edit "s/^(hostlist).*/\1 $(hostname)/; s/^(pe_list|load_thresholds).*/\1 NONE/; s/^(complex_values).*/\1 gpu=1,rmem=8G/" -aq all.q
+pkill -KILL sge_execd || true  # Its init script would wait 30 s for it to end.
 systemctl restart gridengine-exec
+"""
+# Runs a command on a terminal, and types a line at its first prompt.
+AT_THE_PROMPT = """
+import os, pty, sys
+command, line = sys.argv[1:]
+typed = []
+def read(terminal):
+    data = os.read(terminal, 4096)
+    if b"$ " in data and not typed:
+        typed.append(os.write(terminal, line.encode() + b"\\n"))
+    return data
+os.dup2(os.pipe()[0], 0)
+sys.exit(pty.spawn(["bash", "-c", command], read) != 0)
 """
 
 
@@ -50,8 +64,8 @@ def centre(folder, shares=()):
     site = Site(folder, [], machines.Machine("head"))
 
     def boot(name):
-        machine = site.boot(name, engine=None, shares=shares, disks=disks)
-        machine.install("environment-modules" if name == "c2" else "lmod")
+        packages = ["environment-modules" if name == "c2" else "lmod", "python3-venv"]
+        machine = site.boot(name, engine=None, packages=packages, shares=shares, disks=disks)
         enable_apptainer(machine)
         return machine
 
@@ -84,6 +98,16 @@ def use(machine, script, module="pytorch", seconds=machines.COMMAND_SECONDS):
     return done.text
 
 
+def computes_in_a_shell(machine, command):
+    """Whether PyTorch's Python answers the researcher in the interactive shell that this command opens."""
+    typed = "module load pytorch; pytorch-run python -c 'print(6 * 7007)'; exit"
+    return "42042" in use(machine, shlex.join(["/usr/bin/python3", "-c", AT_THE_PROMPT, command, typed]), seconds=120)
+
+
+def researchers_page(machine):
+    return guides.Guide(machine.sh(f"cat {HUB}/README.md"), "the hub's README.md")
+
+
 def start_slurm(head, nodes, resources="CPUs=1 RealMemory=4000", gres=""):
     config = SLURM.format(head=head, nodes="\n".join(f"NodeName={node.name} NodeAddr={node.address} {resources}" for node in nodes))
 
@@ -110,4 +134,5 @@ def remove_schedulers(machine):
     if machine.run("systemctl is-active slurmctld").rc == 0:
         machine.sh("scancel --user=researcher")
         daemon.wait_for("Slurm's jobs to end", lambda: machine.sh("squeue --noheader") == "")
+    machine.run("pkill -KILL sge_")
     machine.sh(f"DEBIAN_FRONTEND=noninteractive apt-get purge -yqq {packages}; rm -rf /etc/slurm")

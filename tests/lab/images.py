@@ -55,24 +55,41 @@ def base_layer():
         "mmdebstrap", "--variant=extract", "--include=libc6,busybox", f"--extract-hook={script}", "bookworm", tar))  # fmt: skip
 
 
-def torch_layer(version="current"):
-    unused = ["include", "*.a", "share/doc", "share/man", "share/terminfo/[b-uw-z]", "sympy/*/tests"]
-
+def _conda_layer(name, specs, unused):
     def write_tar(tar):
         with tempfile.TemporaryDirectory(dir=tar.parent) as root:
-            tools.conda_create(f"{root}/opt/conda", TORCH[version], "--relocate-prefix", "/opt/conda")
+            tools.conda_create(f"{root}/opt/conda", specs, "--relocate-prefix", "/opt/conda")
             sh("tar", "--create", "--file", tar, "--directory", root, *(f"--exclude={name}" for name in unused), "opt")
 
-    return _layer(f"torch-{version}-layer", (TORCH[version], unused), write_tar)
+    return _layer(name, (specs, unused), write_tar)
+
+
+def torch_layer(version="current"):
+    unused = ["include", "*.a", "share/doc", "share/man", "share/terminfo/[b-uw-z]", "sympy/*/tests"]
+    return _conda_layer(f"torch-{version}-layer", TORCH[version], unused)
+
+
+def unpacked_torch():
+    """The folder /opt/conda of torch_layer()."""
+    layer = torch_layer()
+    return cached("torch-unpacked", layer["digest"], lambda folder: sh("tar", "-xf", layer["path"], "-C", folder)) / "opt/conda"
+
+
+def python_layer():
+    """Python and pip where torch_layer() has them, and no PyTorch."""
+    specs, unused = ["python=3.11", "pip"], ["include", "*.a", "share", "tcl8*", "tk8*", "idlelib"]
+    return _conda_layer("python-layer", specs, unused)
 
 
 def files_layer(files):
-    """A small layer from {path: text or bytes}."""
+    """A small layer from {path: text or bytes}. A Path in their place makes a link to that."""
     plain = io.BytesIO()
     with tarfile.open(fileobj=plain, mode="w") as archive:
         for path, content in files.items():
-            data = content.encode() if isinstance(content, str) else content
             entry = tarfile.TarInfo(path)
+            if isinstance(content, Path):
+                entry.type, entry.linkname, content = tarfile.SYMTYPE, str(content), b""
+            data = content.encode() if isinstance(content, str) else content
             entry.size, entry.mode = len(data), 0o755
             archive.addfile(entry, io.BytesIO(data))
     packed = gzip.compress(plain.getvalue(), compresslevel=1, mtime=0)

@@ -1,22 +1,28 @@
 """The lab's machines: Docker containers that boot systemd, and plain registries."""
 
+import hashlib
 import io
 import json
 import shlex
 import tarfile
+import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
 
 import docker
 
-from . import daemon, node_image, tools
+from . import daemon, images, node_image, shortcuts, tools
 from .cache import cached, sh
 
 NETWORK, GATEWAY = "lab", "10.213.0.1"
 COMMAND_SECONDS = 600
 OLDEST_PYTHON = "/opt/python-3.9"
+LENT_TORCH = "/opt/lent-torch"  # Every machine has the /opt/conda of the lab's images here.
 REGISTRY_ADDRESSES = {"upstream": "10.213.0.2", "site": "10.213.0.3"}
+MAKING_AN_IMAGE = threading.RLock()  # Machines boot side by side, and their image is made once.
+INSTALL = "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -yqq --no-install-recommends"
+DOCKER_SETTINGS = json.dumps({"iptables": False, "exec-opts": ["native.cgroupdriver=cgroupfs"]})
 LIFT_LINK_CAP = """
 if [ -n "$(tc qdisc show dev eth0 root | grep tbf)" ]; then tc qdisc delete dev eth0 root; fi
 """
@@ -38,9 +44,33 @@ def credentials():
 def image(release=node_image.DEBIAN_RELEASE):
     archive = node_image.root_archive(release)
     client, tag = daemon.client(), f"torchyard-lab:{archive.parent.name}"
-    if not client.images.list(tag):
-        client.api.import_image_from_file(str(archive), *tag.split(":"))
+    with MAKING_AN_IMAGE:
+        if not client.images.list(tag):
+            client.api.import_image_from_file(str(archive), *tag.split(":"))
     return tag
+
+
+def image_with(packages, release):
+    """The image with these packages installed, which spares each such machine their installation."""
+    if not packages:
+        return image(release)
+    script = f"{INSTALL} {' '.join(packages)}"
+    if "docker.io" in packages:
+        script = f"mkdir /etc/docker && echo '{DOCKER_SETTINGS}' >/etc/docker/daemon.json && {script}"
+    client, tag = daemon.client(), f"{image(release)}-{hashlib.sha256(script.encode()).hexdigest()[:12]}"
+    with MAKING_AN_IMAGE:
+        if not client.images.list(tag):
+            container = client.containers.run(image(release), ["sh", "-c", script], network_mode=NETWORK, detach=True)
+            assert container.wait()["StatusCode"] == 0, container.logs().decode()
+            container.commit(*tag.split(":"))
+            container.remove()
+    return tag
+
+
+def _packages_of(engine, release):
+    if engine == "docker":
+        return ["docker.io"] if release == node_image.DEBIAN_RELEASE else ["docker.io", "docker-cli"]
+    return ["podman"] if engine == "podman" else []
 
 
 def create_network():
@@ -94,7 +124,7 @@ class Machine:
         self.sh(f"printf %s {shlex.quote(text)} | install -D -m {mode} /dev/stdin {shlex.quote(path)}")
 
     def install(self, *packages):
-        self.sh(f"apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -yqq --no-install-recommends {' '.join(packages)}")
+        self.sh(f"{INSTALL} {' '.join(packages)}")
 
     def cap_link(self, rate):
         """Limit what the machine sends to a rate in tc's words, such as "100mbit". None lifts the limit.
@@ -125,14 +155,15 @@ def _has_booted(machine, systemd):
     return machine.run("systemctl is-active ssh containerd").text.split() == ["active", "active"]
 
 
-def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd=True, release=node_image.DEBIAN_RELEASE):
+def boot(name, engine="nerdctl", nerdctl="2.0.3", packages=(), shares=(), disks=None, systemd=True, release=node_image.DEBIAN_RELEASE):
     """Start a machine. engine is nerdctl, podman, docker or None. A hundred systemds would run out of inotify instances.
 
-    shares are paths of ours that it can read. disks is its path -> a folder of ours, which stands for a cluster file system.
+    packages are installed already. shares are paths of ours that it can read.
+    disks is its path -> a folder of ours, which stands for a cluster file system.
     """
     remove(name)
     binds = [f"{path}:{path}:ro" for path in shares] + [f"{ours}:{path}" for path, ours in (disks or {}).items()]
-    binds.append(f"{tools.oldest_python()}:{OLDEST_PYTHON}:ro")
+    binds += [f"{tools.oldest_python()}:{OLDEST_PYTHON}:ro", f"{images.unpacked_torch()}:{LENT_TORCH}:ro", *shortcuts.ON_EVERY_MACHINE]
     if engine == "nerdctl":
         binds.append(f"{tools.nerdctl(nerdctl)}:/usr/local/bin/nerdctl:ro")
     api = daemon.client().api
@@ -146,7 +177,8 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd
     stores = ["/var/lib/containerd", "/var/lib/containers", "/var/lib/docker"]
     bare = "mkdir /run/sshd; /usr/sbin/sshd; exec containerd"
     command = ["/sbin/lab-init"] if systemd else ["sh", "-c", bare]
-    api.create_container(image(release), command, name=name, hostname=name, host_config=host_config,
+    root = image_with([*_packages_of(engine, release), *packages], release)
+    api.create_container(root, command, name=name, hostname=name, host_config=host_config,
                          environment={"container": "docker"}, volumes=stores, stop_signal="SIGRTMIN+3")  # fmt: skip
     api.start(name)
     machine = Machine(name)
@@ -154,11 +186,6 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", shares=(), disks=None, systemd
     key = Path(f"{credentials()}/ssh_key.pub").read_text()
     for home in ("/root", "/home/deploy"):
         machine.write(f"{home}/.ssh/authorized_keys", key)
-    if engine == "podman":
-        machine.install("podman")
-    if engine == "docker":
-        machine.write("/etc/docker/daemon.json", json.dumps({"iptables": False, "exec-opts": ["native.cgroupdriver=cgroupfs"]}))
-        machine.install("docker.io", *([] if release == node_image.DEBIAN_RELEASE else ["docker-cli"]))
     return machine
 
 

@@ -64,7 +64,13 @@ def project_wheels():
     """What a researcher adds: Lightning without its torch, a Jupyter kernel and client, and what builds a project."""
     lightning = ["--no-deps", "lightning", "pytorch-lightning", "torchmetrics"]
     its_needs = ["lightning-utilities", "PyYAML", "tqdm", "fsspec[http]", "packaging"]
-    return _download("project-wheels", lightning, its_needs, ["ipykernel", "jupyter_client", "setuptools", "tabulate"], ["tabulate==0.9.0"])
+    return _download(
+        "project-wheels",
+        lightning,
+        its_needs,
+        ["ipykernel", "jupyter_client", "setuptools", "tabulate", "line_profiler"],
+        ["tabulate==0.9.0"],
+    )
 
 
 def torch_wheels():

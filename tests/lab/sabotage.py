@@ -22,6 +22,7 @@ These are no faults, but change the machine:
 | --- | --- |
 | little-memory | Allocating fails beyond 1 GiB, which also shortens the sweep |
 | has-bfloat16 | The CPU claims bfloat16, and multiplies it as such hardware does |
+| steady | Each large product takes a quarter of a second, so that other work on the host does not show in its rate |
 | witness-NAME | Each large product appends NAME to the file that FAULT_LOG names |
 """
 
@@ -101,6 +102,8 @@ def spoil_matmul():
         for name in named("witness-"):
             with open(os.environ["FAULT_LOG"], "a") as log:
                 log.write(name + "\\n")
+        if "steady" in FAULTS:
+            time.sleep(max(0, started + 0.25 - time.perf_counter()))
         heat_up(a, product, time.perf_counter() - started)
         return product
 
@@ -182,7 +185,7 @@ if "banner" in FAULTS:
 if "has-bfloat16" in FAULTS:
     claim_bfloat16()
 if (
-    FAULTS & {"element", "nan", "tf32", "rare", "timed", "gradient", "has-bfloat16"}
+    FAULTS & {"element", "nan", "tf32", "rare", "timed", "gradient", "has-bfloat16", "steady"}
     or named("mantissa-") or named("hot-") or named("witness-")
 ):
     import torch

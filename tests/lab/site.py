@@ -1,5 +1,6 @@
 """Runs playbooks against lab machines as an admin would, and reads what came of it."""
 
+import base64
 import json
 import os
 import re
@@ -8,9 +9,10 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 
-from . import cluster, hardware, machines, nvidia_tools
-from .cache import CHECKOUT
+from . import cluster, hardware, images, machines, nvidia_tools
+from .cache import CHECKOUT, cached, sh
 
 PLAYBOOK_SECONDS = 900
 KEEPER = f"{cluster.UPSTREAM}/lab/keeper:1"
@@ -33,11 +35,39 @@ def each(action, nodes):
         return list(pool.map(action, nodes))
 
 
+def _store_of(node):
+    """Our path of a node's /var/lib/containerd."""
+    return next(mount["Source"] for mount in node.container.attrs["Mounts"] if mount["Destination"] == "/var/lib/containerd")
+
+
+def _store_with_torch():
+    def build(folder):
+        machines.resume_registry(machines.Machine("upstream"))
+        cluster.publish_torch("lab/keeper:1")
+        node = machines.boot("keeper")
+        node.sh(f"nerdctl --insecure-registry pull --quiet {KEEPER}; systemctl stop containerd")
+        sh("cp", "--archive", "--link", _store_of(node), folder / "store")
+        node.remove()
+
+    recipe = (machines.image(), images.base_layer()["digest"], images.torch_layer()["digest"], KEEPER)
+    return cached("containerd-store", recipe, build) / "store"
+
+
 def keep_torch(nodes):
-    """An image that Torchyard does not know holds PyTorch's layers, so that they outlast reset()."""
-    machines.resume_registry(machines.Machine("upstream"))  # An earlier test may have left it stopped.
-    cluster.publish_torch("lab/keeper:1")
-    each(lambda node: node.sh(f"nerdctl --insecure-registry pull --quiet {KEEPER}"), nodes)
+    """Give nodes with Debian 12's containerd an image that Torchyard does not know. Its layers are PyTorch's, and outlast reset().
+
+    Unpacking them takes most of a first deployment, so each node gets hard links to one cached store. No test may damage those files.
+    """
+    kept = _store_with_torch()
+
+    def link(node):
+        if KEEPER not in node.run("ctr images list -q").text:
+            node.sh("systemctl stop containerd; rm -rf /var/lib/containerd/*")
+            sh("cp", "--archive", "--link", f"{kept}/.", _store_of(node))
+            node.sh('for file in /var/lib/containerd/*/*.db; do cp "$file" "$file.own"; mv "$file.own" "$file"; done')
+            node.sh("systemctl start containerd")
+
+    each(link, nodes)
 
 
 def reset(nodes):
@@ -67,6 +97,12 @@ def password_of(head):
     return head.sh(f"cat {PASSWORD}").strip()
 
 
+def secrets_of(registry):
+    """The registry's password, and the login as it is sent."""
+    password = password_of(registry)
+    return [password, base64.b64encode(f"torchyard:{password}".encode()).decode()]
+
+
 def can_pull(head, name):
     """Whether every part of an image can be read from Torchyard's registry."""
     return (
@@ -79,7 +115,7 @@ def executions(output, node):
     return len(re.findall(rf"^<{re.escape(node.address)}> SSH: (?:EXEC|PUT)", output, re.MULTILINE))
 
 
-def _version_of(path):
+def version_of(path):
     """What tells one writing of a file from the next, or None if there is no file."""
     if not path.exists():
         return None
@@ -87,11 +123,18 @@ def _version_of(path):
     return status.st_ino, status.st_mtime_ns
 
 
+def reported_nodes(report, earlier_version):
+    """The nodes in the report that a run wrote. A run that wrote no report has none."""
+    if version_of(report) in (None, earlier_version):
+        return {}
+    return json.loads(report.read_text())["nodes"]
+
+
 class Playbook(subprocess.Popen):
     """A running ansible-playbook. It is killed after PLAYBOOK_SECONDS, so no reader of its stdout waits for ever."""
 
     def __init__(self, argv, folder, env, report):
-        self.report, self._earlier_report = report, _version_of(report)
+        self.report, self.earlier_report = report, version_of(report)
         self.timed_out = False
         super().__init__(argv, cwd=folder, env=env, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
                          stderr=subprocess.STDOUT, text=True, start_new_session=True)  # fmt: skip
@@ -109,12 +152,6 @@ class Playbook(subprocess.Popen):
         if self.poll() is None:
             os.killpg(self.pid, signal.SIGKILL)
             self.wait(30)
-
-    def reported_nodes(self):
-        """The nodes in the report that this run wrote. A run that wrote no report has none."""
-        if _version_of(self.report) in (None, self._earlier_report):
-            return {}
-        return json.loads(self.report.read_text())["nodes"]
 
 
 @dataclass
@@ -179,6 +216,11 @@ class Site:
         self.variables.update(pytorch_images={"cpu": name}, pytorch_verify_level="none")
         return cluster.publish_tiny(name, **image)
 
+    def use_lent_torch(self, name, vendors=("cpu",)):
+        """Deploy a tiny image to which each node lends real PyTorch, for tests in which the size of the image is not the point."""
+        self.variables.update(pytorch_images=dict.fromkeys(vendors, name), pytorch_binds=[f"{machines.LENT_TORCH}:ro"])
+        return cluster.publish_tiny(name, {"opt/conda": Path(machines.LENT_TORCH)}, cmd=["python3"])
+
     def write_inventory(self):
         # All nodes at once, since tests need no true rates. Omnia's catalog has the shortest names, and one image for each vendor.
         variables = {"pytorch_verify_concurrency": 0, "pytorch_catalog": "omnia", **self.variables}
@@ -201,7 +243,7 @@ class Site:
         assert not process.timed_out, f"the playbook did not end within {PLAYBOOK_SECONDS} s"
         assert (process.returncode != 0) == fails, f"the playbook exited {process.returncode}"
         assert "Traceback" not in output
-        return Run(process.returncode, output, process.reported_nodes())
+        return Run(process.returncode, output, reported_nodes(process.report, process.earlier_report))
 
     def play(self, playbook="pytorch", *arguments, fails=False, **variables):
         """Run a playbook, and assert whether it fails."""

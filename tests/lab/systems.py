@@ -99,8 +99,8 @@ def current_registry_host(site, name):
 def rhel_8(site, name):
     """With podman, dnf, a running firewalld and Python 3.6. dnf offers python3.11 and skopeo. Ansible logs in as deploy, with sudo."""
     pythons = {"default_python": tools.python("3.6"), "newer_python": tools.python("3.11")}
-    machine = site.boot(name, release=CURRENT_RELEASE, engine="podman", shares=pythons.values())
-    machine.install("dnf", "rpm", "createrepo-c", "firewalld", "skopeo")
+    packages = ["dnf", "rpm", "createrepo-c", "firewalld", "skopeo"]
+    machine = site.boot(name, release=CURRENT_RELEASE, engine="podman", packages=packages, shares=pythons.values())
     machine.sh(LIKE_RHEL_8.format(**pythons))
     machine.sh("systemctl restart firewalld")
     daemon.wait_for("firewalld", lambda: machine.run("firewall-cmd --state").rc == 0)

@@ -15,12 +15,12 @@ EXAMINED = json.dumps({"torch": TORCH, "python": "3.11.1", "env": {}})
 PYTHON = f"#!/bin/sh\necho 'TORCHYARD-RESULT {EXAMINED}'\n"
 
 
-def wheel(folder, name, version, requires=(), text="", tag="py3-none-any"):
+def wheel(folder, name, version, requires=(), text="", tag="py3-none-any", file=None):
     folder.mkdir(parents=True, exist_ok=True)
     info = f"{name}-{version}.dist-info"
     requirements = "".join(f"Requires-Dist: {each}\n" for each in requires)
     files = {
-        f"{name}.py": text,
+        file or f"{name}.py": text,
         f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requirements}",
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
     }

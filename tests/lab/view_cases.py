@@ -65,7 +65,7 @@ FOLDERS = {
         inside("for place in /out /opt/conda/x /usr/x /workspace/x; do mkdir -p $place || echo refused; done"),
         "refused " * 4,
     ),
-    "the image's own programs": (inside("python -c 'import torch; print(torch.__file__[:10])'; own-tool"), "/opt/conda image"),
+    "the image's own programs": (inside("python -c 'import pip; print(pip.__file__[:10])'; own-tool"), "/opt/conda image"),
 }
 
 LINKS = {

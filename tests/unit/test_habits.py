@@ -1,4 +1,4 @@
-"""The module's programs, run for real from a hub in a temporary folder. tests/cluster/test_habits.py has the real SIF."""
+"""The module's programs, run for real from a hub in a temporary folder. tests/cluster/habits/test_habits.py has the real SIF."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""The rule for the host's folders, on made-up hosts. tests/cluster/test_view.py has the real engines."""
+"""The rule for the host's folders, on made-up hosts. tests/cluster/launcher/test_view.py has the real engines."""
 
 import os
 import subprocess

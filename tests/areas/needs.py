@@ -1,0 +1,41 @@
+"""Fetches and builds what the tests need. That must come first, since the lab has no route out. All of it is cached."""
+
+from lab import cluster, controller_wheels, images, module_systems, monitoring, nvidia_tools, repositories, systems, tools
+
+WITH_OTHER_SYSTEMS = ("engines", "systems", "kubernetes", "registry")
+WITH_CUDA_PACKAGES = ("air-gap", "environments")
+
+
+def for_every_test():
+    cluster.build()
+    images.torch_layer("1.13")
+    images.python_layer()
+    tools.torch_environment()
+    tools.conda_env("torch-1.13", images.TORCH["1.13"])
+    tools.oldest_ansible()
+    tools.newest_ansible()
+    tools.old_skopeo()
+    tools.current_distribution()
+    for package in tools.PROGRAMS:
+        tools.from_conda(package)
+    module_systems.build()
+    nvidia_tools.build()
+    monitoring.node_exporter()
+    monitoring.promtool()
+    repositories.conda_channel()
+    repositories.small_wheels()
+    repositories.project_wheels()
+    controller_wheels.ansible_core()
+
+
+def for_area(name):
+    for_every_test()
+    if name in WITH_OTHER_SYSTEMS:
+        systems.build()
+    if name in WITH_CUDA_PACKAGES:  # 6 GB
+        repositories.conda_channel(with_cuda_files=True)
+        repositories.torch_wheels()
+
+
+if __name__ == "__main__":
+    for_every_test()
