@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from lab import repositories, tools
+from lab import daemon, repositories, tools
 from lab.cache import CHECKOUT
 
 from plugins.module_utils._engines.base import Container
@@ -213,6 +213,29 @@ def test_an_image_is_protected_once_its_container_runs_and_not_before(tmp_path):
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as apptainer:
         image_servers.protect(apptainer.pid)
         assert int(apptainer.communicate(b"\n", 60)[0]) == -signal.SIGKILL
+
+
+# Apptainer first asks squashfuse for its options, and only then starts the one that serves the image.
+KILLED_SOON = """
+import os, subprocess, sys, time
+from plugins.module_utils._engines.base import Container
+from plugins.module_utils._launcher import image_servers, sif_guard
+sif_guard.PAUSE_SECONDS = 3
+sif_guard.tie(Container("image.sif", []))
+subprocess.run([sys.argv[1], "0.5"])
+server = subprocess.Popen([sys.argv[1], "30"], stdout=subprocess.DEVNULL).pid
+while not image_servers.is_server(server):  # Apptainer waits for the mount.
+    time.sleep(0.01)
+print(server, flush=True)
+subprocess.Popen(["sh", "-c", "sleep 1; :", "/init.py"]).wait()
+os.kill(os.getpid(), 9)
+"""
+
+
+def test_the_images_server_ends_with_an_apptainer_that_is_killed_soon_after_its_start(tmp_path):
+    (tmp_path / "squashfuse").symlink_to("/bin/sleep")
+    killed = subprocess.run([sys.executable, "-c", KILLED_SOON, tmp_path / "squashfuse"], stdout=subprocess.PIPE, cwd=CHECKOUT, check=False)
+    daemon.wait_for("the server to end", lambda: not image_servers.is_running(int(killed.stdout)), 15)
 
 
 def test_the_job_helper_runs_the_hosts_scontrol_for_the_container(tmp_path):

@@ -40,7 +40,7 @@ def _is_in_container(pid: int) -> bool:
     return bool(found) and "\0exec\0" not in before
 
 
-def _has_started(apptainer: int) -> bool:
+def container_runs(apptainer: int) -> bool:
     """Tell whether the container runs, and so all is mounted. With --pid, an init of Apptainer's comes between."""
     children = _children(apptainer)
     below = [*children, *(each for child in children for each in _children(child))]
@@ -90,7 +90,7 @@ def protect(apptainer: int) -> None:
     deadline, has_started = time.monotonic() + MOST_SECONDS, False
     while time.monotonic() < deadline and is_running(apptainer):
         time.sleep(PAUSE_SECONDS)
-        has_started = has_started or _has_started(apptainer)
+        has_started = has_started or container_runs(apptainer)
         if not has_started:
             continue
         threads = exposed_threads(apptainer)

@@ -16,7 +16,8 @@ from . import sudo
 
 MARK = "TORCHYARD_START"  # Every process in the container inherits it.
 PAUSE_SECONDS, LAST_SECONDS = 0.25, 3
-# Only while Apptainer lives can its squashfuse be told from another, so the guard looks often until it has seen that.
+# Only while Apptainer lives can its squashfuse be told from another, so the guard looks often until the container runs.
+# A squashfuse that it sees before then may be one that Apptainer only asks for its options.
 FIRST_PAUSE_SECONDS, FIRST_SECONDS = 0.01, 10
 
 
@@ -48,14 +49,15 @@ def _guard(apptainer: int, parent_sudo: int | None, entry: bytes) -> None:
     if has_own_terminal:
         terminal.register(0, select.POLLHUP)
     servers: list[int] = []
-    begun = time.monotonic()
+    begun, has_started = time.monotonic(), False
     while os.getppid() == apptainer:
-        is_starting = not servers and time.monotonic() - begun < FIRST_SECONDS
+        is_starting = not has_started and time.monotonic() - begun < FIRST_SECONDS
         if terminal.poll((FIRST_PAUSE_SECONDS if is_starting else PAUSE_SECONDS) * 1000):
             terminal.unregister(0)
             _signal(_marked(entry), signal.SIGHUP)
         if parent_sudo and not image_servers.is_running(parent_sudo):  # Apptainer has undone sudo.end_with_sudo().
             _signal([apptainer], signal.SIGKILL)
+        has_started = has_started or image_servers.container_runs(apptainer)
         servers = image_servers.servers_of(apptainer) or servers
     left = _marked(entry)
     if left:
