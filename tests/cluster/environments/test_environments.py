@@ -67,14 +67,14 @@ def test_each_solver_chooses_the_cpu_build_and_says_what_it_cannot_find(centre, 
 
 def test_the_manuals_command_builds_for_gpu_nodes_from_a_login_node_alone(centre, tmp_path):
     login, node, channel = centre.login, centre.nodes[0], tiny_packages.conda_channel(centre.folder / "shared/channel")
-    tiny_packages.conda_package(channel, "cuda-version", "12.6", depends=["__cuda >=12"])
-    tiny_packages.conda_package(channel, "pytorch", tiny_packages.TORCH, "cuda126_0", ["python >=3.11", "__cuda", "cuda-version"])
+    tiny_packages.conda_package(channel, "cuda-version", "12.9", depends=["__cuda >=12"])
+    tiny_packages.conda_package(channel, "pytorch", tiny_packages.TORCH, "cuda129_0", ["python >=3.11", "__cuda", "cuda-version"])
     login.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
     guide = guides.page("docs/reference/environments.md")
     prepare = f"export PATH={tools.oldest_ansible()}/bin:$PATH LC_ALL=C.UTF-8; ansible-galaxy collection install /srv/collection.tar.gz"
     done = as_researcher(login, f"{prepare}; {guide.command('pytorch_env_build=')} -e pytorch_conda_channels=/shared/channel")
     print(done.text)
-    assert (done.rc, "-cuda126_0.json" in login.sh("ls ~researcher/pytorch/envs/*/conda-meta")) == (0, True)
+    assert (done.rc, "-cuda129_0.json" in login.sh("ls ~researcher/pytorch/envs/*/conda-meta")) == (0, True)
 
     hardware.plug(node, hardware.nvidia, driver="575.57.08")
     check = as_researcher(node, f"{guide.command('module use ~/')}; module load pytorch; pytorch-run --check")

@@ -60,7 +60,7 @@ def test_the_molecule_scenario_for_users_passes_in_their_own_project(site, tmp_p
         read, (*copy, test) = page.command("ansible-doc"), page.block("molecule test")
     steps = f"""
         export PATH={sys.prefix}/bin:$PATH LC_ALL=C.UTF-8; cd; ansible-galaxy collection install /srv/collection.tar.gz
-        {read} | grep ^OPTIONS
+        {read} | grep OPTIONS
         mkdir project; cd project; {"; ".join(copy)}
         echo '    pytorch_upstreams: {{docker.io: {{address: "{cluster.UPSTREAM}"}}}}' >>molecule/pytorch/inventory.yml
         {test}
