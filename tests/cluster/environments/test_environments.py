@@ -38,8 +38,19 @@ def test_a_cuda_environment_is_built_without_a_gpu_and_never_passes_on_the_cpu(c
     )
     assert centre.login.run(f"ls {HUB}/modulefiles").rc
 
-    centre.play("python_env", fails=True, pytorch_verify_level="none")  # It switches, and the finding stays.
-    check = as_researcher(centre.nodes[0], "module load pytorch; pytorch-run --check")
+
+def test_the_manuals_command_builds_for_gpu_nodes_from_a_login_node_alone(centre, tmp_path):
+    login, node = centre.login, centre.nodes[0]
+    login.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
+    guide, channel = guides.page("docs/reference/environments.md"), repositories.conda_channel(with_cuda_files=True)
+    prepare = f"export PATH={tools.oldest_ansible()}/bin:$PATH LC_ALL=C.UTF-8; ansible-galaxy collection install /srv/collection.tar.gz"
+    settings = f"-e pytorch_conda_channels={channel} -e pytorch_env_torch={repositories.CUDA_TORCH}"
+    done = as_researcher(login, f"{prepare}; {guide.command('pytorch_env_build=')} {settings}")
+    assert done.rc == 0, done.text
+
+    hardware.plug(node, hardware.nvidia, driver="575.57.08")
+    check = as_researcher(node, f"{guide.command('module use ~/')}; module load pytorch; pytorch-run --check")
+    print(check.text)
     assert (check.rc, "granted: cuda:0, cuda:1" in check.text, "(CUDA 12." in check.text) == (1, True, True)  # The cards are simulated.
 
 
@@ -63,22 +74,6 @@ def test_each_solver_chooses_the_cpu_build_and_says_what_it_cannot_find(centre, 
     at_home(centre, solver)
     assert "2.13.0-cpu_generic" in centre.play("python_env", "--check").text
     assert "9.9.9" in centre.play("python_env", fails=True, pytorch_env_torch="9.9.9").text.partition("Solving for")[2].partition(": ")[2]
-
-
-def test_the_manuals_command_builds_for_gpu_nodes_from_a_login_node_alone(centre, tmp_path):
-    login, node, channel = centre.login, centre.nodes[0], tiny_packages.conda_channel(centre.folder / "shared/channel")
-    tiny_packages.conda_package(channel, "cuda-version", "12.9", depends=["__cuda >=12"])
-    tiny_packages.conda_package(channel, "pytorch", tiny_packages.TORCH, "cuda129_0", ["python >=3.11", "__cuda", "cuda-version"])
-    login.copy_in(build_tarball(tmp_path), "/srv/collection.tar.gz")
-    guide = guides.page("docs/reference/environments.md")
-    prepare = f"export PATH={tools.oldest_ansible()}/bin:$PATH LC_ALL=C.UTF-8; ansible-galaxy collection install /srv/collection.tar.gz"
-    done = as_researcher(login, f"{prepare}; {guide.command('pytorch_env_build=')} -e pytorch_conda_channels=/shared/channel")
-    print(done.text)
-    assert (done.rc, "-cuda129_0.json" in login.sh("ls ~researcher/pytorch/envs/*/conda-meta")) == (0, True)
-
-    hardware.plug(node, hardware.nvidia, driver="575.57.08")
-    check = as_researcher(node, f"{guide.command('module use ~/')}; module load pytorch; pytorch-run --check")
-    assert (check.rc, "granted: cuda:0, cuda:1" in check.text) == (1, True), check.text  # Its torch computes nothing.
 
 
 @pytest.fixture

@@ -115,6 +115,7 @@ def adopt(admin, page):
     assert (refused.codes("node1"), "adopt.yml" in refused.text) == (["lock_missing"], True)
     admin.run(page.command("cluster.adopt"))
     assert (json.loads(site.lock.read_text()), blob_requests(site.head), running(site)) == (locked, traffic, ["1", "1"])
+    assert admin.run(deploy).changed == 0
 
 
 def test_deploy_verify_update_roll_back_prune_adopt_and_uninstall(admin):
