@@ -2,9 +2,10 @@
 
 import sys
 
-from .cache import cached, sh
+from .cache import cached
+from .repositories import NODES_PYTHON, download_wheels
 
-NODES_PYTHON, OUR_PYTHON = "3.11", "{}.{}".format(*sys.version_info)
+OUR_PYTHON = "{}.{}".format(*sys.version_info)
 
 
 def ansible_core():
@@ -13,7 +14,6 @@ def ansible_core():
 
     def build(folder):
         for version in versions:
-            options = ["--quiet", "--only-binary=:all:", f"--python-version={version}", "--dest", folder]
-            sh(sys.executable, "-m", "pip", "download", *options, "ansible-core")
+            download_wheels(folder, ["ansible-core"], version)
 
     return cached("ansible-wheels", versions, build)

@@ -9,6 +9,7 @@ import urllib.request
 from . import images, tools
 from .cache import CACHE, cached, sh
 
+NODES_PYTHON = "3.11"  # which the images have too
 TORCH = "2.13.0"
 CPU = ("python=3.11", "pip", f"pytorch={TORCH}=cpu_generic*", "nomkl", "torchvision")
 CUDA_TORCH = "2.5.1"
@@ -47,10 +48,15 @@ def conda_channel(with_cuda_files=False):
     return cached("channel", (CPU, CUDA, with_cuda_files), build)
 
 
+def download_wheels(folder, arguments, python=NODES_PYTHON):
+    options = ["--quiet", "--only-binary=:all:", f"--python-version={python}", "--dest", folder]
+    sh(sys.executable, "-m", "pip", "download", *options, *arguments)
+
+
 def _download(name, *batches):
     def build(folder):
-        for batch in batches:  # for Python 3.11, which the nodes and the image have
-            sh(sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:", "--python-version=3.11", "--dest", folder, *batch)
+        for batch in batches:
+            download_wheels(folder, batch)
 
     return cached(name, batches, build)
 

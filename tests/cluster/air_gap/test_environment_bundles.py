@@ -12,7 +12,7 @@ from lab.packaging import commit_copy
 from lab.site import Site
 from packaging.utils import canonicalize_name
 
-BOTH = {"solved": {"env_tool": "conda"}, "venv": {"env_tool": "pip"}}
+A_VENV = {"venv": {"env_tool": "pip"}}
 SUM = "python -c 'import torch; print(torch.ones(42).sum().item())'"
 SHARED = "find /shared -printf '%p %s %T@\\n' | sort | md5sum"
 
@@ -93,7 +93,7 @@ def test_a_venv_is_built_from_a_bundle_of_real_wheels_with_exactly_its_locks_pac
 
 
 def test_a_site_with_only_environments_is_deployed_updated_and_cleaned_through_bundles(inside, outside):
-    inside.variables.update(pytorch_env_tool="conda", pytorch_versions={"venv": BOTH["venv"]}, pytorch_verify_level="none")
+    inside.variables.update(pytorch_env_tool="conda", pytorch_versions=A_VENV, pytorch_verify_level="none")
     first = carry(inside, outside, "first")
     sh("sha256sum", "--check", "SHA256SUMS", cwd=first)
     request = str(inside.report / "request.json")
@@ -129,7 +129,7 @@ def test_a_site_with_only_environments_is_deployed_updated_and_cleaned_through_b
 
 
 def test_a_bundle_from_settings_serves_a_site_with_other_sources_and_a_damaged_lock_stops_only_its_own(inside, outside):
-    settings = {"pytorch_env_build": "cpu", "pytorch_versions": {"venv": BOTH["venv"]}}
+    settings = {"pytorch_env_build": "cpu", "pytorch_versions": A_VENV}
     bundle = str(outside.folder / "bundle")
     assert outside.play("bundle_export", "--check", pytorch_bundle=bundle, pytorch_mirror_vendors=[], **settings).changed == 1
     outside.play("bundle_export", pytorch_bundle=bundle, pytorch_mirror_vendors=[], **settings)
@@ -152,7 +152,7 @@ def test_a_bundle_from_settings_serves_a_site_with_other_sources_and_a_damaged_l
 def test_the_guides_home_install_leaves_only_the_environment_on_a_node_that_an_admin_manages(inside, outside):
     node, guide = inside.nodes[0], guides.page("docs/reference/environments.md")
     node.copy_in(outside.wheels, "/shared/wheels")
-    admins = {"pytorch_versions": {"venv": BOTH["venv"]}, "pytorch_default_version": "venv", "pytorch_wheel_dir": "/shared/wheels"}
+    admins = {"pytorch_versions": A_VENV, "pytorch_default_version": "venv", "pytorch_wheel_dir": "/shared/wheels"}
     inside.play("python_env", pytorch_verify_level="none", **admins)
     state = node.sh("cat /var/lib/torchyard/state.json")
     node.copy_in(commit_copy(outside.folder / "clone"), "/shared/clone")
