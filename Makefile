@@ -62,4 +62,5 @@ lab-up:
 	$(TOOL) python -m lab up $(NODES)
 
 lab-down:
+	$(TOOL) env PYTEST_XDIST_WORKER=gw1 python -m lab down
 	$(TOOL) python -m lab down

@@ -8,10 +8,8 @@ WITH_CUDA_PACKAGES = ("air-gap", "environments")
 
 def for_every_test():
     cluster.build()
-    images.torch_layer("1.13")
     images.python_layer()
     tools.torch_environment()
-    tools.conda_env("torch-1.13", images.TORCH["1.13"])
     tools.oldest_ansible()
     tools.newest_ansible()
     tools.old_skopeo()

@@ -117,7 +117,7 @@ class StandIn:
     def __init__(self, folder, world_folder):
         self.folder, self.world_file, self.disks = folder, world_folder / "world.json", world_folder / "disks"
         self.group = os.getpid()
-        assert os.getsid(0) == self.group, "A simulated kill ends this group, so the harness must have made it for this run alone"
+        assert os.getpgrp() == self.group, "A simulated kill ends this group, so the harness must have made it for this run alone"
         with world.opened(self.world_file, save=False) as cluster:
             self.may_be_killed = cluster.kill_in is not None
         self.events = open(folder / "events.jsonl", "ab", buffering=0)  # noqa: SIM115  (open until Ansible ends)

@@ -137,7 +137,7 @@ def preload():
 
 def run_playbook(request):
     """Become the process that the request describes. Returns its exit status."""
-    os.setsid()
+    os.setpgrp()
     os.chdir(request["folder"])
     os.environ.update(request["environment"])
     tempfile.tempdir = None

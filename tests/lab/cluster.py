@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import yaml
 
@@ -28,6 +29,7 @@ def build():
     for version in ("1.7.7", "2.0.3"):
         tools.nerdctl(version)
     tools.oldest_python()
+    tools.oldest_torch()
     machines.credentials()
     images.base_layer()
     images.unpacked_torch()
@@ -39,14 +41,19 @@ def publish(name, layers, **image):
     return images.push(f"{UPSTREAM}/{name}", layers, options=["--dest-cert-dir", machines.credentials() / "trust"], **image)
 
 
-def publish_torch(name, files=None, version="current", **image):
-    layers = [images.base_layer(), images.torch_layer(version), images.files_layer({"etc/image": name, **(files or {})})]
+def publish_torch(name, files=None, **image):
+    layers = [images.base_layer(), images.torch_layer(), images.files_layer({"etc/image": name, **(files or {})})]
     return publish(name, layers, cmd=["python3"], **image)
 
 
 def publish_tiny(name, files=None, **image):
     """An image with a shell and no PyTorch, for tests that verify nothing."""
     return publish(name, [images.base_layer(), images.files_layer({"etc/image": name, **(files or {})})], **image)
+
+
+def publish_lent_torch(name, folder=machines.LENT_TORCH):
+    """A tiny image that links to a PyTorch of the node's. The site must bind that folder."""
+    return publish_tiny(name, {"opt/conda": Path(folder)}, cmd=["python3"])
 
 
 def publish_python(name, files=None, **image):

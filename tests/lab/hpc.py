@@ -57,6 +57,13 @@ def enable_apptainer(machine):
     machine.sh(f"mknod -m 666 /dev/fuse c 10 229; ln -s {tools.from_conda('apptainer')}/bin/apptainer /usr/local/bin/")
 
 
+def bind_in_every_sif(machine, *folders):
+    """Name these folders in the machine's apptainer.conf, so that the builder's look into a new SIF finds a lent PyTorch too."""
+    settings = tools.from_conda("apptainer") / "etc/apptainer/apptainer.conf"
+    machine.write("/etc/apptainer.conf", settings.read_text() + "".join(f"bind path = {folder}\n" for folder in folders))
+    machine.sh(f"mount --bind /etc/apptainer.conf {settings}")
+
+
 def centre(folder, shares=()):
     """A Site with the login node as .login. c1 has Lmod, as the login node has, and c2 has Environment Modules."""
     disks = {"/shared": folder / "shared", "/home/researcher": folder / "home"}

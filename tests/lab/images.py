@@ -17,10 +17,6 @@ from .cache import cached, sh
 ARCH = {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()]
 CONDA_SUBDIR = {"amd64": "linux-64", "arm64": "linux-aarch64"}[ARCH]
 PATH = "/opt/conda/bin:/usr/local/bin:/usr/bin:/bin:/usr/sbin:/sbin"
-TORCH = {
-    "current": tools.TORCH,
-    "1.13": ["python=3.8", "pytorch-cpu=1.13", "numpy"],
-}
 OCI = "application/vnd.oci.image."
 
 
@@ -64,9 +60,9 @@ def _conda_layer(name, specs, unused):
     return _layer(name, (specs, unused), write_tar)
 
 
-def torch_layer(version="current"):
+def torch_layer():
     unused = ["include", "*.a", "share/doc", "share/man", "share/terminfo/[b-uw-z]", "sympy/*/tests"]
-    return _conda_layer(f"torch-{version}-layer", TORCH[version], unused)
+    return _conda_layer("torch-current-layer", tools.TORCH, unused)
 
 
 def unpacked_torch():

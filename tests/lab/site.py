@@ -9,7 +9,6 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 
 from . import cluster, hardware, images, machines, nvidia_tools
 from .cache import CHECKOUT, cached, sh
@@ -219,7 +218,12 @@ class Site:
     def use_lent_torch(self, name, vendors=("cpu",)):
         """Deploy a tiny image to which each node lends real PyTorch, for tests in which the size of the image is not the point."""
         self.variables.update(pytorch_images=dict.fromkeys(vendors, name), pytorch_binds=[f"{machines.LENT_TORCH}:ro"])
-        return cluster.publish_tiny(name, {"opt/conda": Path(machines.LENT_TORCH)}, cmd=["python3"])
+        return cluster.publish_lent_torch(name)
+
+    def lend_oldest_torch(self, name):
+        """Publish a tiny image to which each node lends real PyTorch 1.13."""
+        self.variables.setdefault("pytorch_binds", []).append(f"{machines.LENT_OLDEST_TORCH}:ro")
+        cluster.publish_lent_torch(name, machines.LENT_OLDEST_TORCH)
 
     def write_inventory(self):
         # All nodes at once, since tests need no true rates. Omnia's catalog has the shortest names, and one image for each vendor.

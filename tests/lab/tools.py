@@ -148,6 +148,11 @@ def torch_environment():
     return conda_env("torch", TORCH)
 
 
+def oldest_torch():
+    """A conda environment with the oldest PyTorch that the probe supports."""
+    return conda_env("torch-1.13", ["python=3.8", "pytorch-cpu=1.13", "numpy"])
+
+
 def oldest_ansible():
     """The oldest ansible-core that the collection supports, with a Python of its own so that it runs in a node too."""
     return conda_env("ansible-2.16", ["python=3.11", "pip"], pip=("ansible-core==2.16.*",))

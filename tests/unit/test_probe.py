@@ -4,7 +4,7 @@ import json
 import re
 
 import pytest
-from lab import images, sabotage, tools
+from lab import sabotage, tools
 from lab.cache import CHECKOUT
 
 from plugins.module_utils._system import probing, process
@@ -24,7 +24,7 @@ def folder(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def launch(folder):
-    python = str(tools.conda_env("torch", images.TORCH["current"]) / "bin/python")
+    python = str(tools.torch_environment() / "bin/python")
 
     def launch(request, script="probe.py"):
         env = {"PYTHONPATH": str(folder), "OMP_NUM_THREADS": "1", "FAULT_LOG": str(folder / "witnesses")}

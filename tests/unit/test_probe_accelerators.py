@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from lab import images, sabotage, tools
+from lab import sabotage, tools
 from lab.cache import CHECKOUT
 
 from plugins.module_utils._system import process
@@ -148,10 +148,9 @@ print(json.dumps(seen))
 """
 
 
-@pytest.fixture(scope="module", params=["current", "1.13"])
+@pytest.fixture(scope="module", params=[tools.torch_environment, tools.oldest_torch], ids=["current", "1.13"])
 def seen(request):
-    name = "torch" if request.param == "current" else f"torch-{request.param}"
-    python = str(tools.conda_env(name, images.TORCH[request.param]) / "bin/python")
+    python = str(request.param() / "bin/python")
     env = {"PYTHONPATH": str(CHECKOUT / "roles/pytorch/files"), "OMP_NUM_THREADS": "1", "TORCH_ALLOW_TF32_CUBLAS_OVERRIDE": "1"}
     outcome = process.run([python, "-B", "-c", SCENARIOS, sabotage.SITECUSTOMIZE], 600, env)
     assert outcome.ok, outcome.output

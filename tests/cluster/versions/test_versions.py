@@ -4,6 +4,7 @@ import re
 
 from lab import cluster, daemon, hpc, repositories, tiny_packages, tools
 from lab.hpc import HUB, as_researcher, use
+from lab.machines import LENT_OLDEST_TORCH, LENT_TORCH
 from lab.site import Site, executions, image_names
 
 TORCH = "python -c 'import torch; print(torch.__version__[:4], torch.ones(3).sum().item(), torch.__file__.split(\"/\")[1])'"
@@ -34,8 +35,11 @@ def builds(centre):
 
 
 def test_three_versions_stand_side_by_side(centre):
-    cluster.publish_torch("lab/old:1.13", version="1.13")
-    centre.variables.update(pytorch_versions=THREE, pytorch_default_version="current")
+    for machine in (centre.login, *centre.nodes):
+        hpc.bind_in_every_sif(machine, LENT_TORCH, LENT_OLDEST_TORCH)
+    cluster.publish_lent_torch("lab/current:1")
+    cluster.publish_lent_torch("lab/old:1.13", LENT_OLDEST_TORCH)
+    centre.variables.update(pytorch_images={"cpu": "lab/current:1"}, pytorch_versions=THREE, pytorch_default_version="current")
     planned = centre.play("apptainer", "--check")
     assert (len(re.findall(r"^c1 .* deploy$", planned.output, re.MULTILINE)), centre.login.sh("ls -A /shared")) == (3, "")
     first = centre.play("apptainer")
@@ -198,7 +202,7 @@ def test_a_job_gets_the_module_that_its_script_loads_with_the_sites_own_lines(ce
 
 def test_versions_in_a_nodes_own_engine(site):
     site.nodes = site.nodes[:2]
-    cluster.publish_torch("lab/old:1.13", version="1.13")
+    site.lend_oldest_torch("lab/old:1.13")
     cluster.publish_tiny("lab/broken:1")
     versions = {"1.13": THREE["1.13"], "broken": {"images": {"cpu": "lab/broken:1"}}}
     run = site.play(fails=True, pytorch_versions=versions)
