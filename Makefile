@@ -2,6 +2,10 @@
 TOOL := tests/lab/tool
 IN_LAB := tests/lab/run
 NODES := 3
+# A leak is too grave to wait for its area's run.
+TESTS_OF_SECRETS := \
+	tests/cluster/deploying/test_faults.py::test_secrets_from_a_vault_reach_no_output_process_list_journal_or_file \
+	tests/cluster/registry/test_logins.py::test_the_registry_is_closed_to_all_but_root_on_the_nodes_and_nothing_shows_the_login
 
 .PHONY: demo hardware-check test lab-tests lint sanity publishing unit flow bench docs lab-prepare lab-up lab-down
 # Goals share the lab, so they run in turn.
@@ -23,7 +27,7 @@ test: lab-prepare
 
 lab-tests:
 	$(IN_LAB) molecule test --scenario-name=default
-	$(TOOL) pytest -v --durations=10 tests/cluster/journeys
+	$(TOOL) pytest -v --durations=10 tests/cluster/journeys $(TESTS_OF_SECRETS)
 	$(TOOL) python -m lab down
 
 # test-all, or one area, such as test-engines. tests/areas/table.py lists them.

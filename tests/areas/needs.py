@@ -10,6 +10,7 @@ def for_every_test():
     cluster.build()
     images.python_layer()
     tools.torch_environment()
+    tools.oldest_torch()
     tools.oldest_ansible()
     tools.newest_ansible()
     tools.old_skopeo()

@@ -29,7 +29,6 @@ def build():
     for version in ("1.7.7", "2.0.3"):
         tools.nerdctl(version)
     tools.oldest_python()
-    tools.oldest_torch()
     machines.credentials()
     images.base_layer()
     images.unpacked_torch()

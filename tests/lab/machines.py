@@ -19,7 +19,6 @@ NETWORK, GATEWAY = "lab", "10.213.0.1"
 COMMAND_SECONDS = 600
 OLDEST_PYTHON = "/opt/python-3.9"
 LENT_TORCH = "/opt/lent-torch"  # Every machine has the /opt/conda of the lab's images here.
-LENT_OLDEST_TORCH = "/opt/lent-torch-1.13"
 REGISTRY_ADDRESSES = {"upstream": "10.213.0.2", "site": "10.213.0.3"}
 MAKING_AN_IMAGE = threading.RLock()  # Machines boot side by side, and their image is made once.
 INSTALL = "apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -yqq --no-install-recommends"
@@ -164,8 +163,7 @@ def boot(name, engine="nerdctl", nerdctl="2.0.3", packages=(), shares=(), disks=
     """
     remove(name)
     binds = [f"{path}:{path}:ro" for path in shares] + [f"{ours}:{path}" for path, ours in (disks or {}).items()]
-    binds += [f"{tools.oldest_python()}:{OLDEST_PYTHON}:ro", *shortcuts.ON_EVERY_MACHINE]
-    binds += [f"{images.unpacked_torch()}:{LENT_TORCH}:ro", f"{tools.oldest_torch()}:{LENT_OLDEST_TORCH}:ro"]
+    binds += [f"{tools.oldest_python()}:{OLDEST_PYTHON}:ro", f"{images.unpacked_torch()}:{LENT_TORCH}:ro", *shortcuts.ON_EVERY_MACHINE]
     if engine == "nerdctl":
         binds.append(f"{tools.nerdctl(nerdctl)}:/usr/local/bin/nerdctl:ro")
     api = daemon.client().api

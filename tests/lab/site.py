@@ -10,7 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
-from . import cluster, hardware, images, machines, nvidia_tools
+from . import cluster, hardware, images, machines, nvidia_tools, tools
 from .cache import CHECKOUT, cached, sh
 
 PLAYBOOK_SECONDS = 900
@@ -220,10 +220,12 @@ class Site:
         self.variables.update(pytorch_images=dict.fromkeys(vendors, name), pytorch_binds=[f"{machines.LENT_TORCH}:ro"])
         return cluster.publish_lent_torch(name)
 
-    def lend_oldest_torch(self, name):
-        """Publish a tiny image to which each node lends real PyTorch 1.13."""
-        self.variables.setdefault("pytorch_binds", []).append(f"{machines.LENT_OLDEST_TORCH}:ro")
-        cluster.publish_lent_torch(name, machines.LENT_OLDEST_TORCH)
+    def boot_with_oldest_torch(self, image, *names):
+        """Boot the site's nodes, and publish a tiny image to which they lend real PyTorch 1.13."""
+        folder = tools.oldest_torch()
+        self.nodes = each(lambda name: self.boot(name, shares=[folder]), names)
+        self.variables["pytorch_binds"] = [f"{folder}:ro"]
+        cluster.publish_lent_torch(image, folder)
 
     def write_inventory(self):
         # All nodes at once, since tests need no true rates. Omnia's catalog has the shortest names, and one image for each vendor.

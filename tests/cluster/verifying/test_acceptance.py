@@ -94,10 +94,10 @@ def test_a_device_that_computed_wrongly_stays_out_of_service_until_it_passes(sit
     assert site.play(pytorch_verify_level="none").codes("node1") == []
 
 
-def test_the_probe_passes_on_torch_1_13(site):
-    site.nodes = site.nodes[:1]
-    site.lend_oldest_torch("lab/old:1.13")
-    node = site.play(pytorch_images={"cpu": "lab/old:1.13"}, pytorch_verify_level="full").nodes["node1"]
+def test_the_probe_passes_on_torch_1_13(empty_site):
+    site = empty_site
+    site.boot_with_oldest_torch("lab/old:1.13", "old")
+    node = site.play(pytorch_images={"cpu": "lab/old:1.13"}, pytorch_verify_level="full").nodes["old"]
     assert (node["status"], node["torch_version"][:4], node["allreduce"]["ranks"]) == ("warn", "1.13", 2)
     assert [each["code"] for each in node["problems"]] == ["torch_outdated"]
     assert "Python 3.8" in site.nodes[0].sh("cd; pytorch-run python -V")

@@ -2,10 +2,11 @@
 
 import re
 
+import pytest
 from lab import cluster, daemon, hpc, repositories, tiny_packages, tools
 from lab.hpc import HUB, as_researcher, use
-from lab.machines import LENT_OLDEST_TORCH, LENT_TORCH
-from lab.site import Site, executions, image_names
+from lab.machines import LENT_TORCH
+from lab.site import Site, executions, image_names, keep_torch
 
 TORCH = "python -c 'import torch; print(torch.__version__[:4], torch.ones(3).sum().item(), torch.__file__.split(\"/\")[1])'"
 OLD, CURRENT, CONDA = "1.13 3.0 opt\n", f"{repositories.TORCH[:4]} 3.0 opt\n", f"{repositories.TORCH[:4]} 3.0 shared\n"
@@ -34,11 +35,19 @@ def builds(centre):
     return centre.login.sh(f"cd {HUB}; ls -d images/* envs/*").split()
 
 
-def test_three_versions_stand_side_by_side(centre):
+@pytest.fixture
+def centre_with_oldest_torch(tmp_path):
+    site = hpc.centre(tmp_path, shares=[tools.oldest_torch()])
+    yield site
+    site.close()
+
+
+def test_three_versions_stand_side_by_side(centre_with_oldest_torch):
+    centre = centre_with_oldest_torch
     for machine in (centre.login, *centre.nodes):
-        hpc.bind_in_every_sif(machine, LENT_TORCH, LENT_OLDEST_TORCH)
+        hpc.bind_in_every_sif(machine, LENT_TORCH, tools.oldest_torch())
     cluster.publish_lent_torch("lab/current:1")
-    cluster.publish_lent_torch("lab/old:1.13", LENT_OLDEST_TORCH)
+    cluster.publish_lent_torch("lab/old:1.13", tools.oldest_torch())
     centre.variables.update(pytorch_images={"cpu": "lab/current:1"}, pytorch_versions=THREE, pytorch_default_version="current")
     planned = centre.play("apptainer", "--check")
     assert (len(re.findall(r"^c1 .* deploy$", planned.output, re.MULTILINE)), centre.login.sh("ls -A /shared")) == (3, "")
@@ -200,13 +209,14 @@ def test_a_job_gets_the_module_that_its_script_loads_with_the_sites_own_lines(ce
     daemon.wait_for("the job", lambda: "Comment=ours" in centre.login.sh("scontrol show job"))
 
 
-def test_versions_in_a_nodes_own_engine(site):
-    site.nodes = site.nodes[:2]
-    site.lend_oldest_torch("lab/old:1.13")
+def test_versions_in_a_nodes_own_engine(empty_site):
+    site = empty_site
+    site.boot_with_oldest_torch("lab/old:1.13", "n1", "n2")
+    keep_torch(site.nodes)
     cluster.publish_tiny("lab/broken:1")
     versions = {"1.13": THREE["1.13"], "broken": {"images": {"cpu": "lab/broken:1"}}}
     run = site.play(fails=True, pytorch_versions=versions)
-    assert (run.statuses["node1"], statuses(run, "node1")) == ("pass", {"1.13": "warn", "broken": "fail"})
+    assert (run.statuses["n1"], statuses(run, "n1")) == ("pass", {"1.13": "warn", "broken": "fail"})
     node = site.nodes[0]
     assert [node.sh(f"cd; sudo pytorch-run {flag} {TORCH} 2>/dev/null", user="deploy") for flag in ("", "--use 1.13")] == [CURRENT, OLD]
     assert "no version named broken" in node.run("pytorch-run --use broken true").text
