@@ -77,6 +77,12 @@ def image_names(node, namespace="default"):
     return set(node.sh(f"ctr -n {namespace} images list -q 2>/dev/null").split()) - {KEEPER}
 
 
+def file_in_image(node, image, path, engine="nerdctl"):
+    """A file's text, as a container of the image reads it. It comes through a folder, since nerdctl may drop a quick command's output."""
+    copy = f"{engine} run --rm --pull=never --network=none --volume=$out:/out {image} cp {path} /out/text 2>/dev/null"
+    return node.sh(f"out=$(mktemp -d); {copy}; cat $out/text; rm -r $out")
+
+
 def active(node):
     """The digest that pytorch-run would start."""
     return re.search(r"@(sha256:\w+)", node.sh("cd; pytorch-run --dry-run"))[1]

@@ -142,6 +142,7 @@ class Engine:
     uses_hub = False  # whether it runs images straight from the shared folder, as the calling user
     tried_by_auto = True  # whether pytorch_engine=auto looks for it
     unpacks_with_pigz = False
+    drops_last_output = False  # whether its client discards what it has not yet passed on when the container ends
     users_socket: str | None = None  # whoever may write to it can use the engine without root
 
     def __init__(self, facts: EngineFacts) -> None:

@@ -43,6 +43,7 @@ class Nerdctl(Engine):
     service = "containerd"
     oldest = (1, 7)
     unpacks_with_pigz = True
+    drops_last_output = True
     entrypoint_query = ("--mode=native", "--format={{json .ImageConfig.Config.Entrypoint}}")  # In its other mode, 2.0 finds no digest.
 
     def examine(self, options: EngineOptions) -> None:

@@ -10,6 +10,7 @@ import contextlib
 import grp
 import os
 import signal
+import socket
 
 from .._engines.base import Container, Mount
 from .._engines.known import engine_of
@@ -18,7 +19,7 @@ from .._system import mount_table
 from .._system.caller import Caller
 from .._system.trust import is_roots_alone
 from .._types import Bind, Deployment
-from . import sudo
+from . import direct_output, sudo
 
 LIFELINE = "/.torchyard-lifeline"  # init.py looks for it there
 # $1 is the folder, $2 the container's name, and the rest is the engine's command. Nothing here deletes recursively: users' folders
@@ -40,7 +41,7 @@ def _parent_folder(who: Caller) -> str:
     return next((folder for folder in ("/run", "/tmp", "/var/tmp") if folder not in private and os.access(folder, os.W_OK)), who.home)
 
 
-def _become_guard(reader: int, argv: list[str]) -> None:
+def _become_guard(reader: int, output: socket.socket | None, argv: list[str]) -> None:
     os.setsid()
     if os.fork():
         return
@@ -50,6 +51,9 @@ def _become_guard(reader: int, argv: list[str]) -> None:
         with contextlib.suppress(OSError):
             os.write(os.open(f"{hierarchy}/cgroup.procs", os.O_WRONLY), b"0")
     os.chdir("/")
+    if output:
+        with contextlib.suppress(OSError):  # The container has ended already.
+            direct_output.hand_over(output, reader)
     null = os.open(os.devnull, os.O_WRONLY)
     for source, descriptor in ((reader, 0), (null, 1), (null, 2)):
         os.dup2(source, descriptor)
@@ -57,15 +61,17 @@ def _become_guard(reader: int, argv: list[str]) -> None:
     os.execve(argv[0], argv, {**os.environ, "PATH": sudo.ROOTS_PATH})
 
 
-def _start_guard(lifeline: str, argv: list[str]) -> None:
+def _start_guard(lifeline: str, output: socket.socket | None, argv: list[str]) -> None:
     os.mkfifo(lifeline)
     os.chmod(lifeline, 0o644)
-    os.set_inheritable(os.open(lifeline, os.O_RDWR), True)
+    writer = os.open(lifeline, os.O_RDWR)
+    os.set_inheritable(writer, True)
     reader = os.open(lifeline, os.O_RDONLY)
     child = os.fork()
     if child == 0:
         try:
-            _become_guard(reader, argv)
+            os.close(writer)
+            _become_guard(reader, output, argv)
         finally:
             os._exit(0)
     os.close(reader)
@@ -115,10 +121,14 @@ def tie(container: Container, active: Deployment, who: Caller) -> None:
     container.name = f"torchyard-start-{os.urandom(8).hex()}"
     folder = f"{_parent_folder(who)}/{container.name}"
     os.mkdir(folder, 0o700)
-    _start_guard(f"{folder}/lifeline", ["/bin/sh", "-c", GUARD, "guard", folder, container.name, *engine.argv()])
+    is_direct = engine.drops_last_output and not container.terminal and direct_output.is_possible()
+    output = direct_output.listen(f"{folder}/output") if is_direct else None
+    _start_guard(f"{folder}/lifeline", output, ["/bin/sh", "-c", GUARD, "guard", folder, container.name, *engine.argv()])
     if movable:
         mounts = pinning.pinned(mounts, movable, folder, who)
     taken = [*(mount.target for mount in mounts), *engine.mounted_by_site(active["spec"], {})]
     accounts = _accounts(folder, who, who.adapt(active["spec"])["groups"]) if who.uid else []
     accounts = [mount for mount in accounts if mount.target not in taken]  # A site may mount the host's own.
     container.mounts = [*mounts, *accounts, Mount(f"{folder}/lifeline", LIFELINE, read_only=True)]
+    if output:
+        container.mounts = [*container.mounts, Mount(f"{folder}/output", direct_output.TARGET, read_only=True)]

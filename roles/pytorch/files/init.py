@@ -31,6 +31,7 @@ ECHO_SECONDS = 1.0  # for Apptainer to pass its copy on
 PR_SET_PDEATHSIG = 1
 MOST_OPEN_FILES = 1 << 20  # Some programs close every possible one when they start.
 LIFELINE = "/.torchyard-lifeline"  # a named pipe that the launcher holds open; see _launcher/tether.py
+OUTPUT = "/.torchyard-output"  # a socket that sends the launcher's stdout and stderr; see _launcher/direct_output.py
 LAST_SECONDS = 3  # for a command whose launcher has gone
 SHIELDED = "TORCHYARD_SET_"  # starts the name of each variable under sudo; see _launcher/sudo.py
 
@@ -41,6 +42,19 @@ def attempt(action: Callable[..., object], *arguments: object) -> None:
         action(*arguments)
     except (OSError, ValueError):
         return
+
+
+def take_launchers_output() -> None:
+    """Replace our stdout and stderr by the launcher's."""
+    import _socket  # socket is slow to load
+
+    connection = _socket.socket(_socket.AF_UNIX)
+    connection.connect(OUTPUT)
+    [(_level, _kind, numbers)] = connection.recvmsg(1, _socket.CMSG_SPACE(8))[1]
+    connection.close()
+    for ours, received in enumerate(memoryview(numbers).cast("i"), start=1):
+        os.dup2(received, ours)
+        os.close(received)
 
 
 def settle_in() -> None:
@@ -170,6 +184,8 @@ def run_in_job(command: list[str]) -> int:
 
 
 def main(command: list[str]) -> int:
+    if os.path.exists(OUTPUT):
+        attempt(take_launchers_output)  # The socket answers only once.
     settle_in()
     is_in_job, is_tied = os.environ.pop("TORCHYARD_IN_JOB", None), os.path.exists(LIFELINE)
     command = search_paths.prepare(command)

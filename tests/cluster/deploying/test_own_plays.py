@@ -7,7 +7,7 @@ from pathlib import Path
 import ansible_mitogen
 import pytest
 from lab import cluster, guides, images, machines
-from lab.site import KEEPER, LOGIN, active, executions, image_names
+from lab.site import KEEPER, LOGIN, active, executions, file_in_image, image_names
 
 SITE_IMAGE = "registry.example.org/team/torch:2"
 
@@ -86,7 +86,7 @@ def test_skipping_activation_stages_and_tests_an_image_and_leaves_users_on_the_o
     entry = run.nodes["node1"]
     assert (entry["status"], entry["image"]["digest"], entry["active_digest"]) == ("pass", new, old)
     assert f"staged; users keep lab/staged:1 {old[7:19]}" in run.text
-    assert node.sh("cd; pytorch-run cat /version 2>/dev/null; nerdctl run --rm --net none lab/staged:1 cat /version 2>/dev/null") == "11"
+    assert node.sh("cd; pytorch-run cat /version 2>/dev/null") == file_in_image(node, "lab/staged:1", "/version") == "1"
 
     site.upstream.container.stop()
     assert f"switched from lab/staged:1 {old[7:19]}" in site.play(pytorch_verify_level="none").text

@@ -121,3 +121,18 @@ def test_a_member_of_the_docker_group_needs_no_sudo(deployed):
     node = machines.Machine("docker")
     node.sh("usermod -aG docker deploy")
     assert node.sh("cd; pytorch-run id -u", user="deploy") == node.sh("id -u deploy")
+
+
+@pytest.mark.parametrize("command", ["seq 25000", "seq 25000 >&2"])
+def test_a_slow_reader_gets_all_of_the_output(node, command):
+    """It fits into the engine's pipes, so the container can end before the reader has begun."""
+    assert output_here(node, f"pytorch-run sh -c '{command}' 2>&1 | (sleep 2; grep -cx '[0-9]*')") == "25000\n"
+
+
+def test_a_start_that_the_engine_refuses_leaves_no_reader_waiting(deployed):
+    node = machines.Machine("node1")
+    node.sh("cd; pytorch-run true; systemctl stop containerd")
+    try:
+        assert "containerd.sock" in node.run("cd; pytorch-run true 2>&1 | cat", seconds=60).text
+    finally:
+        node.sh("systemctl start containerd")

@@ -9,7 +9,7 @@ import uuid
 import pytest
 import yaml
 from lab import cluster, images, machines, systems
-from lab.site import Site
+from lab.site import Site, file_in_image
 
 STORES = "/var/lib/containerd /var/lib/containers /var/lib/docker"
 BOOT = {
@@ -59,7 +59,7 @@ class Versions:
         return "image_pull", {"name": self.name, "digest": self.digests[number], "registry": registry(), **self.options, **options}
 
     def read(self, name):
-        return self.node.sh(f"{self.engine} run --rm --pull=never --network=none {name} cat /{self.word} 2>/dev/null")
+        return file_in_image(self.node, name, f"/{self.word}", self.engine)
 
     def names(self):
         return sorted(self.node.sh(f"{self.engine} images --digests --format '{{{{.Repository}}}} {{{{.Tag}}}}' 2>/dev/null").splitlines())
@@ -157,4 +157,4 @@ def test_an_image_that_the_user_pulled_by_its_digest_outlasts_our_name_for_it(ma
         ("_node_cleanup", {"everything": True}),
     )
     assert (results[0]["pulled"], f"{repository}:1" in results[2]["removed"]) == (False, True)
-    assert site.nodes[0].sh(f"{engine} run --rm --pull=never --network=none {reference} echo here 2>/dev/null") == "here\n"
+    assert file_in_image(site.nodes[0], reference, "/etc/image", engine) == f"{repository.partition('/')[2]}:1"

@@ -7,7 +7,7 @@ import shutil
 from lab import cluster, guides, images
 from lab.admin import Admin
 from lab.cache import sh
-from lab.site import active, can_pull, each
+from lab.site import active, can_pull, each, file_in_image
 
 NAME = "lab/round-trip:1"
 
@@ -37,7 +37,7 @@ def test_survey_export_import_deploy(empty_site, tmp_path_factory):
     assert admin.run(f"{bring_in} -e pytorch_bundle_fingerprint={fingerprint}").changed == 0
     admin.run(deploy)
     assert (site.pins()[f"docker.io/{NAME}"]["digest"], active(node)) == (digest, digest)
-    assert node.sh(f"nerdctl run --rm --net none {NAME} cat /etc/image 2>/dev/null") == NAME
+    assert file_in_image(node, NAME, "/etc/image") == NAME
 
     # With a route out after all, the registry is filled for nodes that have yet to come.
     site.reconnect()

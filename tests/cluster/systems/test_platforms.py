@@ -8,7 +8,7 @@ from lab import cluster, daemon, hpc, images, nvidia_tools, systems, tools
 from lab.hardware import uuid
 from lab.kubernetes import Kubernetes
 from lab.machines import OLDEST_PYTHON
-from lab.site import each
+from lab.site import each, file_in_image
 
 LIMITS = "ulimit -Sn; ulimit -Hn; cat /sys/fs/cgroup/pids/pids.max /sys/fs/cgroup/pids.max 2>/dev/null; true"
 # Nothing listens on this proxy's port.
@@ -191,7 +191,7 @@ def test_nerdctl_2_4_names_an_image_whose_compressed_layers_are_gone_without_the
     site.head.sh("systemctl stop torchyard-registry")
     node.sh("nerdctl rmi docker.io/lab/tag:1")
     site.play("rollback")
-    assert node.sh("nerdctl run --rm --pull=never --network=none lab/tag:1 cat /etc/image 2>/dev/null") == "lab/tag:1"
+    assert file_in_image(node, "lab/tag:1", "/etc/image") == "lab/tag:1"
 
 
 @pytest.mark.parametrize("boot", [systems.current_docker, systems.current_nerdctl])

@@ -6,7 +6,7 @@ import ssl
 import time
 
 from lab import cluster, daemon, hardware, images
-from lab.site import LOGIN, SNAPSHOT, active, can_pull, image_names
+from lab.site import LOGIN, SNAPSHOT, active, can_pull, file_in_image, image_names
 
 ARCHES = ("amd64", "arm64")
 BROKEN = {"opt/conda/lib/python3.11/site-packages/torch/__init__.py": "raise ImportError('libtorch is missing')"}
@@ -47,7 +47,7 @@ def test_a_broken_upgrade_stops_at_the_canary_and_a_good_one_rolls_back(site):
     assert site.pins() == {name: {**before, "left": [old, new], "given_up": [new]}}
     for node in site.nodes:
         assert (active(node), node.sh("cd; pytorch-run cat /version 2>/dev/null")) == (old, "1")
-        assert node.sh("nerdctl run --rm --net none lab/moving cat /version 2>/dev/null") == "1"
+        assert file_in_image(node, "lab/moving", "/version") == "1"
     assert site.play("rollback", pytorch_verify_level="none").changed == 0
 
 

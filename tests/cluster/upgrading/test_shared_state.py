@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from lab import cluster, daemon, images
-from lab.site import Site, active, blob_requests, can_pull, executions, image_names, reset
+from lab.site import Site, active, blob_requests, can_pull, executions, file_in_image, image_names, reset
 
 CERTIFICATES = "/etc/torchyard/registry"
 # Signs the three certificates again, as a clock that is two days ahead would have.
@@ -122,10 +122,7 @@ def test_an_uninstall_leaves_the_users_images_and_none_of_our_names(site):
     assert "docker.io/lab/mine:2" in site.play("uninstall", "--check").text
     site.play("uninstall")
     assert [image_names(node) for node in site.nodes] == [{"docker.io/lab/mine:1"}] * 2
-    assert [node.sh("nerdctl run --rm --net none lab/mine:1 cat /etc/image 2>/dev/null") for node in site.nodes] == [
-        "lab/mine:1",
-        "lab/own-build:1",
-    ]
+    assert [file_in_image(node, "lab/mine:1", "/etc/image") for node in site.nodes] == ["lab/mine:1", "lab/own-build:1"]
 
 
 @pytest.mark.parametrize("harm", [FROM_THE_FUTURE, "rm -r /etc/torchyard"], ids=["clock_was_ahead", "configuration_is_lost"])
