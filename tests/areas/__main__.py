@@ -1,7 +1,6 @@
 """Usage: python -m areas all | AREA...
 
-Runs the areas in turn, each in two labs at once, and lists their times. The labs are fresh at the start, and stopped at the end.
-With "all", the histories run beside the other areas, on the time that those leave idle.
+Runs the areas, and lists their times. Their tests share two labs, which are fresh at the start and stopped at the end.
 """
 
 import contextlib
@@ -11,23 +10,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from xml.etree import ElementTree
 
 from . import needs
 from .table import AREAS, folder_of
 
 WORKERS = ("gw0", "gw1")
-PYTEST = ["pytest", f"--numprocesses={len(WORKERS)}", "--dist=loadgroup", "--durations=5"]
+PYTEST = ["pytest", f"--numprocesses={len(WORKERS)}", "--dist=loadgroup", "--durations=10"]
 LAB = [sys.executable, "-m", "lab"]
+MOLECULE = [*LAB, "exec", "molecule", "test", "--all"]
+HISTORIES = [*PYTEST, "-m", "histories", "tests/flow"]
 # Where Linux shares the cores among sessions first, chrt alone would change nothing.
-WITH_LOW_PRIORITY = ["sh", "-c", 'test ! -e /proc/self/autogroup || echo 13 >/proc/self/autogroup; exec chrt --idle 0 "$@"', "sh"]
-
-
-def command_of(name):
-    if name == "histories":
-        return [*PYTEST, "-m", "histories", "tests/flow"]
-    if name == "molecule":
-        return [*LAB, "exec", "molecule", "test", "--all"]
-    return [*PYTEST, folder_of(name)]
+ON_IDLE_TIME = ["sh", "-c", 'test ! -e /proc/self/autogroup || echo 16 >/proc/self/autogroup; exec chrt --idle 0 "$@"', "sh"]
 
 
 def stop_labs():
@@ -35,31 +29,29 @@ def stop_labs():
         subprocess.run([*LAB, "down"], env={**os.environ, "PYTEST_XDIST_WORKER": worker}, check=True)
 
 
-def announce(name):
-    print(f"\n{f' {name} ':#^80}", flush=True)
+def announce(title):
+    print(f"\n{f' {title} ':#^80}", flush=True)
 
 
-def run(name):
-    """Return whether the area passed, and how many seconds it took."""
-    announce(name)
+def wait_for(process):
+    """Return whether it passed, and how many seconds we waited."""
     start = time.monotonic()
-    return subprocess.run(command_of(name), check=False).returncode == 0, time.monotonic() - start
+    return process.wait() == 0, time.monotonic() - start
 
 
 @contextlib.contextmanager
-def in_the_background(name):
-    """Start an area that needs no lab. Gives a function that waits for it, and returns whether it passed and the seconds of that wait."""
+def histories_in_the_background():
+    """Start the histories, which need no lab. Gives a function that waits for the rest of them."""
     with tempfile.TemporaryFile("w+") as output:
-        argv = [*WITH_LOW_PRIORITY, *command_of(name)]
+        argv = [*ON_IDLE_TIME, *HISTORIES]
         process = subprocess.Popen(argv, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, start_new_session=True)
 
         def finish():
-            announce(name)
-            start = time.monotonic()
-            passed = process.wait() == 0
+            announce("histories")
+            result = wait_for(process)
             output.seek(0)
             print(output.read())
-            return passed, time.monotonic() - start
+            return result
 
         try:
             yield finish
@@ -69,28 +61,59 @@ def in_the_background(name):
                 process.wait()
 
 
-def run_all():
-    with in_the_background("histories") as finish_histories:
-        results = {name: run(name) for name in AREAS if name != "histories"}
-        return {**results, "histories": finish_histories()}
+def run_folders(names):
+    """Run these areas in one pytest, so that no lab waits for the other at an area's end. Returns its verdict, and each area's result."""
+    announce("lab tests")
+    with tempfile.NamedTemporaryFile(suffix=".xml") as report:
+        passed, _seconds = wait_for(subprocess.Popen([*PYTEST, f"--junitxml={report.name}", *map(folder_of, names)]))
+        cases = ElementTree.parse(report.name).findall(".//testcase")
+    results = {}
+    for name in names:
+        own = [case for case in cases if case.get("classname").startswith(folder_of(name).replace("/", "."))]
+        has_failed = not own or any(part.tag in ("failure", "error") for case in own for part in case)
+        results[name] = not has_failed, sum(float(case.get("time")) for case in own) / len(WORKERS)
+    return passed, results
 
 
-def main(*names):
-    everything = names == ("all",)
-    if not everything and (not names or set(names) - set(AREAS)):
+def run_in_the_labs(names):
+    """Return whether all passed, and for each area whether it passed and its seconds."""
+    passed, results = True, {}
+    if "molecule" in names:
+        announce("molecule")
+        results["molecule"] = wait_for(subprocess.Popen(MOLECULE))
+    if folders := [name for name in names if name not in ("molecule", "histories")]:
+        passed, of_folders = run_folders(folders)
+        results.update(of_folders)
+    return passed, results
+
+
+def run(names):
+    if names == ["histories"]:
+        return True, {"histories": wait_for(subprocess.Popen(HISTORIES))}
+    if "histories" not in names:
+        return run_in_the_labs(names)
+    with histories_in_the_background() as finish_histories:
+        passed, results = run_in_the_labs(names)
+        return passed, {**results, "histories": finish_histories()}
+
+
+def main(names):
+    names = list(AREAS) if names == ["all"] else names
+    if not names or set(names) - set(AREAS):
         sys.exit(f"{__doc__}\nThe areas are: {', '.join(AREAS)}")
-    for name in AREAS if everything else names:
+    for name in names:
         needs.for_area(name)
     stop_labs()
+    start = time.monotonic()
     try:
-        results = run_all() if everything else {name: run(name) for name in names}
+        has_passed, results = run(names)
     finally:
         stop_labs()
-    results["all of these"] = all(passed for passed, _ in results.values()), sum(seconds for _, seconds in results.values())
+    results["all of these"] = has_passed and all(passed for passed, _ in results.values()), time.monotonic() - start
     print()
     for name, (passed, seconds) in results.items():
         print(f"{name:14}{'passed' if passed else 'FAILED':8}{seconds / 60:5.1f} min")
     sys.exit(not results["all of these"][0])
 
 
-main(*sys.argv[1:])
+main(sys.argv[1:])

@@ -28,19 +28,6 @@ AREAS = {
         "Every playbook, from the commands of the guide. `make test` runs it on every change.",
         "",
     ),
-    "deploying": Area(
-        "The main job, bad input, faults in mid-run, and users' own plays",
-        f"playbooks/ plugins/action/ plugins/doc_fragments/ plugins/filter/ plugins/lookup/ plugins/modules/ roles/ {CONTROLLER}"
-        f" {NODES}_module.py {NODES}_problem_table.py {NODES}_problems.py {NODES}_types.py docs/own-plays.md",
-    ),
-    "upgrading": Area(
-        "Canaries, rollback, prune, adopt, uninstall, shared registries and the files of earlier releases",
-        f"roles/pytorch/tasks/ {CONTROLLER}_fleet/ {CONTROLLER}_planning/ {CONTROLLER}_state/ {NODES}_node/ tests/fixtures/",
-    ),
-    "verifying": Area(
-        "The probe, the all-reduce, findings, hung nodes, simulated cards and NVIDIA's tools",
-        f"roles/pytorch/files/ tools/ {CONTROLLER}_report/ {NODES}_health/ {NODES}_node/ {NODES}_vendors/ docs/verifying.md",
-    ),
     "engines": Area(
         "nerdctl, podman and Docker, old and new, and the mending of damaged images",
         f"{NODES}_engines/ {NODES}_node/",
@@ -65,6 +52,10 @@ AREAS = {
         "Bundles of images and of environments",
         f"{CONTROLLER}_state/ {NODES}_hub/ {NODES}_registry/ docs/reference/environments.md",
     ),
+    "versions": Area(
+        "Several versions side by side",
+        f"{CONTROLLER}_hub/ {CONTROLLER}_planning/ {CONTROLLER}_settings/",
+    ),
     "researchers": Area(
         "The hub, its modules and its job scripts, with Slurm and Grid Engine",
         f"roles/pytorch/templates/ {CONTROLLER}_hub/ {NODES}_hub/ {NODES}_launcher/",
@@ -81,9 +72,18 @@ AREAS = {
         "conda environments, venvs and their locks",
         f"{NODES}_hub/ docs/reference/environments.md",
     ),
-    "versions": Area(
-        "Several versions side by side",
-        f"{CONTROLLER}_hub/ {CONTROLLER}_planning/ {CONTROLLER}_settings/",
+    "verifying": Area(
+        "The probe, the all-reduce, findings, hung nodes, simulated cards and NVIDIA's tools",
+        f"roles/pytorch/files/ tools/ {CONTROLLER}_report/ {NODES}_health/ {NODES}_node/ {NODES}_vendors/ docs/verifying.md",
+    ),
+    "upgrading": Area(
+        "Canaries, rollback, prune, adopt, uninstall, shared registries and the files of earlier releases",
+        f"roles/pytorch/tasks/ {CONTROLLER}_fleet/ {CONTROLLER}_planning/ {CONTROLLER}_state/ {NODES}_node/ tests/fixtures/",
+    ),
+    "deploying": Area(
+        "The main job, bad input, faults in mid-run, and users' own plays",
+        f"playbooks/ plugins/action/ plugins/doc_fragments/ plugins/filter/ plugins/lookup/ plugins/modules/ roles/ {CONTROLLER}"
+        f" {NODES}_module.py {NODES}_problem_table.py {NODES}_problems.py {NODES}_types.py docs/own-plays.md",
     ),
     "histories": Area(
         "200 [random histories](#random-histories), which need no lab",

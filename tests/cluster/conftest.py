@@ -9,15 +9,20 @@ NODES = ("node1", "node2", "node3")
 
 @pytest.fixture(scope="session", autouse=True)
 def in_the_lab():
-    """Takes this process into its lab, and starts that unless it is up. The lab stays up for the next area."""
+    """Takes this process into its lab."""
     daemon.enter()
     shortcuts.take()
+
+
+@pytest.fixture(scope="module", autouse=True)
+def lab_is_up(in_the_lab):
+    """Starts the lab unless it is up. It stays up afterwards."""
     if not cluster.is_up(len(NODES)):
         cluster.up(len(NODES))
 
 
-@pytest.fixture(scope="session")
-def lab():
+@pytest.fixture(scope="module")
+def lab(lab_is_up):
     """The three nodes, which have PyTorch's layers already."""
     nodes = [machines.Machine(name) for name in NODES]
     keep_torch(nodes)
