@@ -67,6 +67,7 @@ class Container:
     host_network: bool = False
     stdin: bool = False
     terminal: bool = False
+    prints_to_caller: bool = False  # whether its output is for the launcher's caller, and not for our own code to read
 
 
 class StoredImage(NamedTuple):

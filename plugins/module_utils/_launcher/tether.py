@@ -121,7 +121,7 @@ def tie(container: Container, active: Deployment, who: Caller) -> None:
     container.name = f"torchyard-start-{os.urandom(8).hex()}"
     folder = f"{_parent_folder(who)}/{container.name}"
     os.mkdir(folder, 0o700)
-    is_direct = engine.drops_last_output and not container.terminal and direct_output.is_possible()
+    is_direct = engine.drops_last_output and container.prints_to_caller and not container.terminal and direct_output.is_possible()
     output = direct_output.listen(f"{folder}/output") if is_direct else None
     _start_guard(f"{folder}/lifeline", output, ["/bin/sh", "-c", GUARD, "guard", folder, container.name, *engine.argv()])
     if movable:

@@ -136,3 +136,8 @@ def test_a_start_that_the_engine_refuses_leaves_no_reader_waiting(deployed):
         assert "containerd.sock" in node.run("cd; pytorch-run true 2>&1 | cat", seconds=60).text
     finally:
         node.sh("systemctl start containerd")
+
+
+def test_a_check_reads_the_probes_output_and_shows_only_its_verdict(node):
+    text = output_here(node, "pytorch-run --check --level=smoke")
+    assert ("cpu: PASS" in text, "TORCHYARD-RESULT" in text) == (True, False)
