@@ -8,3 +8,5 @@ pytorch_nodes:
   vars:
     pytorch_state_dir: "{{ lookup('env', 'MOLECULE_EPHEMERAL_DIRECTORY') }}/state"
     pytorch_report_dir: "{{ lookup('env', 'MOLECULE_PROJECT_DIRECTORY') }}/pytorch-report"
+    # A CI machine shares its cores. A finding that it has slowed down would be a change, and fail the test of idempotence.
+    pytorch_slow_history_shortfall: 1
