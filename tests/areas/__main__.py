@@ -69,7 +69,7 @@ def run_folders(names):
         cases = ElementTree.parse(report.name).findall(".//testcase")
     results = {}
     for name in names:
-        own = [case for case in cases if case.get("classname").startswith(folder_of(name).replace("/", "."))]
+        own = [case for case in cases if case.get("classname", "").startswith(folder_of(name).replace("/", "."))]
         has_failed = not own or any(part.tag in ("failure", "error") for case in own for part in case)
         results[name] = not has_failed, sum(float(case.get("time")) for case in own) / len(WORKERS)
     return passed, results
