@@ -164,6 +164,7 @@ def test_the_guides_home_install_leaves_only_the_environment_on_a_node_that_an_a
     lab += f" PATH=$PATH:{tools.from_conda('conda')}/condabin"
     prepare = "\n".join(guide.block("python3 -m venv")).replace("/path/to/clone", "/shared/clone")
     install = f"{guide.command(ending='pytorch_hub=~/pytorch' + chr(39))} -e pytorch_conda_channels={repositories.conda_channel()}"
+    install += " -e pytorch_slow_history_shortfall=1"  # The node shares its cores with other tests.
     try:
         done = as_researcher(node, f"{lab}\n{prepare}\n{install}\n{install}", 900)
         print(done.text)
