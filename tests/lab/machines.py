@@ -57,6 +57,8 @@ def image_with(packages, release):
     script = f"{INSTALL} {' '.join(packages)}"
     if "docker.io" in packages:
         script = f"mkdir /etc/docker && echo '{DOCKER_SETTINGS}' >/etc/docker/daemon.json && {script}"
+    if "podman" in packages:  # These would run podman beside a test, and unmount its storage when they end.
+        script += " && systemctl disable podman.service podman-auto-update.timer"
     client, tag = daemon.client(), f"{image(release)}-{hashlib.sha256(script.encode()).hexdigest()[:12]}"
     with MAKING_AN_IMAGE:
         if not client.images.list(tag):
