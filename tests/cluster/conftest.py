@@ -7,6 +7,12 @@ from lab.site import Site, keep_torch, reset
 NODES = ("node1", "node2", "node3")
 
 
+def pytest_runtest_logreport(report):
+    """Shows a failure at once, since the summary may be an hour away."""
+    if report.failed:
+        print(f"\n{report.nodeid} failed:\n{report.longreprtext}\n{report.capstdout}", flush=True)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def in_the_lab():
     """Takes this process into its lab."""
