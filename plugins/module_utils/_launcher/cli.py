@@ -65,7 +65,6 @@ def launch(options: Options, scripts_folder: str, chosen: Chosen, who: Caller) -
         extras.create(packages, who)
 
     container = users_container.describe(start)
-    container.prints_to_caller = True
     if engine.name == "apptainer" and not options.dry_run:
         from . import sif_guard
 

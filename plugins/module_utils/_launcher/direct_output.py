@@ -6,7 +6,6 @@ host, the last lines would be lost, and the exit status would still be 0. So ini
 
 from __future__ import annotations
 
-import array
 import os
 import select
 import socket
@@ -33,4 +32,4 @@ def hand_over(listener: socket.socket, lifeline: int) -> None:
     """Wait for init.py and send it the descriptors, unless the launcher ends first."""
     if listener.fileno() in select.select([listener.fileno(), lifeline], [], [])[0]:
         with listener.accept()[0] as connection:
-            connection.sendmsg([b"."], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", [1, 2]))])
+            socket.send_fds(connection, [b"."], [1, 2])

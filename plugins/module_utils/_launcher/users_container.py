@@ -116,6 +116,7 @@ def describe(start: Start) -> Container:
     container.env = {**env, **options.env}
     if isinstance(engine, Apptainer):
         _fit_for_job(container, start)
+    container.prints_to_caller = True
     container.stdin = caller.has_input()
     container.terminal = container.stdin and os.isatty(0) and os.isatty(1)
     return container
