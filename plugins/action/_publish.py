@@ -10,6 +10,7 @@ from ..module_utils._node.state import UNNAMED
 from ..module_utils._problems import Failure
 from ..module_utils._system import fileio
 from ..module_utils._types import Deployment
+from ..plugin_utils import _payload
 from ..plugin_utils._fleet import builder, orders
 from ..plugin_utils._fleet.results import Outcome
 from ..plugin_utils._fleet.step import FleetStep, failed_if, nothing_to_do
@@ -58,7 +59,7 @@ def _order_profiles(run: Run, hub: HubContents) -> None:
     for node in run.nodes.values():
         in_hub = [each for each in node.versions if each.ready and each.uses_hub]
         is_enrolled = node.cluster or any(each.switched for each in in_hub)
-        if in_hub and not (orders.has_files(node, orders.fingerprints({layout.PROFILE: profile})) and is_enrolled):
+        if in_hub and not (orders.has_files(node, _payload.fingerprints({layout.PROFILE: profile})) and is_enrolled):
             node.profile = profile
 
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 from pathlib import Path
 
-from ..module_utils._node.launcher import LAUNCHER, LIBRARY
+from ..module_utils._node.launcher import LAUNCHER, LIBRARY, summarised
 from ..module_utils._system.fileio import fingerprint
 
 ROOT = Path(__file__).resolve().parents[2]  # of the collection
@@ -57,3 +58,13 @@ def launcher_files(python: str) -> dict[str, str]:
     """
     folder, files = launcher_library(LIBRARY)
     return {**files, LAUNCHER: launcher(python, folder)}
+
+
+def fingerprints(files: dict[str, str]) -> dict[str, str]:
+    """Return what the survey finds of these files, once we have written them."""
+    return summarised({path: fingerprint(text.strip()) for path, text in files.items()})
+
+
+@functools.cache
+def launcher_fingerprints(python: str) -> dict[str, str]:
+    return fingerprints(launcher_files(python))

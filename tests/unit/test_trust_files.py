@@ -11,7 +11,7 @@ from plugins.module_utils._engines.known import engine_of
 from plugins.module_utils._node import trust
 from plugins.module_utils._system import own_registry
 from plugins.module_utils._system.reference import parse_address
-from plugins.plugin_utils._fleet.orders import fingerprints
+from plugins.plugin_utils._payload import fingerprints
 from unit.builders import digest
 from unit.modules import APP, CA, files_in
 

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import functools
 from pathlib import Path
 
 from ...module_utils._engines.known import engine_of
 from ...module_utils._monitoring.settings import to_store
-from ...module_utils._node.launcher import summarised
-from ...module_utils._system.fileio import fingerprint
 from ...module_utils._system.reference import parse_address
 from ...module_utils._types import (
     Endpoint,
@@ -23,11 +20,6 @@ from .._state.run import ENVIRONMENTS, Run
 from .._state.version import Version
 
 
-def fingerprints(files: dict[str, str]) -> dict[str, str]:
-    """Return what the survey finds of these files, once we have written them."""
-    return summarised({path: fingerprint(text.strip()) for path, text in files.items()})
-
-
 def has_files(host: Host, wanted: dict[str, str]) -> bool:
     return wanted.items() <= host.facts["files"].items()
 
@@ -39,7 +31,7 @@ def _has_pulled(version: Version, registry: Endpoint) -> bool:
     is_recorded = any("prefetched_as" not in image for image in records)
     address = parse_address(registry["address"], "The registry's address")
     trust_files = engine_of(engine).trust_files(address, registry.get("ca_cert"), logins.remembered(registry))
-    return version.has_image(reference) and is_recorded and has_files(version.host, fingerprints(trust_files))
+    return version.has_image(reference) and is_recorded and has_files(version.host, _payload.fingerprints(trust_files))
 
 
 def progress_dir(run: Run, is_listed: bool = False) -> Path:
@@ -93,11 +85,6 @@ def order_probes(run: Run, versions: list[Version]) -> None:
         version.to_probe = not run.check_mode and version.settings.verify_level != "none"
 
 
-@functools.cache
-def _launcher_files(python: str) -> dict[str, str]:
-    return fingerprints(_payload.launcher_files(python))
-
-
 def lacks_enrolment(run: Run, version: Version) -> bool:
     """Say whether the node's own record of its cluster must be written, even if its deployment stays.
 
@@ -120,7 +107,7 @@ def changes_role(version: Version) -> bool:
 def order_switches(run: Run, versions: list[Version]) -> None:
     """Have these versions switch to their plans, unless the survey showed that this would do nothing."""
     for version in versions:
-        has_launcher = has_files(version.host, _launcher_files(version.facts["python"]))
+        has_launcher = has_files(version.host, _payload.launcher_fingerprints(version.facts["python"]))
         is_current = version.active == version.deployment and version.is_named and has_launcher
         is_for_pods = version.is_default and engine_of(version.engine).serves_pods
         version.to_switch = not is_current or changes_role(version) or lacks_enrolment(run, version) or is_for_pods
