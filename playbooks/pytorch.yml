@@ -1,5 +1,5 @@
 ---
-# The flow is in roles/pytorch/tasks/main.yml: survey, plan, mirror, pull, verify, activate, report.
+# The flow is in roles/pytorch/tasks/main.yml and flows/deploy.yml beside it: survey, plan, mirror, pull, verify, activate, report.
 - name: Check the inventory
   ansible.builtin.import_playbook: shared/guard.yml
   vars:

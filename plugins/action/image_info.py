@@ -3,8 +3,8 @@
 
 from __future__ import annotations
 
-from ..plugin_utils._ansible.long_work import ProgressAction
+from ..plugin_utils._ansible.performing import PublicAction
 
 
-class ActionModule(ProgressAction):
+class ActionModule(PublicAction):
     module = "image_info"

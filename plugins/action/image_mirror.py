@@ -1,10 +1,10 @@
 # GNU General Public License v3.0+ (see COPYING or https://www.gnu.org/licenses/gpl-3.0.txt)
-"""Executes the module image_mirror, and shows its progress."""
+"""Executes the module image_mirror, and gives up a host that stops answering."""
 
 from __future__ import annotations
 
-from ..plugin_utils._ansible.long_work import ProgressAction
+from ..plugin_utils._ansible.performing import PublicAction
 
 
-class ActionModule(ProgressAction):
+class ActionModule(PublicAction):
     module = "image_mirror"

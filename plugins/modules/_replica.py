@@ -6,8 +6,6 @@ from __future__ import annotations
 DOCUMENTATION = r"""
 module: _replica
 short_description: Run a copy of the cluster's registry on this host, and fill it (private)
-notes:
-  - Its action takes the options C(run) and C(only_start), and finds the options below in the folder of the run.
 extends_documentation_fragment:
   - torchyard.cluster._private
   - torchyard.cluster._job

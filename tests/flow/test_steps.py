@@ -73,9 +73,3 @@ def test_the_modules_alone_do_the_same(site):
     assert run.shown("status") == dict.fromkeys(("n1", "n2", "n3"), "pass")
     assert site.machine("n3").pulled == {image_digest(TOOLS, 1)}
     assert not site.running()
-
-
-def test_a_step_without_work_does_not_call_itself_skipped(deployed):
-    """ansible-core deprecates that result in 2.23, and drops it in 2.25."""
-    run = deployed.run([play(tasks=[use_role(), show("compared", "__pytorch_comparison")])], pytorch_verify_level="none")
-    assert (run.shown("compared")["n1"]["msg"], "skipped" in run.shown("compared")["n1"]) == ("Nothing was measured.", False)

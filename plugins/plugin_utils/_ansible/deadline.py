@@ -46,12 +46,6 @@ def no_answer(message: str) -> dict[str, Any]:
     return {"changed": False, "unreachable": True, "msg": f"{message}. {found['remedy']}", "problem": found}
 
 
-def seconds_in(arguments: Mapping[str, Any], name: str, default: int) -> int:
-    """Read a number among a task's arguments. The module itself refuses what is not one."""
-    text = str(arguments.get(name, ""))
-    return int(text) if text.isdecimal() else default
-
-
 class TimedAction(ModuleAction):
     """The base of the actions that execute a module within a time limit."""
 
@@ -67,16 +61,3 @@ class TimedAction(ModuleAction):
             self._connection._shell.tmpdir = None  # Otherwise Ansible would go back to remove it, and hang there.
             return no_answer(f"The host gave no answer to {module} within {seconds + MARGIN:g} s")
         return result
-
-
-class QuickAction(TimedAction):
-    """The whole action of a module that answers in one execution."""
-
-    module = ""  # the short name
-
-    def seconds(self) -> int:
-        return 10
-
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        return self.execute(self.module, self._task.args, task_vars or {}, self.seconds())

@@ -9,12 +9,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...module_utils._module import PROGRESS_INTERVAL
-from ...module_utils._node.launcher import PYTHON_PLACEHOLDER
 from ...module_utils._system.diagnosis import printable
-from ...module_utils._types import VersionChanges
-from .._payload import launcher_files
 from . import logins
-from .deadline import TimedAction, no_answer, seconds_in
+from .deadline import TimedAction, no_answer
 from .output import show
 from .progress import MOST_INTERVALS, ProgressBoard, Sighting
 
@@ -33,11 +30,17 @@ class Pace:
     first_wait: int = 0  # if set, how long the first execution waits, so that work of the usual length needs no second
 
 
+def _has_failed(result: Mapping[str, Any]) -> bool:
+    return bool(result.get("failed") or result.get("unreachable"))
+
+
 class LongWorkAction(TimedAction):
     """The base of the actions that execute a module with the options job and wait."""
 
     def heading(self, task_vars: dict[str, Any]) -> str:
         """Return what a line of progress starts with."""
+        if self._task.loop and self._task.delegate_to:
+            return f"{self._task.delegate_to}: "
         is_one_of_many = len(task_vars.get("ansible_play_batch", ())) > 1 and not self._task.run_once
         return f"{task_vars['inventory_hostname']}: " if is_one_of_many else ""
 
@@ -64,7 +67,9 @@ class LongWorkAction(TimedAction):
 
         note()
         if arguments.get("job") and arguments.get("wait") in (0, "0"):
-            return self.execute(module, arguments, task_vars, 0)
+            started = self.execute(module, arguments, task_vars, 0)
+            note(has_ended="progress" not in started, has_failed=_has_failed(started))
+            return started
         carried, first_wait, end, has_failed = {}, pace.first_wait, time.monotonic() + pace.total, True
         try:
             while time.monotonic() < end:
@@ -73,7 +78,7 @@ class LongWorkAction(TimedAction):
                 result = self.execute(module, {**arguments, "job": job, "wait": wait}, task_vars, wait)
                 carried.update({key: result[key] for key in CARRIED_KEYS if result.get(key)})
                 if "progress" not in result:
-                    has_failed = bool(result.get("failed") or result.get("unreachable"))
+                    has_failed = _has_failed(result)
                     return {**result, **carried}
                 note(result["bytes_read"])
                 if turn and result["progress"]:
@@ -81,35 +86,3 @@ class LongWorkAction(TimedAction):
             return no_answer(f"The host answers, but the work of {module} has not ended within {pace.total} s")
         finally:
             note(has_ended=True, has_failed=has_failed)
-
-
-class ProgressAction(LongWorkAction):
-    """The whole action of a long module: it passes the task's arguments on, and follows the work."""
-
-    module = ""  # the short name
-
-    def pace(self) -> Pace:
-        arguments = self._task.args
-        interval = max(1, seconds_in(arguments, "progress_interval", PROGRESS_INTERVAL))
-        return Pace(interval, max(1, seconds_in(arguments, "timeout", LONGEST_WORK)))
-
-    def files(self) -> dict[str, str]:
-        """Return name -> text of the collection's files that the module needs, in its option files."""
-        return {}
-
-    def _migrate_node(self, task_vars: dict[str, Any]) -> dict[str, Any]:
-        """Install pytorch-run together with the node's state in today's format. Nothing is switched."""
-        no_changes: VersionChanges = {"switches": {}, "default": None, "declared": None}
-        return self.follow("image_activate", {"versions": no_changes, "files": launcher_files(PYTHON_PLACEHOLDER)}, task_vars, Pace())
-
-    def run(self, tmp: None = None, task_vars: dict[str, Any] | None = None) -> dict[str, Any]:
-        super().run(tmp, task_vars)
-        task_vars, files = task_vars or {}, self.files()
-        arguments = {**self._task.args, "files": files} if files else self._task.args
-        result = self.follow(self.module, arguments, task_vars, self.pace(), arguments.get("progress_dir"))
-        if result.get("problem", {}).get("code") == "launcher_outdated":
-            result = self._migrate_node(task_vars)
-            if not result.get("failed") and not result.get("unreachable"):
-                result = {**self.follow(self.module, arguments, task_vars, self.pace(), arguments.get("progress_dir")), "changed": True}
-        result.pop("invocation", None)  # It may list every layer, or hold the text of the files.
-        return result

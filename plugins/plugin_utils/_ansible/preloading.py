@@ -2,16 +2,12 @@
 
 from __future__ import annotations
 
-from ansible.plugins.loader import action_loader, filter_loader, lookup_loader, test_loader
+from ansible.plugins.loader import lookup_loader
 
 from .._settings.reading import Settings
 
 
 def preload() -> None:
     """Call this when an action is imported, which the main process does before it forks the task's workers."""
-    filter_loader.get("default")
-    test_loader.get("failed")
-    action_loader.get("ansible.builtin.set_fact", class_only=True)
-    for name in ("_setting", "_orders"):
-        lookup_loader.get(f"torchyard.cluster.{name}", class_only=True)
+    lookup_loader.get("torchyard.cluster._orders", class_only=True)
     Settings(lambda _name: None).check_all()  # which compiles the patterns of the checks

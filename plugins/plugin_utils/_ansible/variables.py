@@ -17,11 +17,6 @@ from .._settings.reading import Settings
 # Whatever a play has defined. This is where untyped data enters the controller's code.
 Variables = Mapping[str, Any]
 
-OUT_OF_ORDER = (
-    "This task needs the earlier tasks of the role torchyard.cluster.pytorch, which did not run. In place of --start-at-task, "
-    "choose steps with the tags pytorch_mirror, pytorch_pull, pytorch_verify and pytorch_activate."
-)
-
 
 def plain(value: Any) -> Any:
     """Return a value without Ansible's lazy containers, tags and vault wrappers."""
@@ -34,9 +29,10 @@ def plain(value: Any) -> Any:
     return "".join(iter(str(value)))
 
 
-def plain_result(result: Any) -> Any:
+def plain_result(result: Mapping[str, Any]) -> dict[str, Any]:
     """Do the same for a task's result, which is large and holds only what JSON can."""
-    return json.loads(json.dumps({key: value for key, value in result.items() if key != "invocation"}, default=str))
+    copy: dict[str, Any] = json.loads(json.dumps(result, default=str))
+    return copy
 
 
 def unevaluable(name: str, error: AnsibleError) -> Failure:

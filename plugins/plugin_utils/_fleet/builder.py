@@ -21,8 +21,9 @@ from .._state.host import Host
 from .._state.records import KnownHub
 from .._state.run import HELD, Run
 from .._state.version import Version
+from . import modules
+from .play import Play
 from .run_wide import refuse_ignored_settings
-from .step import FleetAction
 
 
 def _retires_from_hub(node: Host) -> bool:
@@ -30,34 +31,34 @@ def _retires_from_hub(node: Host) -> bool:
     return not node.is_left_out and any(active and engine_of(active["engine"]).uses_hub for active in leaving)
 
 
-def choose_builder(action: FleetAction, run: Run) -> None:
+def choose_builder(play: Play, run: Run) -> None:
     """Record the host that writes the hub, if any node needs one."""
     refuse_ignored_settings(run, [version for version in run.ready_versions() if version.uses_hub], HUB)
     working = [version.host.name for version in run.ready_versions() if version.uses_hub]
     working += [node.name for node in run.nodes.values() if run.scope != HELD and _retires_from_hub(node)]
     if working:
-        run.builder = inventory.builder(action.groups, action.settings.read(HubSettings).builder, working)
+        run.hub.builder = inventory.builder(play.groups, play.settings.read(HubSettings).builder, working)
 
 
-def without_nodes(action: FleetAction, run: Run) -> KnownHub:
+def without_nodes(play: Play, run: Run) -> KnownHub:
     """Return the hub and its builder for a run that visits no node. The hub's settings may be made for the nodes alone."""
-    nodes = inventory.nodes(action.groups)
-    of_node = Settings(lambda name: action.host_variable(nodes[0], name)) if nodes else action.settings
-    own, theirs = action.settings.read(HubSettings), of_node.read(HubSettings)
+    nodes = inventory.nodes(play.groups)
+    of_node = Settings(lambda name: play.host_variable(nodes[0], name)) if nodes else play.settings
+    own, theirs = play.settings.read(HubSettings), of_node.read(HubSettings)
     hub = own.hub if theirs.hub == SPECS["hub"]["default"] else theirs.hub
     known: KnownHub | None = fileio.read_versioned(run.state.hub_file, layout.FORMAT)
-    last = known["builder"] if known and known["hub"] == hub and known["builder"] in action.groups["all"] else None
-    working = [last] if last else [*nodes, action.variables["inventory_hostname"]]
-    return {"hub": hub, "builder": inventory.builder(action.groups, theirs.builder or own.builder, working)}
+    last = known["builder"] if known and known["hub"] == hub and known["builder"] in play.groups["all"] else None
+    working = [last] if last else [*nodes, play.host]
+    return {"hub": hub, "builder": inventory.builder(play.groups, theirs.builder or own.builder, working)}
 
 
-def keep_kinds(action: FleetAction, run: Run, versions: list[Version]) -> list[Problem]:
+def keep_kinds(play: Play, run: Run, versions: list[Version]) -> list[Problem]:
     """Stop the versions that are new to their nodes, if the hub has known their name as another kind. Return why."""
     new = [version for version in versions if version.name and not version.active]
     if not new:
         return []
     try:
-        kinds = names.kinds_in(hub_contents(action, action.settings.read(HubSettings).hub))
+        kinds = names.kinds_in(hub_contents(play, play.settings.read(HubSettings).hub))
         found = [scope.kind_conflict(version.name, version.engine["name"], kinds.get(version.name)) for version in new]
     except Failure as failure:
         found = [on_builder(run, failure.problem) for _node in new]
@@ -70,12 +71,12 @@ def keep_kinds(action: FleetAction, run: Run, versions: list[Version]) -> list[P
 def on_builder(run: Run, problem: Problem) -> Problem:
     """Word a problem of the builder so that nobody takes it for the node's own."""
     code = "step_failed" if problem["code"] in ("unreachable", "no_answer") else problem["code"]
-    return {**problem, "code": code, "message": f"On the builder {run.builder}: {problem['message']}"}
+    return {**problem, "code": code, "message": f"On the builder {run.hub.builder}: {problem['message']}"}
 
 
-def package_sources(action: FleetAction, settings: NodeSettings) -> PackageSources:
+def package_sources(play: Play, settings: NodeSettings) -> PackageSources:
     """Return where conda and pip look on the builder, for a version with these settings."""
-    hub, sources = action.settings.read(HubSettings), action.settings.read(SourceSettings)
+    hub, sources = play.settings.read(HubSettings), play.settings.read(SourceSettings)
     return {
         "channels": settings.conda_channels,
         "conda_program": hub.conda_program,
@@ -98,9 +99,8 @@ def owner(run: Run, hub: str) -> str:
     return HOME if hub.startswith("~") else run.cluster
 
 
-def hub_contents(action: FleetAction, hub: str) -> HubContents:
-    contents: HubContents = action.require("_hub_info", {"hub": hub})
-    return contents
+def hub_contents(play: Play, hub: str) -> HubContents:
+    return play.require(modules.HUB_INFO, {"hub": hub})
 
 
 def stop_unbuilt(run: Run, waiting: Mapping[str, list[Version]], problems: Mapping[str, Problem]) -> list[Problem]:

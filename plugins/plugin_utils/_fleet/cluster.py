@@ -12,24 +12,24 @@ from .._planning import adoption, identity
 from .._state import lock_file
 from .._state.run import Run
 from . import record
-from .step import FleetAction
+from .play import Play
 
 
-def _new_identity(action: FleetAction, run: Run, stored: Lock | None) -> str:
+def _new_identity(play: Play, run: Run, stored: Lock | None) -> str:
     """Two checkouts of the first release's lock file must arrive at the same one, so theirs comes from the inventory."""
     if not stored:
         return secrets.token_hex(6)
-    addresses = sorted(str(action.host_variable(host, "ansible_host") or host) for host in run.members)
+    addresses = sorted(str(play.host_variable(host, "ansible_host") or host) for host in run.roster.members)
     return fingerprint(repr((addresses, lock_file.summary(stored["images"]))))[:12]
 
 
-def identify(action: FleetAction, run: Run, stored: Lock | None, cluster: str | None = None) -> None:
+def identify(play: Play, run: Run, stored: Lock | None, cluster: str | None = None) -> None:
     """Give the run its lock file, with the identity that this has, else the one given, else the nodes', else a new one."""
     run.lock = lock_file.revised(stored or lock_file.empty())
     cluster = run.lock["cluster"] or cluster or identity.cluster_of(run.nodes.values())
-    run.lock["cluster"] = cluster or _new_identity(action, run, stored)
-    if run.inventory_name and run.members:
-        run.lock["inventories"] = sorted({*run.lock["inventories"], run.inventory_name})
+    run.lock["cluster"] = cluster or _new_identity(play, run, stored)
+    if run.roster.inventory_name and run.roster.members:
+        run.lock["inventories"] = sorted({*run.lock["inventories"], run.roster.inventory_name})
 
 
 def leave_out_strangers(run: Run) -> None:
@@ -37,42 +37,42 @@ def leave_out_strangers(run: Run) -> None:
         run.nodes[host].stop(problem)
 
 
-def join(action: FleetAction, run: Run, may_start_afresh: bool = False) -> None:
+def join(play: Play, run: Run, may_start_afresh: bool = False) -> None:
     """Read the lock file, and raise unless it is this cluster's current one. With may_start_afresh, there need be none."""
     path, nodes = str(run.state.lock_file), list(run.nodes.values())
     stored = lock_file.read(run.state.lock_file)
-    identify(action, run, stored)
+    identify(play, run, stored)
     leave_out_strangers(run)
     deployed = [node for node in nodes if node.cluster == run.cluster and node.revision]
     if stored:
         is_format_1 = stored["cluster"] is None
-        was_shared = is_format_1 and not set(run.state.known_hosts()) <= set(action.groups["all"])
+        was_shared = is_format_1 and not set(run.state.known_hosts()) <= set(play.groups["all"])
         identity.require_current(run.lock, nodes, path, is_format_1, was_shared)
     elif deployed and not may_start_afresh:
         raise Failure("lock_missing", f"{deployed[0].name} was deployed from a lock file, but {path} is missing")
     else:
-        run.starts_afresh = True
+        run.pinning.starts_afresh = True
         if deployed:
             run.lock["rebuilt"] = True
         run.lock["revisions"] = sorted({node.revision or "" for node in deployed}, key=lock_file.number_of)
 
 
-def restore_lock_file(action: FleetAction, run: Run) -> None:
+def restore_lock_file(play: Play, run: Run) -> None:
     """Let an update that has no lock file start from the record's copy, so that the pins which it does not touch are not lost."""
     with contextlib.suppress(Failure):  # The steps that need the host say that it is down.
-        copies = [each["lock"] for each in record.all_records(action, run) if each["cluster"] == run.cluster and each["lock"]]
+        copies = [each["lock"] for each in record.all_records(play, run) if each["cluster"] == run.cluster and each["lock"]]
         newest = adoption.newest(copies)
         if set(run.lock["revisions"]) <= set(newest["revisions"]):
-            identify(action, run, newest)
-            run.starts_afresh = False
-            run.notes.append(f"{run.state.lock_file} was missing, so the run has started from the copy in the cluster's record.")
+            identify(play, run, newest)
+            run.pinning.starts_afresh = False
+            run.verdict.notes.append(f"{run.state.lock_file} was missing, so the run has started from the copy in the cluster's record.")
 
 
-def look(action: FleetAction, run: Run) -> None:
+def look(play: Play, run: Run) -> None:
     """Like join, for a run that changes nothing, and so only warns."""
     ready = run.ready_versions()
     try:
-        join(action, run)
+        join(play, run)
     except Failure as failure:
         is_damaged = failure.problem["code"] in ("bad_file", "newer_format")
         run.problems.append(failure.problem if is_damaged else {**failure.problem, "severity": WARNING})

@@ -77,14 +77,14 @@ def keep(run: Run, recipe: EnvironmentRecipe, built: BuiltEnvironment) -> bool:
     """
     lock, offer = built["lock"], recipe.get("offer")
     if built["kept_because"]:
-        run.notes += text.paragraph(f"{recipe['name']} stays as the last bundle has it. {built['kept_because']}", indent="")
+        run.verdict.notes += text.paragraph(f"{recipe['name']} stays as the last bundle has it. {built['kept_because']}", indent="")
     if not lock:
         return False
     if recipe.get("update") and offer and not locks.same(lock, offer) and not run.check_mode:
         # What a bundle brought is no longer the newest once the sources themselves have answered.
         _file(run.state.environment_offers, offer["recipe"]).unlink(missing_ok=True)
     if recipe.get("update") and "lock" in recipe and recipe["lock"]["digest"] != lock["digest"]:
-        run.moved_locks.append(lock)
+        run.pinning.moved_locks.append(lock)
         return True
     return _save(_file(run.state.environment_locks, recipe["folder"]), lock, run.check_mode)
 
@@ -96,7 +96,7 @@ def _previous_folder(state: StateFolder) -> Path:
 def go_back(run: Run, digest: str) -> bool:
     """Have a lock return to the environment with this digest, if that is the one it had before. Return whether it is."""
     earlier = [lock for lock in all_in(_previous_folder(run.state)).values() if lock["digest"] == digest]
-    run.moved_locks += [lock for lock in earlier if lock not in run.moved_locks]
+    run.pinning.moved_locks += [lock for lock in earlier if lock not in run.pinning.moved_locks]
     return bool(earlier)
 
 
@@ -104,7 +104,7 @@ def move(run: Run, accepted: list[Version]) -> bool:
     """Store the waiting locks whose environments these nodes have, and keep the ones they replace. Return whether any moved."""
     digests = {version.image.digest for version in accepted}
     is_rollback = run.scope == HELD  # It returns a lock whether or not a node follows, and leaves none to return to.
-    moving, run.moved_locks = [lock for lock in run.moved_locks if is_rollback or lock["digest"] in digests], []
+    moving, run.pinning.moved_locks = [lock for lock in run.pinning.moved_locks if is_rollback or lock["digest"] in digests], []
     for lock in moving:
         path = _file(run.state.environment_locks, lock["recipe"])
         outgoing = locks.read(path)

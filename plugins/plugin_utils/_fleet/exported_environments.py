@@ -17,7 +17,7 @@ from .._settings.versions import ENVIRONMENT_TOOLS
 from .._state.records import BundleRequest, WantedEnvironment
 from .._state.run import Run
 from . import builder, environment_locks, site_needs
-from .step import FleetAction
+from .play import Play
 
 
 @dataclass(frozen=True)
@@ -26,43 +26,43 @@ class Export:
     sources: PackageSources
 
 
-def _export(action: FleetAction, wanted: WantedEnvironment, settings: NodeSettings) -> Export:
+def _export(play: Play, wanted: WantedEnvironment, settings: NodeSettings) -> Export:
     """Sources that the exporter names win over the site's. With pytorch_update, the site's lock is passed over."""
     if wanted["channels"] and settings.conda_channels == SPECS["conda_channels"]["default"]:
         settings = replace(settings, conda_channels=wanted["channels"])
     recipe = environments.recipe_for(wanted, settings, settings.conda_channels)
     recipe["folder"] = wanted["recipe"]
-    update, is_default = action.settings.read(SourceSettings).update, wanted["version"] == action.settings.value("default_version")
+    update, is_default = play.settings.read(SourceSettings).update, wanted["version"] == play.settings.value("default_version")
     if wanted["lock"] and not (recipe["vendor"] in update or wanted["version"] in update or (is_default and DEFAULT in update)):
         recipe["lock"] = wanted["lock"]
     misfit = wanted["pypi_misfit"]
     if misfit and not settings.wheel_dir:
         recipe["pypi_misfit"] = Failure(misfit["code"], misfit["message"], misfit["remedy"]).problem
-    return Export({"recipe": recipe, "target": wanted["target"]}, builder.package_sources(action, settings))
+    return Export({"recipe": recipe, "target": wanted["target"]}, builder.package_sources(play, settings))
 
 
-def for_request(action: FleetAction, request: BundleRequest) -> list[Export]:
-    declared, own = action.settings.versions(), action.settings.read(NodeSettings)
+def for_request(play: Play, request: BundleRequest) -> list[Export]:
+    declared, own = play.settings.versions(), play.settings.read(NodeSettings)
     return [
-        _export(action, wanted, declared[wanted["version"]].node if wanted["version"] in declared else own)
+        _export(play, wanted, declared[wanted["version"]].node if wanted["version"] in declared else own)
         for wanted in request.get("environments", [])
     ]
 
 
-def _declared(action: FleetAction) -> dict[str, NodeSettings]:
+def _declared(play: Play) -> dict[str, NodeSettings]:
     """Return the named environments, and the unnamed one if the settings speak of it."""
-    named = {name: each.node for name, each in action.settings.versions().items() if each.engine in ENVIRONMENT_TOOLS}
-    own = action.settings.read(NodeSettings)
-    is_set_up = site_needs.sets_up_environment(own, functools.partial(action.host_variable, action.variables["inventory_hostname"]))
-    if is_set_up and not scope.replaces_unnamed(own.env_tool, list(named), action.settings.value("default_version")):
+    named = {name: each.node for name, each in play.settings.versions().items() if each.engine in ENVIRONMENT_TOOLS}
+    own = play.settings.read(NodeSettings)
+    is_set_up = site_needs.sets_up_environment(own, functools.partial(play.host_variable, play.host))
+    if is_set_up and not scope.replaces_unnamed(own.env_tool, list(named), play.settings.value("default_version")):
         return {UNNAMED: own, **named}
     return named
 
 
-def for_settings(action: FleetAction, run: Run) -> list[Export]:
+def for_settings(play: Play, run: Run) -> list[Export]:
     """Return an environment for each platform and vendor that is mirrored, with its lock if the state folder has one."""
-    mirror, exports = action.settings.read(MirrorSettings), {}
-    for version, settings in _declared(action).items():
+    mirror, exports = play.settings.read(MirrorSettings), {}
+    for version, settings in _declared(play).items():
         all_builds = environments.builds_without_nodes(settings, mirror.mirror_vendors)
         if not all_builds:
             message = f"The settings select no build for the environment {version or settings.env_tool}"
@@ -71,7 +71,7 @@ def for_settings(action: FleetAction, run: Run) -> list[Export]:
             recipe = environments.recipe_for(need, settings, settings.conda_channels)
             lock = environment_locks.similar(run.state.environment_locks, recipe)
             wanted = bundle_request.wanted_environment(version, settings, recipe)
-            exports[recipe["folder"]] = _export(action, {**wanted, "packages": settings.env_packages, "lock": lock}, settings)
+            exports[recipe["folder"]] = _export(play, {**wanted, "packages": settings.env_packages, "lock": lock}, settings)
     return list(exports.values())
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
 
 from ...module_utils._health import findings
 from ...module_utils._node.state import UNNAMED, all_versions
@@ -14,35 +14,24 @@ from ...module_utils._types import NodeFacts, Problem
 from ...module_utils._vendors.known import VENDORS
 from .._planning import catalog, scope
 from .._planning.plans import assess, expected_cards
-from .._settings.groups import NodeSettings, SiteImage
+from .._settings.groups import NodeSettings
 from .._settings.versions import ENVIRONMENT_TOOLS, VersionSettings
 from .._state import history, lock_file
 from .._state.host import Host
 from .._state.run import Run, Wish
 from .._state.version import Version
-from .results import Outcome, WithWarnings
+from .modules import Survey
 
 
-class CheckedSettings(Outcome):
-    """What the action _settings returns. One that failed has only last_run."""
+@dataclass(frozen=True)
+class CheckedSettings:
+    """What the fleet steps need of one host's settings. None is a secret."""
 
-    last_run: str
-    node: dict[str, Any]  # the fields of NodeSettings
-    versions: dict[str, dict[str, Any]]  # the fields of each VersionSettings
-    default_version: str
-    run_wide: dict[str, str]
-    pipelining: bool
-
-
-class Survey(WithWarnings, NodeFacts):
-    """The keys of NodeFacts are there if the module ran, even where the engine failed."""
-
-
-def _node_settings(fields: dict[str, Any]) -> NodeSettings:
-    """Rebuild the settings from their registered form."""
-    given = fields["site_image"]
-    site_image = SiteImage(given["definition"], given["base"], tuple(given["conda"]), tuple(given["pip"])) if given else None
-    return NodeSettings(**{**fields, "site_image": site_image})
+    node: NodeSettings
+    versions: scope.Versions = field(default_factory=dict)
+    default_version: str = UNNAMED
+    run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints
+    pipelining: bool = True
 
 
 def _settle_site_image(version: Version) -> None:
@@ -93,15 +82,11 @@ def give_versions(run: Run, host: Host, other_default: str | None = None) -> Non
     host.versions = [_version(host, name, settings, name == default) for name, settings in chosen.items()]
 
 
-def _declared(checked: CheckedSettings) -> scope.Versions:
-    return {name: VersionSettings(**{**fields, "node": _node_settings(fields["node"])}) for name, fields in checked["versions"].items()}
-
-
 def note_wishes(run: Run, checked: CheckedSettings) -> None:
     """Add what one host's settings ask for to the run's wishes, whether or not the host can be reached."""
-    default, declared = checked["default_version"], _declared(checked)
-    for name, version in {default: VersionSettings(_node_settings(checked["node"])), **declared}.items():
-        wish, site_image = run.wishes.setdefault(name, Wish()), version.node.site_image
+    default = checked.default_version
+    for name, version in {default: VersionSettings(checked.node), **checked.versions}.items():
+        wish, site_image = run.roster.wishes.setdefault(name, Wish()), version.node.site_image
         wish.is_default |= name == default
         if version.engine not in ENVIRONMENT_TOOLS:
             vendors = VENDORS if name == default or version.vendors is None else version.vendors
@@ -119,7 +104,7 @@ def _is_clone(run: Run, name: str, surveys: Mapping[str, Survey]) -> bool:
         return True
     other = membership["host"]
     its_machine = surveys[other]["standing"]["machine"] if other in surveys else run.state.history(other)["machine"]
-    if other not in run.members or its_machine == standing["machine"]:
+    if other not in run.roster.members or its_machine == standing["machine"]:
         return False
     with contextlib.suppress(Failure):  # In another cluster, the same name may mean another machine.
         lock = lock_file.read(run.state.lock_file)
@@ -134,11 +119,11 @@ def new_host(run: Run, name: str, checked: CheckedSettings, surveys: Mapping[str
     last_problems = [each for entry in (report, *report["versions"].values()) for each in entry["problems"]] if report else []
     host = Host(
         name,
-        _node_settings(checked["node"]),
+        checked.node,
         survey,
-        run_wide=checked["run_wide"],
-        pipelining=checked["pipelining"],
-        declared_default=checked["default_version"],
+        run_wide=checked.run_wide,
+        pipelining=checked.pipelining,
+        declared_default=checked.default_version,
         engine_problem=survey.get("problem") or next(iter(errors(survey.get("problems", []))), None),
         held=all_versions(survey),
         default=survey["default_version"] or UNNAMED,
@@ -149,7 +134,7 @@ def new_host(run: Run, name: str, checked: CheckedSettings, surveys: Mapping[str
     host.worked_before = host.active["vendor"] if host.active and not host.is_clone else remembered["vendor"]
     host.cards = expected_cards(host, remembered["cards"])
     vendor = assess(host, host.settings)[0] or host.worked_before or survey["accelerator"]["vendor"]
-    host.declared = scope.fitting(_declared(checked), host.declared_default, vendor)
+    host.declared = scope.fitting(checked.versions, host.declared_default, vendor)
     own_findings, ended = ([], []) if host.is_clone else (survey["findings"], survey["standing"]["ended_findings"])
     host.findings = findings.merged(own_findings, ended, remembered.get("findings", []))
     give_versions(run, host)

@@ -13,25 +13,25 @@ from .._settings.groups import Folders
 from .._settings.specs import SPECS
 from .._state.history import StateFolder
 from .._state.run import ENVIRONMENTS, Run
-from .gathering import Survey
-from .step import FleetAction
+from .modules import Survey
+from .play import Play
 
 
-def _hub_setting(action: FleetAction) -> str:
+def _hub_setting(play: Play) -> str:
     with contextlib.suppress(Failure):  # The settings' own check reports it.
-        return str(action.settings.value("hub"))
+        return str(play.settings.value("hub"))
     return ""
 
 
-def _is_local(action: FleetAction, host: str) -> bool:
-    connection = action.host_variable(host, "ansible_connection") or action.play_keyword("connection")
+def _is_local(play: Play, host: str) -> bool:
+    connection = play.host_variable(host, "ansible_connection") or play.keyword("connection")
     return str(connection).rpartition(".")[2] == "local"
 
 
-def own_hub(action: FleetAction) -> Path | None:
+def own_hub(play: Play) -> Path | None:
     """Return the hub of a home install, and None for any other. On another host, ~ may be another folder."""
-    hub = _hub_setting(action)
-    if hub.startswith("~") and all(_is_local(action, host) for host in inventory.nodes(action.groups)):
+    hub = _hub_setting(play)
+    if hub.startswith("~") and all(_is_local(play, host) for host in inventory.nodes(play.groups)):
         return layout.root(hub)
     return None
 
@@ -45,13 +45,13 @@ def keeps_state(hub: Path, run: Run) -> bool:
     return run.scope == ENVIRONMENTS or (state_folder(hub).path.is_dir() and not run.state.lock_file.exists())
 
 
-def report_folder(action: FleetAction, hub: Path | None) -> Path:
+def report_folder(play: Play, hub: Path | None) -> Path:
     """Return the folder that the user has named, or else the default one, which is in the hub if that is given."""
-    folder = action.settings.read(Folders).report_dir
+    folder = play.settings.read(Folders).report_dir
     return hub / folder if hub and folder == SPECS["report_dir"]["default"] else Path(folder).absolute()
 
 
-def as_its_user_has_it(action: FleetAction, survey: Survey) -> Survey:
+def as_its_user_has_it(play: Play, survey: Survey) -> Survey:
     """Take out of an ordinary user's survey what an admin has deployed on that node. It is not theirs to update or retire."""
     if survey["standing"]["is_root"] or not survey["engine"]:
         return survey
@@ -62,6 +62,6 @@ def as_its_user_has_it(action: FleetAction, survey: Survey) -> Survey:
     if survey["default_version"] not in own:
         result["default_version"], result["deployments"] = None, {"active": None, "previous": None}
     result["standing"] = {**survey["standing"], "hold": None}
-    if _hub_setting(action).startswith("~"):
+    if _hub_setting(play).startswith("~"):
         result["standing"]["membership"] = None
     return result

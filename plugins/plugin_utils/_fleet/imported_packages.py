@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ...module_utils._hub import layout
 from ...module_utils._hub.environment_records import EnvironmentLock, LackingPackages
 from ...module_utils._hub.ownership import IMPORTED, PACKAGES
@@ -14,8 +12,9 @@ from .._planning import environments
 from .._state import bundles
 from .._state.records import BundleContents
 from .._state.run import Run
-from . import builder
-from .step import FleetAction
+from . import builder, modules
+from .modules import Module, Result
+from .play import Play
 
 
 def save(run: Run, contents: BundleContents) -> None:
@@ -28,17 +27,16 @@ def load(run: Run) -> BundleContents:
     return contents
 
 
-def _on_builder(action: FleetAction, run: Run, module: str, **arguments: object) -> Any:
+def _on_builder(play: Play, run: Run, module: Module[Result], **options: object) -> Result:
     try:
-        return action.require(module, {"hub": run.hub, "cluster": builder.owner(run, run.hub or ""), **arguments}, long=True)
+        return play.require(module, {"hub": run.hub.path, "cluster": builder.owner(run, run.hub.path or ""), **options})
     except Failure as failure:
         raise Failure.of(builder.on_builder(run, failure.problem)) from failure
 
 
-def ask_hub(action: FleetAction, run: Run, contents: BundleContents) -> LackingPackages:
+def ask_hub(play: Play, run: Run, contents: BundleContents) -> LackingPackages:
     """Have the builder record the bundle's packages as ours, and say which of them it does not have undamaged."""
-    answer: LackingPackages = _on_builder(action, run, "_hub_packages", packages=bundles.all_packages(contents))
-    return answer
+    return _on_builder(play, run, modules.HUB_PACKAGES, packages=bundles.all_packages(contents))
 
 
 def lock_in_hub(cluster: str, lock: EnvironmentLock) -> HubFile:
@@ -47,10 +45,10 @@ def lock_in_hub(cluster: str, lock: EnvironmentLock) -> HubFile:
     return {"path": f"{IMPORTED}/{lock['recipe'][:-12]}{ending}.json", "text": layout.text(lock)}
 
 
-def leave_locks(action: FleetAction, run: Run, contents: BundleContents) -> bool:
+def leave_locks(play: Play, run: Run, contents: BundleContents) -> bool:
     """Tell the hub what its packages are waiting for. Return whether that is a change."""
-    files = [lock_in_hub(builder.owner(run, run.hub or ""), lock) for lock in contents["environments"]]
-    return bool(_on_builder(action, run, "_hub_files", files=files, remove=[])["changed"])
+    files = [lock_in_hub(builder.owner(run, run.hub.path or ""), lock) for lock in contents["environments"]]
+    return _on_builder(play, run, modules.HUB_FILES, files=files, remove=[])["changed"]
 
 
 def spent(hub: HubContents, cluster: str, doomed: list[str]) -> list[str]:

@@ -15,7 +15,8 @@ from .._settings.groups import RegistrySettings
 from .._state import lock_file, run_lock
 from .._state.lock_file import Entries
 from .._state.run import Run
-from .step import FleetAction
+from . import modules
+from .play import Play
 
 
 class News(TypedDict, total=False):
@@ -30,41 +31,41 @@ class News(TypedDict, total=False):
     release: bool
 
 
-def visit(action: FleetAction, run: Run, news: News) -> Visit | None:
+def visit(play: Play, run: Run, news: News) -> Visit | None:
     """Take or renew the run lock, and store news. Raises if another run has the lock.
 
     A lock host that is down must not stop a rollback, so that is only a warning. Each node still refuses a stale change.
     """
-    storage = None if run.has_site_registry else action.settings.read(RegistrySettings).registry_storage
+    storage = None if run.registry.is_sites else play.settings.read(RegistrySettings).registry_storage
     answers: list[Visit] = []
 
     def attempt(ended: list[Holder]) -> list[Rival]:
         answers.append(
-            action.require("_cluster_lock", {"cluster": run.cluster, "storage": storage, "lease": run.lease, "ended": ended, **news})
+            play.require(modules.CLUSTER_LOCK, {"cluster": run.cluster, "storage": storage, "lease": run.lease, "ended": ended, **news})
         )
         return answers[-1]["rivals"]
 
-    run.has_cluster_lock = False
+    run.claim.on_lock_host = False
     try:
         run_lock.acquire(attempt, run.nodes_at_work)
     except Failure as failure:
         if failure.problem["code"] in ("already_running", "newer_format"):
             raise
-        run.problems.append(problem("run_lock_skipped", f"On {run.lock_host}: {failure}"))
+        run.problems.append(problem("run_lock_skipped", f"On {run.claim.host}: {failure}"))
         return None
-    run.has_cluster_lock = not run.check_mode and not news.get("release")
+    run.claim.on_lock_host = not run.check_mode and not news.get("release")
     return answers[-1]
 
 
 def require_current(run: Run, answer: Visit) -> None:
     """Refuse the run if the cluster's record has a revision that its lock file lacks."""
     latest = answer["revisions"][-1] if answer["revisions"] else None
-    if run.starts_afresh and not run.has_taken_over:
-        run.has_taken_over = True
+    if run.pinning.starts_afresh and not run.pinning.has_taken_over:
+        run.pinning.has_taken_over = True
         known = dict.fromkeys([*answer["revisions"], *run.lock["revisions"]])
         run.lock["revisions"] = sorted(known, key=lock_file.number_of)
     elif latest and latest not in run.lock["revisions"]:
-        raise identity.stale(run.lock, str(run.state.lock_file), f"The cluster's record on {run.lock_host}", latest)
+        raise identity.stale(run.lock, str(run.state.lock_file), f"The cluster's record on {run.claim.host}", latest)
 
 
 def needs_of_nodes(run: Run) -> dict[str, list[str]]:

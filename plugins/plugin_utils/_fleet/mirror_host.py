@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import TypedDict
 
 from ...module_utils._node.state import UNNAMED
@@ -22,14 +21,14 @@ from .._planning import lineup
 from .._planning.resolver import CUT_OFF, Resolver
 from .._settings import inventory
 from .._settings.groups import DEFAULT, OmniaRegistry, RegistrySettings, SourceSettings
-from .._settings.reading import as_data
 from .._state import lock_file
 from .._state.plan import PlannedImage
 from .._state.run import Run
 from .._state.version import Version
-from . import record, results
-from .results import Outcome
-from .step import FleetAction
+from . import modules, record
+from .modules import AskedContents, Mirrored, Outcome, Served
+from .outcomes import failure_of, summarised, together
+from .play import Play
 
 # Problems of the host itself, and not of an image or a registry that it asks.
 OF_THE_HOST = ("unreachable", "no_answer", "step_failed", "package_failed")
@@ -44,34 +43,10 @@ class SourceArguments(TypedDict):
     retries: int
 
 
-class RegistryContents(TypedDict):
-    """What the module _registry_contents returns."""
-
-    present: list[str]
-    needs_image: bool
-    platform: str
-
-
-class AskedContents(RegistryContents, total=False):
-    obstacle: Problem | None  # why the registry could not be asked
-
-
-class MirrorPlan(Outcome, total=False):
-    """The inputs of the role pytorch_mirror."""
-
-    needs_mirror: bool  # In check mode it may, although no image could be resolved.
-    images_file: str  # a list of MirrorImage, as JSON
-    registry: dict[str, str | int]  # the fields of RegistrySettings
-    scrub: bool
-    cluster: str  # whose the images are
-    has_replicas: bool
-    changes_cluster: bool  # whether the run needs the cluster's run lock
-
-
 def on_mirror_host(run: Run, problem: Problem) -> Problem:
     """Word a problem of the mirror host so that nobody takes it for the node's own."""
     code = "registry_unreachable" if problem["code"] in ("unreachable", "no_answer") else problem["code"]
-    return {**problem, "code": code, "message": f"On the mirror host {run.mirror_host}: {problem['message']}"}
+    return {**problem, "code": code, "message": f"On the mirror host {run.registry.host}: {problem['message']}"}
 
 
 def source_arguments(sources: SourceSettings) -> SourceArguments:
@@ -94,18 +69,18 @@ def _resolving_arguments(sources: SourceSettings, name: str, is_update: bool) ->
 class Fetcher:
     """Resolves names with the module image_info. It has skopeo installed if the mirror host lacks that."""
 
-    def __init__(self, action: FleetAction, run: Run) -> None:
-        self.action, self.run = action, run
+    def __init__(self, play: Play, run: Run) -> None:
+        self.play, self.run = play, run
         self.changed = False
 
     def _is_in_a_cache(self, name: Reference) -> bool:
         """Say whether the site's registry serves a name under the upstream's own path, as a proxy cache does."""
-        site = self.action.settings.read(SourceSettings).registry
+        site = self.play.settings.read(SourceSettings).registry
         if not site:
             return False
         arguments = {"name": str(name), "platforms": [], "upstreams": [{**site.endpoint, "host": name.host}], "retries": 0}
         try:
-            self.action.require("image_info", arguments, long=True)
+            self.play.require(modules.IMAGE_INFO, arguments)
         except Failure:
             return False
         return True
@@ -114,9 +89,9 @@ class Fetcher:
         reference, is_tag = parse_reference(name), ":" not in version
         exact_name = f"{reference.host}/{reference.repository}{':' if is_tag else '@'}{version}"
         is_update = is_tag and any(name in entries for entries in lock_file.by_version(self.run.lock).values())
-        sources = _resolving_arguments(self.action.settings.read(SourceSettings), name, is_update)
+        sources = _resolving_arguments(self.play.settings.read(SourceSettings), name, is_update)
         try:
-            found: LockEntry = self.action.require("image_info", {"name": exact_name, "platforms": platforms, **sources}, long=True)
+            found = self.play.require(modules.IMAGE_INFO, {"name": exact_name, "platforms": platforms, **sources})
         except Failure as failure:
             if failure.problem["code"] in CUT_OFF and self._is_in_a_cache(reference):
                 remedy = f"pytorch_registry serves this image under the upstream's own path. {CACHE_REMEDY}"
@@ -133,7 +108,7 @@ class Fetcher:
         self.changed = True
         if self.run.check_mode:
             return None
-        self.action.require("image_mirror", {"images": []}, long=True)  # With no image, it only installs skopeo.
+        self.play.require(modules.IMAGE_MIRROR, {"images": []})  # With no image, it only installs skopeo.
         return self._describe(name, version, platforms)
 
     def __call__(self, name: str, version: str, platforms: list[str]) -> LockEntry | None:
@@ -146,7 +121,7 @@ class Fetcher:
 
     def resolver(self, name: str = UNNAMED, is_default: bool = True, on_nodes: Sequence[Version] = ()) -> Resolver:
         """Return a resolver that starts from a version's pins, then from those of the others, and then from what bundles offer."""
-        run, asked = self.run, self.action.settings.read(SourceSettings).update
+        run, asked = self.run, self.play.settings.read(SourceSettings).update
         outgoing = [each.started_with for each in on_nodes if each.started_with]
         defaults = list(dict.fromkeys(each.host.default for each in on_nodes if each.host.active))
         return Resolver(
@@ -160,17 +135,17 @@ class Fetcher:
         )
 
 
-def describe_stored(action: FleetAction, run: Run, name: str, digest: str, platform: str) -> PlatformImage | None:
+def describe_stored(play: Play, run: Run, name: str, digest: str, platform: str) -> PlatformImage | None:
     """Read an image's layers from the cluster's registry, and ask no upstream. None if the registry lacks it."""
-    site, reference = action.settings.read(SourceSettings).registry, parse_reference(name)
-    endpoint = site.endpoint if site else writer_endpoint(action.settings.read(RegistrySettings).registry_push_port)
+    site, reference = play.settings.read(SourceSettings).registry, parse_reference(name)
+    endpoint = site.endpoint if site else writer_endpoint(play.settings.read(RegistrySettings).registry_push_port)
     arguments = {
         "name": f"{reference.host}/{reference.repository}@{digest}",
         "platforms": [platform],
         "upstreams": [as_upstream(endpoint, name, reference.host)],
     }
     try:
-        image: PlatformImage | None = action.require("image_info", arguments, long=True)["platforms"].get(platform)
+        image = play.require(modules.IMAGE_INFO, arguments)["platforms"].get(platform)
     except Failure as failure:
         if not means_absent(failure.problem):
             raise Failure.of(on_mirror_host(run, failure.problem)) from failure
@@ -178,74 +153,49 @@ def describe_stored(action: FleetAction, run: Run, name: str, digest: str, platf
     return image
 
 
-def _own_registry(action: FleetAction, run: Run) -> RegistrySettings:
+def _own_registry(play: Play, run: Run) -> RegistrySettings:
     """Return the settings of our registry, with the name under which nodes reach it filled in."""
-    given = action.settings.read(RegistrySettings)
-    name = given.registry_address or address_of(run.mirror_host, action.variables["hostvars"], inventory.nodes(action.groups))
+    given = play.settings.read(RegistrySettings)
+    name = given.registry_address or address_of(run.registry.host, play.hostvars, inventory.nodes(play.groups))
     return replace(given, registry_address=with_brackets(name))
 
 
-def choose_registry(action: FleetAction, run: Run) -> MirrorPlan:
-    """Record how nodes will reach the registry, and return the settings with which ours is to run."""
-    site = action.settings.read(SourceSettings).registry
-    run.has_site_registry = site is not None
+def choose_registry(play: Play, run: Run) -> None:
+    """Record how nodes will reach the registry, and the settings with which ours is to run."""
+    site = play.settings.read(SourceSettings).registry
     if site:
-        run.registry = {"address": site.endpoint["address"], "ca_cert": site.endpoint.get("ca_cert")}
+        run.registry.endpoint = {"address": site.endpoint["address"], "ca_cert": site.endpoint.get("ca_cert")}
         auth = site.endpoint.get("auth")
-        if auth and is_its_ca(run.registry["ca_cert"]):  # It is another cluster's, so nodes keep its login too.
-            logins.remember(run.registry, auth)
-        return {"registry": as_data(action.settings.read(RegistrySettings))}
-    own = _own_registry(action, run)
-    run.registry = {"address": f"{own.registry_address}:{own.registry_port}", "ca_cert": None}
-    return {"registry": as_data(own)}
+        if auth and is_its_ca(run.registry.endpoint["ca_cert"]):  # It is another cluster's, so nodes keep its login too.
+            logins.remember(run.registry.endpoint, auth)
+    else:
+        own = run.registry.settings = _own_registry(play, run)
+        run.registry.endpoint = {"address": f"{own.registry_address}:{own.registry_port}", "ca_cert": None}
 
 
-def reader(action: FleetAction, run: Run) -> Endpoint:
+def registry_options(settings: RegistrySettings) -> dict[str, object]:
+    """Return the options with which a module runs one of our registries."""
+    return {name.removeprefix("registry_"): value for name, value in asdict(settings).items()}
+
+
+def reader(play: Play, run: Run) -> Endpoint:
     """Return how a builder pulls from the registry, with the credentials that the run itself does not keep."""
-    site = action.settings.read(SourceSettings).registry
-    return site.endpoint if site else run.registry
+    site = play.settings.read(SourceSettings).registry
+    return site.endpoint if site else run.registry.endpoint
 
 
 def locate(run: Run, image: PlannedImage) -> None:
     """Give a resolved image its reference in the registry."""
-    address = parse_address(run.registry["address"], "The registry's address")
+    address = parse_address(run.registry.endpoint["address"], "The registry's address")
     image.in_registry = image.local_reference = address.locate(stored_as(image.name, image.digest))
 
 
-def list_in_file(run: Run, images: list[MirrorImage]) -> str:
-    """Write the images to a file and return its path. In a task's result, a failure would print every layer of them."""
-    path = run.folder / "images.json"
-    path.write_text(json.dumps(images))
-    return str(path)
-
-
-def images_to_mirror(run: Run) -> MirrorPlan:
-    resolved = [image.for_mirror() for image in run.images if image.digest]
-    return {"needs_mirror": bool(run.images), "images_file": list_in_file(run, resolved), "cluster": run.cluster}
-
-
-def registry_contents(action: FleetAction, images: list[MirrorImage], donors: list[Donor]) -> AskedContents:
+def registry_contents(play: Play, images: list[MirrorImage], donors: list[Donor]) -> AskedContents:
     """Ask which of these the registry has."""
-    site = action.settings.read(SourceSettings).registry
-    arguments = {"images": images, "donors": donors, "image": action.settings.read(RegistrySettings).registry_image}
+    site = play.settings.read(SourceSettings).registry
+    arguments = {"images": images, "donors": donors, "image": play.settings.read(RegistrySettings).registry_image}
     where = {"registry": site.endpoint} if site else {}
-    contents: AskedContents = action.require("_registry_contents", {**arguments, **where}, long=True)
-    return contents
-
-
-class MirroredImage(TypedDict):
-    name: str
-    digest: str
-    problem: Problem | None
-
-
-class RegistryOutcome(Outcome, total=False):
-    ready: bool
-    registry: Endpoint
-
-
-class MirrorOutcome(Outcome, total=False):
-    images: list[MirroredImage]
+    return play.require(modules.REGISTRY_CONTENTS, {**arguments, **where})
 
 
 def _withdraw(run: Run, lacking: dict[tuple[str, str], Problem]) -> None:
@@ -254,9 +204,9 @@ def _withdraw(run: Run, lacking: dict[tuple[str, str], Problem]) -> None:
         problem = lacking.get((version.image.name, version.image.digest))
         if problem and not version.has_image(version.image.local_reference):
             version.stop(problem)
-    run.images = [image for image in run.images if (image.name, image.digest) not in lacking]
+    run.registry.images = [image for image in run.registry.images if (image.name, image.digest) not in lacking]
     for (name, digest), problem in lacking.items():
-        for pins in run.pins.values():
+        for pins in run.pinning.pins.values():
             digests = [image["digest"] for image in pins.entries[name]["platforms"].values()] if name in pins.entries else []
             if digest in digests:
                 del pins.entries[name]
@@ -264,16 +214,40 @@ def _withdraw(run: Run, lacking: dict[tuple[str, str], Problem]) -> None:
             run.problems.append(problem)
 
 
-def take_mirror(run: Run, served: RegistryOutcome | None, mirrored: MirrorOutcome | None) -> None:
-    """Take the results of the role pytorch_mirror. None is a task that did not run."""
-    outage = results.failure_of(served) if served else None
+def _take_mirror(run: Run, served: Served | None, mirrored: Mirrored | None) -> None:
+    """None is a module that was not executed."""
+    outage = failure_of(served) if served else None
     if served and not outage:
-        run.registry_answers = served["ready"]
-        run.registry["ca_cert"] = served["registry"].get("ca_cert")
+        run.registry.answers = served["ready"]
+        run.registry.endpoint["ca_cert"] = served["registry"].get("ca_cert")
+        run.registry.closed_port = next((each for each in served.get("problems", []) if each["code"] == "port_closed"), None)
     if mirrored and "images" not in mirrored:
-        outage = outage or results.failure_of(mirrored)
+        outage = outage or failure_of(mirrored)
     if outage:
-        run.registry_answers = False
-        _withdraw(run, {(image.name, image.digest): on_mirror_host(run, outage) for image in run.images})
+        run.registry.answers = False
+        _withdraw(run, {(image.name, image.digest): on_mirror_host(run, outage) for image in run.registry.images})
     elif mirrored:
         _withdraw(run, {(each["name"], each["digest"]): each["problem"] for each in mirrored["images"] if each["problem"]})
+
+
+def mirror_options(play: Play, run: Run) -> dict[str, object]:
+    """Return the options of image_mirror that do not depend on the images."""
+    sources = play.settings.read(SourceSettings)
+    site = {"registry": sources.registry.endpoint, "push": sources.registry.push} if sources.registry else {}
+    return {**source_arguments(sources), **site, "cluster": run.cluster, "timeout": play.settings.value("transfer_timeout")}
+
+
+def fill(play: Play, run: Run, images: list[MirrorImage], blobs: str | None = None, program: MirrorImage | None = None) -> Outcome:
+    """Run our registry, unless the site has its own, and mirror the images into it. Those that it cannot serve are given up.
+
+    blobs is a bundle's folder on the mirror host, and program is Distribution's image if the bundle has that.
+    """
+    served, mirrored = None, None
+    if run.registry.settings:
+        options = {**registry_options(run.registry.settings), **source_arguments(play.settings.read(SourceSettings))}
+        served = play.call(modules.REGISTRY, {**options, "blobs": blobs, "image_digest": program["digest"]} if program else options)
+    if not (served and failure_of(served)):
+        scrub = any("blob_corrupt" in node.last_errors for node in run.nodes.values())
+        mirrored = play.call(modules.IMAGE_MIRROR, {**mirror_options(play, run), "resolved": images, "blobs": blobs, "scrub": scrub})
+    _take_mirror(run, served, mirrored)
+    return together([summarised(each) for each in (served, mirrored) if each])

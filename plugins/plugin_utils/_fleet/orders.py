@@ -1,7 +1,9 @@
-"""Decides which nodes are to pull, probe and switch. handout.py turns that into the inputs of their tasks."""
+"""Decides which nodes are to pull, probe and switch. options.py turns that into the options of their modules."""
 
 from __future__ import annotations
 
+import collections
+import secrets
 from pathlib import Path
 
 from ...module_utils._engines.known import engine_of
@@ -16,8 +18,11 @@ from .._ansible.progress import ProgressBoard
 from .._planning import rollout, spreading
 from .._planning.room import bytes_to_download
 from .._state.host import Host
+from .._state.plan import PlannedImage
 from .._state.run import ENVIRONMENTS, Run
 from .._state.version import Version
+from . import replicas
+from .play import Play
 
 
 def has_files(host: Host, wanted: dict[str, str]) -> bool:
@@ -34,16 +39,24 @@ def _has_pulled(version: Version, registry: Endpoint) -> bool:
     return version.has_image(reference) and is_recorded and has_files(version.host, _payload.fingerprints(trust_files))
 
 
-def progress_dir(run: Run, is_listed: bool = False) -> Path:
-    return run.folder / ("progress-of-listed" if is_listed else "progress")
+def progress_dir(run: Run) -> Path:
+    return run.folder / "progress"
+
+
+def images_for_replicas(run: Run) -> list[PlannedImage]:
+    """Return what the replicas must hold. An image that only the hub's builder reads is not among them."""
+    pulled = {version.image.digest for version in run.ready_versions() if not version.uses_hub}
+    return [image for image in run.registry.images if image.digest and (image.digest in pulled or not run.nodes)]
 
 
 def can_pull(run: Run, version: Version) -> bool:
     """Say whether a version's image is to be had from the registry, as this run has found that."""
     image = version.image
-    is_from_ours = bool(run.images) and not run.has_site_registry and image.local_reference.startswith(f"{run.registry['address']}/")
+    is_from_ours = (
+        bool(run.registry.images) and not run.registry.is_sites and image.local_reference.startswith(f"{run.registry.endpoint['address']}/")
+    )
     is_made_elsewhere = (image.on_node and not is_from_ours) or image.environment or image.name.startswith("/")
-    return bool(image.digest) and run.registry_answers and not is_made_elsewhere
+    return bool(image.digest) and run.registry.answers and not is_made_elsewhere
 
 
 def order_pulls(run: Run, versions: list[Version]) -> None:
@@ -52,32 +65,43 @@ def order_pulls(run: Run, versions: list[Version]) -> None:
     The pull also brings the registry's CA and login, which a node needs even while it is held on an image from there.
     """
     for version in versions:
-        version.to_pull = can_pull(run, version) and not _has_pulled(version, run.registry)
+        version.to_pull = can_pull(run, version) and not _has_pulled(version, run.registry.endpoint)
 
 
 def _downloads(versions: list[Version]) -> dict[str, int]:
     return {each.image.local_reference: 0 if each.uses_hub else bytes_to_download(each.facts, each.image.layers) for each in versions}
 
 
-def pulling_hosts(run: Run) -> list[Host]:
-    return [host for host in run.nodes.values() if any(each.ready and each.to_pull for each in host.versions)]
-
-
-def assign_replicas(run: Run) -> None:
-    """Give the nodes that are about to pull their replicas."""
-    hosts, serving = pulling_hosts(run), [name for name, replica in run.replicas.items() if replica.can_serve]
-    downloading = [host for host in hosts if any(each.ready and each.to_pull and not each.uses_hub for each in host.versions)]
-    for name, chosen in spreading.choose_replicas({host.name: host.settings.replica for host in downloading}, serving).items():
+def _assign_replicas(run: Run, hosts: list[Host]) -> None:
+    serving = [name for name, replica in run.registry.replicas.items() if replica.can_serve]
+    wishes = {host.name: host.settings.replica for host in hosts if any(not each.uses_hub for each in host.pulling)}
+    for name, chosen in spreading.choose_replicas(wishes, serving).items():
         run.nodes[name].replicas = chosen
 
 
-def expect_pulls(run: Run) -> None:
-    """Let the lines of progress count the nodes that are about to pull."""
-    hosts = pulling_hosts(run)
-    alone = [host for host in hosts if host.lead.ready and host.lead.to_pull and not host.wave]
-    ProgressBoard(progress_dir(run)).expect({host.name: _downloads([host.lead]) for host in alone})
-    listed = {host.name: _downloads(host.listed_pulls) for host in hosts if host.listed_pulls}
-    ProgressBoard(progress_dir(run, is_listed=True)).expect(listed)
+def _form_waves(play: Play, hosts: list[Host]) -> None:
+    """Give no source more nodes at once than pytorch_pull_concurrency.
+
+    Ansible's throttle counts all hosts together, and a host that waits for its turn holds a fork. So it serves only without replicas.
+    """
+    waves = spreading.waves({host.name: next(iter(host.replicas), "") for host in hosts}, play.settings.value("pull_concurrency"))
+    sizes = collections.Counter(waves.values())
+    for host in hosts:
+        host.wave = waves[host.name]
+        host.starts_ahead = sizes[host.wave] > play.forks and not play.check_mode
+
+
+def arrange_pulls(play: Play, run: Run) -> None:
+    """Give the nodes that are about to pull their replicas and their waves, and let the lines of progress count them."""
+    replicas.take_complaints(run)
+    hosts = [host for host in run.nodes.values() if host.pulling]
+    if run.registry.replicas:
+        _assign_replicas(run, hosts)
+        _form_waves(play, hosts)
+    for host in hosts:
+        for version in host.pulling:
+            version.pull_job = secrets.token_hex(8)
+    ProgressBoard(progress_dir(run)).expect({host.name: _downloads(host.pulling) for host in hosts})
 
 
 def order_probes(run: Run, versions: list[Version]) -> None:

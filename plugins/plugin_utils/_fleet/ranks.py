@@ -10,19 +10,14 @@ from ...module_utils._types import Allreduce, RankResult
 from .._planning.allreduce_groups import absentees
 from .._state.host import Host, Rank
 from .._state.run import Run
-from . import results
-from .results import Outcome
-from .step import FleetStep
+from . import modules, results
+from .play import Play
 
 
-class RankOutcome(Outcome, total=False):
-    result: RankResult | None
-
-
-def give(step: FleetStep, members: list[Host]) -> None:
+def give(play: Play, members: list[Host]) -> None:
     """The first member is the meeting point, so its port and timeout hold for all."""
     first, job = members[0], secrets.token_hex(6)
-    master = first.settings.network_address or step.host_variable(first.name, "ansible_host") or first.name
+    master = first.settings.network_address or play.host_variable(first.name, "ansible_host") or first.name
     for number, node in enumerate(members):
         node.rank = Rank(
             job,
@@ -31,9 +26,8 @@ def give(step: FleetStep, members: list[Host]) -> None:
         )
 
 
-def _view_of(step: FleetStep, node: Host) -> RankResult | None:
-    """Return the node's result, which the task that started the all-reduce has if that ended at once."""
-    outcome: RankOutcome = step.registered(node.name, "waited") or step.registered(node.name, "started") or RankOutcome()
+def _view_of(run: Run, node: Host) -> RankResult | None:
+    outcome = results.one_of(run, modules.ALLREDUCE, node.name)
     if not results.stops(node.lead, outcome) and not outcome.get("result"):
         node.add_network_problems(problem("allreduce_failed", "The all-reduce across nodes left no result"))
         node.lead.stop()
@@ -57,7 +51,7 @@ def _judge(members: list[Host], rank: Rank, views: list[RankResult | None]) -> d
     return passed
 
 
-def take(step: FleetStep, run: Run) -> list[tuple[list[Host], dict[str, Allreduce]]]:
+def take(run: Run) -> list[tuple[list[Host], dict[str, Allreduce]]]:
     """Return the members of each all-reduce that has just run, with the results of those that passed."""
     groups: dict[str, list[tuple[Rank, Host]]] = defaultdict(list)
     for node in run.nodes.values():
@@ -67,12 +61,12 @@ def take(step: FleetStep, run: Run) -> list[tuple[list[Host], dict[str, Allreduc
     taken = []
     for ranked in groups.values():
         members = [node for _rank, node in sorted(ranked, key=lambda pair: pair[0].place["node_rank"])]
-        taken.append((members, _judge(members, ranked[0][0], [_view_of(step, node) for node in members])))
+        taken.append((members, _judge(members, ranked[0][0], [_view_of(run, node) for node in members])))
     return taken
 
 
-def take_pairs(step: FleetStep, run: Run) -> None:
+def take_pairs(run: Run) -> None:
     """Note the rate of each pair that has just run: the lower of its two views, or 0 if it failed."""
-    for (one, other), passed in take(step, run):
+    for (one, other), passed in take(run):
         rate = min(result["bus_gbps"] for result in passed.values()) if len(passed) == 2 else 0
         one.partners[other.name] = other.partners[one.name] = max(rate, one.partners.get(other.name, 0))

@@ -1,92 +1,32 @@
-"""Takes the results that node tasks have registered into the controller's record of each node."""
+"""Takes the results that hosts have handed in into the controller's record of each node."""
 
 from __future__ import annotations
 
-import re
-from typing import TypedDict
+from typing import Any
 
 from ...module_utils._node.state import UNNAMED
-from ...module_utils._problems import ERROR, problem
-from ...module_utils._system.diagnosis import last_words
-from ...module_utils._types import Cleanup, FailedReplica, Finding, NodeVersion, ProbeResult, Problem
+from ...module_utils._types import Cleanup, ProbeResult, Problem
 from .._state.host import Host
+from .._state.run import Run
 from .._state.version import Version
-
-# How Python 3.6, Python 3.8 and Ansible itself refuse our modules.
-OLD_PYTHON = r"future feature annotations is not defined|'type' object is not subscriptable|requires a minimum of Python"
-
-
-class Outcome(TypedDict, total=False):
-    """What Ansible, or any of our modules, may put in a task's result."""
-
-    changed: bool
-    failed: bool
-    skipped: bool
-    unreachable: bool
-    msg: str
-    module_stdout: str
-    module_stderr: str
-    problem: Problem
+from . import handout, modules
+from .modules import Acted, Cleaned, Module, Outcome, Probed, ProbedVersions, Pulled, Result, Switched
+from .outcomes import failure_of
 
 
-class WithWarnings(Outcome, total=False):
-    problems: list[Problem]
+def all_of(run: Run, module: Module[Result], host: str, count: int) -> list[Result]:
+    """Return the result of each of a host's orders. Ansible may fail a task before it reaches us, and silence must not pass."""
+    none: Any = {"failed": True, "msg": f"The task that executes {module.name} left no result. Ansible has printed why, at that task"}
+    return [result or none for result in handout.take_results(run.folder, host, module.name) or [None] * count]
 
 
-class ProbeOutcome(Outcome, ProbeResult):
-    """The keys of ProbeResult are there if the probe ran."""
+def one_of(run: Run, module: Module[Result], host: str) -> Result:
+    return all_of(run, module, host, 1)[0]
 
 
-class ProbesOutcome(ProbeOutcome, total=False):
-    versions: dict[str, ProbeOutcome]
-
-
-class PullOutcome(WithWarnings, total=False):
-    failed_replicas: list[FailedReplica]
-
-
-class PullsOutcome(PullOutcome, total=False):
-    results: list[PullOutcome]  # one for each order, unless the loop broke off
-
-
-class SwitchOutcome(WithWarnings):
-    versions: dict[str, NodeVersion]
-    default_version: str | None
-    not_switched: dict[str, Problem]
-
-
-class ActOutcome(WithWarnings):
-    findings: list[Finding]
-    action: str | None
-    drain_reason: str | None
-    schedulers: list[str]
-
-
-class CleanupOutcome(Outcome, total=False):
-    """A clean-up that ran has all these keys, even if it failed."""
-
-    removed: list[str]
-    freed: int
-    problems: list[Problem]
-
-
-def failure_of(outcome: Outcome) -> Problem | None:
-    """Return why a task failed, or None if it did not."""
-    if outcome.get("unreachable"):
-        return outcome.get("problem") or problem("unreachable", last_words(str(outcome.get("msg", ""))))
-    if not outcome.get("failed"):
-        return None
-    if outcome.get("problem"):
-        return {**outcome["problem"], "severity": ERROR}
-    # ansible-core 2.16 ends its own errors with an excerpt of the task, which would push out the cause.
-    message = str(outcome.get("msg") or "").partition("The error appears to be in")[0]
-    printed = message, outcome.get("module_stdout"), outcome.get("module_stderr")
-    output = "\n".join(str(text or "") for text in printed)
-    if re.search(OLD_PYTHON, output):  # Under Mitogen, or behind a command such as env, no other could be tried.
-        return problem(
-            "python_missing", f"Its Python is too old: {last_words(output)}", "Name Python 3.9 or later in ansible_python_interpreter."
-        )
-    return problem("step_failed", last_words(output))
+def _due(run: Run, module: Module[Result]) -> list[Host]:
+    """Return the hosts that may have had an order for a module."""
+    return [host for host in run.nodes.values() if not host.is_left_out] if handout.is_ordered(run, module.name) else []
 
 
 def stops(version: Version, outcome: Outcome) -> bool:
@@ -97,7 +37,7 @@ def stops(version: Version, outcome: Outcome) -> bool:
     return failure is not None
 
 
-def take_pull(version: Version, outcome: PullOutcome, closed_port: Problem | None = None) -> None:
+def _take_pull(version: Version, outcome: Pulled, closed_port: Problem | None) -> None:
     """closed_port is the registry's warning about its firewall, which explains a pull that was refused or dropped."""
     version.to_pull, version.failed_replicas = False, outcome.get("failed_replicas", [])
     found = outcome.get("problem")
@@ -108,13 +48,14 @@ def take_pull(version: Version, outcome: PullOutcome, closed_port: Problem | Non
         version.add_problems(*outcome["problems"])
 
 
-def take_listed_pulls(host: Host, outcome: PullsOutcome, closed_port: Problem | None) -> None:
-    results = iter(outcome.get("results", []))
-    for version in host.listed_pulls:
-        take_pull(version, next(results, outcome), closed_port)
+def take_pulls(run: Run, wave: int) -> None:
+    for host in _due(run, modules.IMAGE_PULL):
+        pulling = host.pulling if host.wave == wave else []
+        for version, outcome in zip(pulling, all_of(run, modules.IMAGE_PULL, host.name, len(pulling)) if pulling else []):
+            _take_pull(version, outcome, run.registry.closed_port)
 
 
-def probe_result(version: Version, outcome: ProbeOutcome) -> ProbeResult | None:
+def probe_result(version: Version, outcome: Probed) -> ProbeResult | None:
     """Return what the probe found. A device that fails does not stop its node; a probe that cannot run does."""
     if not outcome.get("devices"):
         stops(version, outcome)
@@ -130,7 +71,7 @@ def probe_result(version: Version, outcome: ProbeOutcome) -> ProbeResult | None:
     }
 
 
-def take_probes(host: Host, outcome: ProbesOutcome) -> None:
+def _take_probes(host: Host, outcome: ProbedVersions) -> None:
     for version in [each for each in host.versions if each.ready and each.to_probe]:
         version.to_probe = False
         own = None if version is host.lead else outcome.get("versions", {}).get(version.name)
@@ -140,7 +81,13 @@ def take_probes(host: Host, outcome: ProbesOutcome) -> None:
             version.result = probe_result(version, own or outcome)
 
 
-def take_switch(host: Host, outcome: SwitchOutcome, check_mode: bool) -> None:
+def take_probes(run: Run) -> None:
+    for host in _due(run, modules.IMAGE_VERIFY):
+        if any(each.ready and each.to_probe for each in host.versions):
+            _take_probes(host, one_of(run, modules.IMAGE_VERIFY, host.name))
+
+
+def _take_switch(host: Host, outcome: Switched, check_mode: bool) -> None:
     switching, retired, host.to_retire = host.switching, host.to_retire, []
     for version in switching or [host.lead]:
         version.to_switch = False
@@ -159,12 +106,17 @@ def take_switch(host: Host, outcome: SwitchOutcome, check_mode: bool) -> None:
             version.switched, version.active = True, host.active_of(version.name)
 
 
-def take_profile(host: Host, outcome: Outcome) -> None:
-    host.profile = None
-    stops(host.lead, outcome)
+def take_switches(run: Run) -> None:
+    """Take the switches and the login scripts, as far as an earlier step has not."""
+    for host in _due(run, modules.IMAGE_ACTIVATE):
+        if host.switching or host.to_retire:
+            _take_switch(host, one_of(run, modules.IMAGE_ACTIVATE, host.name), run.check_mode)
+        if host.profile:
+            host.profile = None
+            stops(host.lead, one_of(run, modules.PROFILE, host.name))
 
 
-def take_action(host: Host, outcome: ActOutcome) -> None:
+def _take_action(host: Host, outcome: Acted) -> None:
     host.to_act_on = None
     if not stops(host.lead, outcome):
         host.drain_action, host.drain_reason = outcome["action"], outcome["drain_reason"]
@@ -173,7 +125,13 @@ def take_action(host: Host, outcome: ActOutcome) -> None:
         host.add_problems(*outcome["problems"])
 
 
-def cleanup_of(outcome: CleanupOutcome) -> tuple[Cleanup | None, list[Problem]]:
+def take_actions(run: Run) -> None:
+    for host in run.nodes.values():
+        if host.to_act_on and handout.is_ordered(run, modules.ACT.name):  # A node that has been stopped acts too.
+            _take_action(host, one_of(run, modules.ACT, host.name))
+
+
+def cleanup_of(outcome: Cleaned) -> tuple[Cleanup | None, list[Problem]]:
     """Return what a clean-up did, or None if it could not run, and its problems."""
     if "removed" not in outcome:
         failure = failure_of(outcome)

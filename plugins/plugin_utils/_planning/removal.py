@@ -31,7 +31,7 @@ def forget_retired(node: Host) -> None:
 
 def still_declared(run: Run) -> set[str]:
     """Return the versions that some node of the cluster is to have. Those outside the run are asked through their history."""
-    absent = [host for host in run.members if host not in run.nodes]
+    absent = [host for host in run.roster.members if host not in run.nodes]
     return run.declared.union(*(run.state.history(host).get("versions", {}) for host in absent))
 
 
@@ -90,7 +90,7 @@ def images_to_keep(run: Run, all_nodes: Sequence[str]) -> list[str]:
 
 def uninstalled(run: Run) -> list[str]:
     """Return the nodes that this run has cleared."""
-    return [host for host, node in run.nodes.items() if run.cleanups.get(host) and not errors(node.lead.problems)]
+    return [host for host, node in run.nodes.items() if run.removal.done.get(host) and not errors(node.lead.problems)]
 
 
 def remaining_users(run: Run, all_nodes: Sequence[str], all_hosts: Sequence[str]) -> list[str]:
@@ -103,5 +103,9 @@ def remaining_users(run: Run, all_nodes: Sequence[str], all_hosts: Sequence[str]
     cleared = set(uninstalled(run))
     has_strangers = any(node.active and not run.state.knows(host) for host, node in run.nodes.items())
     is_other_folder = has_strangers or not run.state.lock_file.exists()
-    suspects = set(run.hosts) | set(all_nodes if is_other_folder else [])
-    return [host for host in dict.fromkeys([*all_hosts, *run.hosts]) if host not in cleared and (host in suspects or run.state.knows(host))]
+    suspects = set(run.roster.hosts) | set(all_nodes if is_other_folder else [])
+    return [
+        host
+        for host in dict.fromkeys([*all_hosts, *run.roster.hosts])
+        if host not in cleared and (host in suspects or run.state.knows(host))
+    ]

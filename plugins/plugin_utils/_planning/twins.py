@@ -22,7 +22,7 @@ def _absent_twin(run: Run, node: Host) -> str | None:
     """Return the other name under which an earlier run or batch deployed to this machine."""
     standing = node.facts["standing"]
     other = node.membership["host"] if node.membership else node.name
-    is_absent = other not in run.nodes and other in run.members
+    is_absent = other not in run.nodes and other in run.roster.members
     return other if is_absent and run.state.history(other)["machine"] == standing["machine"] else None
 
 

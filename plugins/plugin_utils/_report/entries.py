@@ -176,11 +176,11 @@ def unvisited_entry() -> ReportEntry:
 def of_run(run: Run) -> dict[str, ReportEntry]:
     """Return the entry of every node that took part, in the play's order, with only what this run has found."""
     now, found = timestamp(), {}
-    for host in run.hosts:
+    for host in run.roster.hosts:
         if host in run.nodes:
             found[host] = entry(run.nodes[host], now, run.check_mode)
-        elif host in run.unsurveyed:
-            found[host] = unsurveyed_entry(run.unsurveyed[host], now)
+        elif host in run.roster.unsurveyed:
+            found[host] = unsurveyed_entry(run.roster.unsurveyed[host], now)
     return found
 
 

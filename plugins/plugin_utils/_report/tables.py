@@ -86,13 +86,17 @@ def _verdict(entry: ReportEntry) -> str:
 
 
 def _details(run: Run) -> list[str]:
-    return text.network_lines(run.entries) + text.rejection_lines(run.entries) + text.problem_lines(run.entries, run.problems)
+    return (
+        text.network_lines(run.verdict.entries)
+        + text.rejection_lines(run.verdict.entries)
+        + text.problem_lines(run.verdict.entries, run.problems)
+    )
 
 
 def _versions(run: Run) -> list[tuple[str, Version | None, ReportEntry]]:
     """Return the host, the record and the entry for each row of a table that has one for every version."""
     rows: list[tuple[str, Version | None, ReportEntry]] = []
-    for host, entry in run.entries.items():
+    for host, entry in run.verdict.entries.items():
         node = run.nodes.get(host)
         rows.append((host, node.lead if node else None, entry))
         rows += [(host, other, entry["versions"][other.name]) for other in (node.others if node else [])]
@@ -163,7 +167,7 @@ def survey(run: Run) -> list[str]:
     header = ["NODE", "PLATFORM", "ACCELERATOR", "DRIVER", "ENGINE", "FREE", "ACTIVE IMAGE", "STATE"]
     rows = [
         _survey_row(run.nodes[host], entry) if host in run.nodes else [host, None, None, None, None, None, None, entry["status"]]
-        for host, entry in run.entries.items()
+        for host, entry in run.verdict.entries.items()
     ]
     return text.table(header, rows) + _details(run)
 
@@ -171,7 +175,7 @@ def survey(run: Run) -> list[str]:
 def mirrored(run: Run) -> list[str]:
     """The table of what the registry holds."""
     rows: list[list[str | None]] = []
-    for image in run.images:
+    for image in run.registry.images:
         if image.digest:
             size = size_text(sum(layer["size"] for layer in image.layers))
             rows.append([image.name, image.platform, size, image.in_registry])
@@ -197,7 +201,7 @@ def adopted(run: Run) -> list[str]:
 def _to_be_removed(run: Run) -> list[str]:
     """Name all that a clean-up would delete. Places that would lose the same are listed together."""
     places_by_items: dict[tuple[str, ...], list[str]] = {}
-    for place, done in run.cleanups.items():
+    for place, done in run.removal.done.items():
         if done and done["removed"]:
             places_by_items.setdefault(tuple(done["removed"]), []).append(place)
     lines = []
@@ -210,9 +214,9 @@ def cleanup(run: Run) -> list[str]:
     """The table of a prune or an uninstall."""
     rows: list[list[str | None]] = [
         [place, str(len(done["removed"])), size_text(done["freed"])] if done else [place, None, None]
-        for place, done in run.cleanups.items()
+        for place, done in run.removal.done.items()
     ]
-    total = size_text(sum(done["freed"] for done in run.cleanups.values() if done))
+    total = size_text(sum(done["freed"] for done in run.removal.done.values() if done))
     if run.check_mode:
         header = ["WHERE", "WOULD REMOVE", "WOULD FREE AT LEAST"]
         closing = f"Check mode: nothing was removed; at least {total} would be freed."

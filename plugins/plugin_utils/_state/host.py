@@ -80,7 +80,7 @@ class Host:
     retired: list[str] = field(default_factory=list)  # the versions that this run has retired
 
     # What its next tasks are to do. Each is cleared once the task's result has been taken.
-    wave: int = 0  # With replicas, all of its pulls are in one wave, counted from 1.
+    wave: int = 1  # in which it pulls
     starts_ahead: bool = False  # Its wave has more hosts than Ansible has forks.
     to_probe_again: list[str] = field(default_factory=list)  # the subjects of its suspicions
     rank: Rank | None = None
@@ -156,9 +156,8 @@ class Host:
         return [*(image for version in self.held.values() for image in held_images(version)), *stays_on]
 
     @property
-    def listed_pulls(self) -> list[Version]:
-        """The versions that are to be pulled in a loop. Outside a wave, the lead has a task of its own."""
-        return [each for each in (self.versions if self.wave else self.others) if each.ready and each.to_pull]
+    def pulling(self) -> list[Version]:
+        return [each for each in self.versions if each.ready and each.to_pull]
 
     @property
     def switching(self) -> list[Version]:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import secrets
+from dataclasses import dataclass, field
 
 from ...module_utils._types import Endpoint, Problem
 from .._settings.groups import RegistrySettings
@@ -18,6 +19,7 @@ class Visit:
     fill: bool = False
     source: str | None = None  # the replica to copy from; None for the first registry
     scrub: bool = False
+    job: str = field(default_factory=lambda: secrets.token_hex(8), compare=False)  # names the work on the replica
 
 
 @dataclass
@@ -26,6 +28,7 @@ class Replica:
     settings: RegistrySettings  # with its own address
     state: str = UNSEEN
     visit: Visit | None = None
+    to_clean: dict[str, object] | None = None  # the options for that
     ca_cert: str | None = None
     platform: str = ""
     closed_port: Problem | None = None  # what it has said of its firewall

@@ -1,12 +1,13 @@
 """What the controller knows of one use of the role. Each fleet step loads it, changes it and saves it.
 
-It lives in a temporary folder of its own, which the last step removes. In a registered variable, every host would get a
-copy of the whole fleet, and Ansible would template that for each. It holds no secret.
+It lies in Ansible's temporary folder. In a registered variable, every host would get a copy of the whole fleet, and Ansible
+would template that for each. It holds no secret.
 """
 
 from __future__ import annotations
 
 import pickle
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -15,6 +16,8 @@ from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._system.lease import Lease
 from ...module_utils._types import Cleanup, ClusterRecord, Endpoint, Lock, Problem
+from .._settings.groups import RegistrySettings
+from .._settings.tags import TAGS
 from . import lock_file, run_lock
 from .history import StateFolder
 from .host import Host
@@ -47,62 +50,122 @@ class Wish:
 
 
 @dataclass
-class Run:
-    folder: Path
-    check_mode: bool
-    state: StateFolder
-    report_dir: Path
-    mirror_host: str
-    run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of the first host's run-wide settings
-
-    scope: str = DECLARED
-    wishes: dict[str, Wish] = field(default_factory=dict)  # by version; the unnamed one is there if it is a host's default
-    inventory_name: str | None = None  # set if the state folder is the default one of an inventory file
-    lock_host: str | None = None  # keeps the run lock and the cluster's record; None if the run has no host for that
+class Roster:
+    """Which hosts the run is about, and what their settings ask for."""
 
     members: list[str] = field(default_factory=list)  # the cluster's nodes, whether or not they take part
     hosts: list[str] = field(default_factory=list)  # all that take part, in the play's order
-    nodes: dict[str, Host] = field(default_factory=dict)  # those that were surveyed
-    unsurveyed: dict[str, Problem] = field(default_factory=dict)  # those that could not be, and why
+    unsurveyed: dict[str, Problem] = field(default_factory=dict)  # those that could not be surveyed, and why
+    spared: set[str] = field(default_factory=set)  # those whose pytorch_fail_on_error is false
+    wishes: dict[str, Wish] = field(default_factory=dict)  # by version; the unnamed one is there if it is a host's default
+    run_wide: dict[str, str] = field(default_factory=dict)  # fingerprints of the first host's run-wide settings
+    inventory_name: str | None = None  # set if the state folder is the default one of an inventory file
 
-    problems: list[Problem] = field(default_factory=list)  # of the run as a whole
-    refusal: Problem | None = None  # what ended the run early
-    is_slice: bool = False  # It leaves the lock file and the hub alone, so its run lock covers only its own nodes.
-    has_lock: bool = False  # in the state folder
-    has_cluster_lock: bool = False  # on the lock host
 
-    lock: Lock = field(default_factory=lock_file.empty)  # the lock file, with the cluster's identity, as far as the run has come
+@dataclass
+class Claim:
+    """The run lock."""
+
+    host: str | None = None  # the lock host, which also keeps the cluster's record; None if the run has none
+    is_slice: bool = False  # The run leaves the lock file and the hub alone, so its lock covers only its own nodes.
+    in_state_folder: bool = False
+    on_lock_host: bool = False
+
+
+@dataclass
+class Pinning:
+    """What the run has for the lock file, and has not written yet."""
+
+    pins: dict[str, Pins] = field(default_factory=dict)  # by version
+    moved_locks: list[EnvironmentLock] = field(default_factory=list)  # of environments
+    offered: Entries = field(default_factory=dict)  # by the bundle that is being imported
+    record: ClusterRecord | None = None  # the cluster's, once a step has needed it
     starts_afresh: bool = False  # There is no lock file to be stale, so the run takes over the cluster's revisions.
     has_taken_over: bool = False  # those on the lock host too
     keeps_lock_file: bool = True  # False for the runs that only read it
 
-    images: list[PlannedImage] = field(default_factory=list)  # what the registry must hold
-    pins: dict[str, Pins] = field(default_factory=dict)  # by version
-    moved_locks: list[EnvironmentLock] = field(default_factory=list)  # of environments; not stored yet
-    offered: Entries = field(default_factory=dict)  # by the bundle that is being imported
-    record: ClusterRecord | None = None  # the cluster's, once a step has needed it
-    registry: Endpoint = field(default_factory=lambda: Endpoint(address=""))  # as nodes reach it, without credentials
-    has_site_registry: bool = False
-    registry_answers: bool = True
-    closed_port: Problem | None = None  # what the registry has said of its firewall
+
+@dataclass
+class Registry:
+    """The cluster's first registry, and its replicas."""
+
+    host: str = "localhost"  # the mirror host, where skopeo runs
+    is_sites: bool = False
+    settings: RegistrySettings | None = None  # of our own, with its address filled in
+    endpoint: Endpoint = field(default_factory=lambda: Endpoint(address=""))  # as nodes reach it, without credentials
+    images: list[PlannedImage] = field(default_factory=list)  # what it must hold
+    answers: bool = True
+    closed_port: Problem | None = None  # what it has said of its firewall
     replicas: dict[str, Replica] = field(default_factory=dict)  # by host
-    program_digests: dict[str, str] = field(default_factory=dict)  # platform -> Distribution's image, in the first registry
-    pair_groups: list[list[str]] = field(default_factory=list)  # the hosts that are measured in pairs among each other
+    program_digests: dict[str, str] = field(default_factory=dict)  # platform -> Distribution's image, which it holds for replicas
 
+
+@dataclass
+class Hub:
     builder: str | None = None
-    hub: str | None = None  # its path on the builder
-    remaining_users: list[str] = field(default_factory=list)  # the hosts that keep an uninstall from removing what is shared
-    cleanups: dict[str, Cleanup | None] = field(default_factory=dict)  # by host, "(registry)" and "(hub)"
+    path: str | None = None  # on the builder
 
+
+@dataclass
+class Agenda:
+    """The steps that the run needs. Those that nodes take follow from each node's own record."""
+
+    tags: Collection[str] = TAGS  # those whose steps the command line has chosen
+    claim: bool = False
+    mirror: bool = False
+    replicas: bool = False
+    convert: bool = False
+    environments: bool = False
+    canaries: bool = False
+    pin: bool = False
+    mend_replicas: bool = False
+    pair_groups: list[list[str]] = field(default_factory=list)  # the hosts that are measured in pairs among each other
+    pair_round: int = 0  # counted from 1
+
+
+@dataclass
+class Removal:
+    """A prune or an uninstall."""
+
+    is_uninstall: bool = False
+    remaining_users: list[str] = field(default_factory=list)  # the hosts that keep an uninstall from removing what is shared
+    done: dict[str, Cleanup | None] = field(default_factory=dict)  # by host, "(registry)" and "(hub)"
+
+
+@dataclass
+class Verdict:
     notes: list[str] = field(default_factory=list)  # lines for below the table
     summary: list[str] = field(default_factory=list)  # the table and all that follows it
     entries: dict[str, ReportEntry] = field(default_factory=dict)
     failures: dict[str, str] = field(default_factory=dict)  # host -> the message with which it fails
 
+
+@dataclass
+class Run:
+    folder: Path
+    check_mode: bool
+    state: StateFolder
+    report_dir: Path
+    scope: str = DECLARED
+
+    nodes: dict[str, Host] = field(default_factory=dict)  # the hosts that were surveyed
+    lock: Lock = field(default_factory=lock_file.empty)  # the lock file, with the cluster's identity, as far as the run has come
+    problems: list[Problem] = field(default_factory=list)  # of the run as a whole
+    refusal: Problem | None = None  # what ended the run early
+
+    roster: Roster = field(default_factory=Roster)
+    agenda: Agenda = field(default_factory=Agenda)
+    claim: Claim = field(default_factory=Claim)
+    pinning: Pinning = field(default_factory=Pinning)
+    registry: Registry = field(default_factory=Registry)
+    hub: Hub = field(default_factory=Hub)
+    removal: Removal = field(default_factory=Removal)
+    verdict: Verdict = field(default_factory=Verdict)
+
     @property
     def declared(self) -> set[str]:
         """The names in any host's pytorch_versions."""
-        return self.wishes.keys() - {UNNAMED}
+        return self.roster.wishes.keys() - {UNNAMED}
 
     def ready_nodes(self) -> list[Host]:
         """Return the hosts whose hardware can still be measured."""
@@ -123,11 +186,11 @@ class Run:
         return found
 
     def pins_of(self, version: str = UNNAMED) -> Pins:
-        return self.pins.setdefault(version, Pins())
+        return self.pinning.pins.setdefault(version, Pins())
 
     @property
     def has_new_pins(self) -> bool:
-        return any(pins.entries for pins in self.pins.values())
+        return any(pins.entries for pins in self.pinning.pins.values())
 
     @property
     def cluster(self) -> str:
@@ -144,13 +207,13 @@ class Run:
     @property
     def lease(self) -> Lease:
         machines = [node.facts["standing"]["machine"] for node in self.nodes.values()]
-        return {**run_lock.this_run(), "machines": machines, "is_slice": self.is_slice}
+        return {**run_lock.this_run(), "machines": machines, "is_slice": self.claim.is_slice}
 
     def take_lock(self) -> None:
         """Keep other runs with this state folder from changing the cluster, until this one ends."""
         if not self.check_mode:
             run_lock.take(self.state.path, self.lease, self.nodes_at_work)
-            self.has_lock = True
+            self.claim.in_state_folder = True
 
     def refuse(self, failure: Failure) -> None:
         self.refusal = failure.problem

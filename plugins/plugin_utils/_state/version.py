@@ -45,6 +45,7 @@ class Version:
 
     # What its next tasks are to do. Each is cleared once the task's result has been taken.
     to_pull: bool = False
+    pull_job: str = ""  # names the work on the node, since one task may start it and another follow it
     to_probe: bool = False
     to_test_launcher: bool = False
     to_switch: bool = False

@@ -2,8 +2,11 @@
 - name: Rebuild the state folder
   block:
     - name: Check the settings and survey the node
-      ansible.builtin.import_tasks: steps/survey.yml
+      torchyard.cluster._survey:
+      register: __pytorch_survey
+      become: "{{ __pytorch_become }}"
+      ignore_errors: true
+      ignore_unreachable: true
 
-    # The include is dynamic, so that run_once lands on a host that takes part.
     - name: Rebuild the lock file and the histories
       ansible.builtin.include_tasks: flows/adopt.yml

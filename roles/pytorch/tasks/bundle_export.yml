@@ -2,8 +2,11 @@
 - name: Write a bundle
   block:
     - name: Check the settings
-      ansible.builtin.import_tasks: steps/settings.yml
+      torchyard.cluster._survey: {visits: false}
+      register: __pytorch_survey
+      become: false
+      ignore_errors: true
+      ignore_unreachable: true
 
-    # The include is dynamic, so that run_once lands on a host that takes part.
     - name: Download the images and seal the bundle
       ansible.builtin.include_tasks: flows/bundle_export.yml

@@ -3,8 +3,11 @@
   tags: [pytorch_mirror]
   block:
     - name: Check the settings
-      ansible.builtin.import_tasks: steps/settings.yml
+      torchyard.cluster._survey: {visits: false}
+      register: __pytorch_survey
+      become: false
+      ignore_errors: true
+      ignore_unreachable: true
 
-    # The include is dynamic, so that run_once lands on a host that takes part.
     - name: Verify, import and pin the bundle
       ansible.builtin.include_tasks: flows/bundle_import.yml

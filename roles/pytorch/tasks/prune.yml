@@ -1,9 +1,14 @@
 ---
 - name: Remove old images
+  vars:
+    __pytorch_uninstall: false
   block:
     - name: Check the settings and survey the node
-      ansible.builtin.import_tasks: steps/survey.yml
+      torchyard.cluster._survey:
+      register: __pytorch_survey
+      become: "{{ __pytorch_become }}"
+      ignore_errors: true
+      ignore_unreachable: true
 
-    # The include is dynamic, so that run_once lands on a host that takes part.
     - name: Clean the nodes, the registry and the hub
-      ansible.builtin.include_tasks: flows/prune.yml
+      ansible.builtin.include_tasks: flows/cleanup.yml

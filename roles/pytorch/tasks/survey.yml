@@ -2,8 +2,11 @@
 - name: List the cluster's hardware and problems
   block:
     - name: Check the settings and survey the node
-      ansible.builtin.import_tasks: steps/survey.yml
+      torchyard.cluster._survey:
+      register: __pytorch_survey
+      become: "{{ __pytorch_become }}"
+      ignore_errors: true
+      ignore_unreachable: true
 
-    # The include is dynamic, so that run_once lands on a host that takes part.
     - name: Write the request for a bundle, and report
       ansible.builtin.include_tasks: flows/survey.yml

@@ -3,8 +3,11 @@
   tags: [pytorch_verify]
   block:
     - name: Check the settings and survey the node
-      ansible.builtin.import_tasks: steps/survey.yml
+      torchyard.cluster._survey:
+      register: __pytorch_survey
+      become: "{{ __pytorch_become }}"
+      ignore_errors: true
+      ignore_unreachable: true
 
-    # The include is dynamic, so that run_once lands on a host that takes part.
     - name: Test every device, and report
       ansible.builtin.include_tasks: flows/verify.yml

@@ -1,5 +1,5 @@
 ---
-# Where this use of the role keeps what it knows of the fleet, and this node's own part of that.
-__pytorch_folder: "{{ __pytorch_run.folder | default('') }}"
-__pytorch_orders: "{{ lookup('torchyard.cluster._orders', __pytorch_run.folder | default('')) }}"
+# What the last fleet step has decided, for the run as a whole and for this host. plugin_utils/_fleet/handout.py has their keys.
+__pytorch_run: "{{ lookup('torchyard.cluster._orders') }}"
+__pytorch_own: "{{ lookup('torchyard.cluster._orders', inventory_hostname) }}"
 __pytorch_become: true

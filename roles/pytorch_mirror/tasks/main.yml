@@ -7,9 +7,7 @@
 
 - name: Mirror the images into the registry
   torchyard.cluster.image_mirror:
-    images: >-
-      {{ pytorch_mirror_images if pytorch_mirror_images or __pytorch_mirror_resolved is defined
-         else undef(hint='List the images to mirror in pytorch_mirror_images.') }}
+    images: "{{ pytorch_mirror_images or undef(hint='List the images to mirror in pytorch_mirror_images.') }}"
     platforms: "{{ lookup('torchyard.cluster._setting', 'pytorch_mirror_platforms') }}"
     registry: "{{ __pytorch_mirror_site_registry.endpoint | default(omit) }}"
     push: "{{ __pytorch_mirror_site_registry.push | default(true) }}"
@@ -19,11 +17,6 @@
     retries: "{{ lookup('torchyard.cluster._setting', 'pytorch_retries') }}"
     timeout: "{{ lookup('torchyard.cluster._setting', 'pytorch_transfer_timeout') }}"
     progress_interval: "{{ lookup('torchyard.cluster._setting', 'pytorch_progress_interval') }}"
-    # The role pytorch sets these: images that its lock file describes, a bundle to take them from, and whose they are.
-    resolved: "{{ __pytorch_mirror_resolved | default(omit) }}"
-    blobs: "{{ __pytorch_mirror_blobs | default(omit) }}"
-    cluster: "{{ __pytorch_mirror_cluster | default(omit) }}"
-    scrub: "{{ __pytorch_mirror_scrub | default(false) }}"
   when: pytorch_registry_result is not failed and pytorch_registry_result is reachable
   register: pytorch_mirror_result
   become: "{{ __pytorch_mirror_site_registry | length == 0 }}"

@@ -12,9 +12,6 @@
     proxy: "{{ lookup('torchyard.cluster._setting', 'pytorch_proxy') }}"
     no_proxy: "{{ lookup('torchyard.cluster._setting', 'pytorch_no_proxy') }}"
     retries: "{{ lookup('torchyard.cluster._setting', 'pytorch_retries') }}"
-    # The role pytorch sets these when a bundle has brought the registry's own image.
-    blobs: "{{ __pytorch_mirror_blobs if __pytorch_registry_image_digest | default(none) else omit }}"
-    image_digest: "{{ __pytorch_registry_image_digest | default(omit, true) }}"
   when: lookup('torchyard.cluster._setting', 'pytorch_registry') is not mapping
   register: pytorch_registry_result
   become: true

@@ -1,7 +1,6 @@
 ---
 # The options come from one expression, because Ansible compiles each template anew for each host. Only module_defaults takes that
-# without a warning. From engine on, they find the engine and the flags for an image that is given by its name.
-# The role pytorch gives its plan in place of a name.
+# without a warning. From engine on, they find the engine and the flags for the image.
 - name: Verify that every device computes correctly
   torchyard.cluster.image_verify:
   module_defaults:
@@ -28,9 +27,9 @@
                 shm_size='pytorch_shm_size',
                 engine_args='pytorch_engine_args',
                 apptainer_args='pytorch_apptainer_args')
-         | combine(__pytorch_verify_plan if __pytorch_verify_plan is defined else {'name': pytorch_verify_image}) }}
+         | combine({'name': pytorch_verify_image}) }}
   when: lookup('torchyard.cluster._setting', 'pytorch_verify_level') != 'none'
   register: pytorch_verify_result
-  become: "{{ __pytorch_become | default(true) }}"
+  become: true
   throttle: "{{ pytorch_verify_concurrency | int }}"
   tags: [pytorch_verify]

@@ -1,11 +1,12 @@
 ---
-- name: Gather the nodes that take part
-  ansible.builtin.import_tasks: ../steps/begin.yml
+- name: Gather the hosts that take part
+  torchyard.cluster._fleet:
+    step: beginning.begin
+    versions: held
+  run_once: true
 
 - name: Work out the lock file from the nodes and the registry
-  torchyard.cluster._plan_adopt:
-    run: "{{ __pytorch_folder }}"
-  register: __pytorch_plan
+  torchyard.cluster._fleet: {step: adopting.plan}
   delegate_to: "{{ __pytorch_run.mirror_host }}"
   delegate_facts: true
   become: "{{ __pytorch_run.runs_registry }}"
@@ -13,20 +14,23 @@
   ignore_errors: true
 
 - name: Make sure that no other run is changing the cluster
-  ansible.builtin.import_tasks: ../steps/claim.yml
+  ansible.builtin.import_tasks: steps/claim.yml
 
 - name: Pin the digests
-  ansible.builtin.import_tasks: ../steps/pin.yml
+  ansible.builtin.import_tasks: steps/pin.yml
 
 - name: Have each node record its cluster, and keep its image
-  ansible.builtin.import_tasks: ../steps/switch.yml
+  torchyard.cluster._node: {module: image_activate}
+  when: "'image_activate' in __pytorch_own.modules"
+  run_once: "{{ not __pytorch_run.needs.switch }}"
+  become: true
+  ignore_errors: true
+  ignore_unreachable: true
 
 - name: Write the histories, and list what was adopted
-  torchyard.cluster._report_adopt:
-    run: "{{ __pytorch_folder }}"
-    switches: __pytorch_switch
+  torchyard.cluster._fleet: {step: adopting.report}
   run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+  ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: ../steps/verdict.yml
+  ansible.builtin.import_tasks: steps/verdict.yml

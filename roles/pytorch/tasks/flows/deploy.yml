@@ -1,61 +1,108 @@
 ---
-# Fleet steps run once, take the results that nodes have registered, and give each node its next __pytorch_orders.
-# They ignore errors: each notes its own failure in the run, and the verdict gives it.
+# _fleet runs once and decides for all nodes: "step: rollout.approve" is that function in plugins/plugin_utils/_steps/rollout.py.
+# _node executes a module on each host that the last fleet step has given orders for it.
+# Both ignore errors, so that one bad node stops neither the others nor the report. The verdict fails it.
 # Even a skipped task costs a process for each host. So a step that no node needs has run_once, and is skipped once for all.
 
-# Takes the results of the survey, and the lock file. Registers __pytorch_run, __pytorch_plan and __pytorch_claim.
-- name: Choose each node's image
-  ansible.builtin.import_tasks: ../steps/plan.yml
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
+- name: Gather the hosts that take part
+  torchyard.cluster._fleet:
+    step: beginning.begin
+    reports: true
+  run_once: true
 
-# Runs the role pytorch_mirror on the mirror host. Registers pytorch_registry_result and pytorch_mirror_result.
-- name: Fill the registry
-  ansible.builtin.import_tasks: ../steps/mirror.yml
-  vars:
-    __pytorch_mirror_resolved: "{{ lookup('ansible.builtin.file', __pytorch_plan.images_file) | from_json }}"
-    __pytorch_mirror_scrub: "{{ __pytorch_plan.scrub }}"
+- name: Resolve tags to digests and choose each node's image
+  torchyard.cluster._fleet: {step: planning.plan_images}
+  delegate_to: "{{ __pytorch_run.mirror_host }}"
+  delegate_facts: true
+  become: "{{ __pytorch_run.runs_registry }}"
+  run_once: true
+  ignore_errors: true
 
-# replicas.yml fills the registry's replicas. convert.yml and environments.yml build in the hub. canaries.yml tries a changed
-# image on one node of each kind. waves.yml pulls from replicas, and pull_listed.yml pulls the versions that are not the default.
-- name: Run the steps that the plan adds before the pull
-  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/{{ __pytorch_step }}.yml"
-  loop: "{{ __pytorch_plan.steps_before_pull | default([]) }}"
+- name: Make sure that no other run is changing the cluster
+  ansible.builtin.import_tasks: steps/claim.yml
+
+- name: Mirror the images into the registry
+  torchyard.cluster._fleet: {step: mirroring.mirror}
+  when: __pytorch_run.needs.mirror
+  delegate_to: "{{ __pytorch_run.mirror_host }}"
+  delegate_facts: true
+  become: "{{ __pytorch_run.runs_registry }}"
+  run_once: true
+  ignore_errors: true
+
+- name: If there are replicas, fill them
+  ansible.builtin.include_tasks: steps/replicas.yml
+  when: __pytorch_run.needs.replicas
+  run_once: true
+  tags: [pytorch_mirror]
+
+- name: If nodes use SIF files or environments, build them
+  torchyard.cluster._fleet: {step: building.build}
+  when: __pytorch_run.needs.build
+  delegate_to: "{{ __pytorch_run.builder }}"
+  delegate_facts: true
+  become: "{{ __pytorch_become }}"
+  run_once: true
+  ignore_errors: true
+  tags: [pytorch_pull]
+
+- name: If an image changes, try it on one node of each kind first
+  ansible.builtin.include_tasks: steps/canaries.yml
+  when: __pytorch_run.needs.canaries
+  run_once: "{{ not __pytorch_run.needs.canaries }}"
+  tags: [pytorch_verify]
+
+- name: Pull where the image is lacking
+  ansible.builtin.include_tasks: steps/pull.yml
+  loop: "{{ __pytorch_own.waves }}"
   loop_control:
-    loop_var: __pytorch_step
-  run_once: "{{ not __pytorch_plan.steps_before_pull | default([]) }}"
-  tags: ["{{ ansible_run_tags | torchyard.cluster._tags }}"]
+    loop_var: __pytorch_wave
+  run_once: "{{ not __pytorch_run.needs.pull }}"
+  tags: [pytorch_pull]
 
-# Runs the role pytorch_pull. Registers pytorch_pull_result.
-- name: Pull
-  tags: [pytorch_pull, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_pull') }}"]
-  block:
-    - name: Pull where the image is lacking
-      ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/pull.yml"
-      vars:
-        __pytorch_to_pull: "{{ __pytorch_orders.pull }}"
-      when: __pytorch_orders.pull is mapping
-      run_once: "{{ not __pytorch_orders.anyone.pulls }}"
+- name: Test every device
+  ansible.builtin.import_tasks: steps/verify.yml
+  tags: [pytorch_verify]
 
-# Runs the role pytorch_verify. Registers pytorch_verify_result.
-- name: Test the devices in each version
-  ansible.builtin.import_tasks: ../steps/probe.yml
-  vars:
-    __pytorch_depends_on: "{{ pytorch_pull_result | default({}) if __pytorch_orders.pull else {} }}"
-  tags: [pytorch_verify, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
+- name: Approve the nodes on which the image proved itself
+  torchyard.cluster._fleet: {step: rollout.approve}
+  run_once: true
+  ignore_errors: true
 
-# Takes pytorch_pull_result and pytorch_verify_result. Compares rates, approves nodes and writes the lock file.
-- name: Judge the results
-  ansible.builtin.import_tasks: ../steps/judge.yml
+- name: Pin the digests
+  ansible.builtin.import_tasks: steps/pin.yml
 
-# Runs image_activate. Registers __pytorch_switch.
-- name: Switch
+- name: Switch where another image has been approved
+  torchyard.cluster._node: {module: image_activate}
+  when: "'image_activate' in __pytorch_own.modules"
+  run_once: "{{ not __pytorch_run.needs.switch }}"
+  become: true
+  ignore_errors: true
+  ignore_unreachable: true
   tags: [pytorch_activate]
-  block:
-    - name: Switch where another image has been approved
-      ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/switch.yml"
-      when: __pytorch_orders.switch is mapping
-      run_once: "{{ not __pytorch_orders.anyone.switches }}"
 
-# Takes __pytorch_switch. Writes the report files, sets pytorch_result, fails the nodes that have errors, and prints the table.
-- name: Report
-  ansible.builtin.import_tasks: ../steps/report.yml
+- name: If a replica has failed a node, mend it
+  ansible.builtin.include_tasks: steps/replicas.yml
+  when: __pytorch_run.needs.mend_replicas
+  run_once: true
+  tags: [pytorch_mirror]
+
+- name: If nodes use SIF files or environments, offer them to researchers
+  ansible.builtin.include_tasks: steps/publish.yml
+  when: __pytorch_run.needs.publish
+  run_once: "{{ not __pytorch_run.needs.publish }}"
+  tags: [pytorch_activate]
+
+- name: If there are findings, metrics or labels, act on them
+  ansible.builtin.include_tasks: steps/act.yml
+  when: __pytorch_run.needs.act
+  run_once: "{{ not __pytorch_run.needs.act }}"
+  tags: [pytorch_verify]
+
+- name: Write the report
+  torchyard.cluster._fleet: {step: reporting.report}
+  run_once: true
+  ignore_errors: true
+
+- name: Give the verdict
+  ansible.builtin.import_tasks: steps/verdict.yml

@@ -1,11 +1,12 @@
 ---
-- name: Begin the run
-  ansible.builtin.import_tasks: ../steps/begin_without_nodes.yml
+- name: Gather the hosts that take part
+  torchyard.cluster._fleet:
+    step: beginning.begin
+    has_nodes: false
+  run_once: true
 
 - name: Resolve the wanted vendors' tags to digests
-  torchyard.cluster._plan_mirror:
-    run: "{{ __pytorch_folder }}"
-  register: __pytorch_plan
+  torchyard.cluster._fleet: {step: mirroring.plan}
   delegate_to: "{{ __pytorch_run.mirror_host }}"
   delegate_facts: true
   become: "{{ __pytorch_run.runs_registry }}"
@@ -13,25 +14,29 @@
   ignore_errors: true
 
 - name: Make sure that no other run is changing the cluster
-  ansible.builtin.import_tasks: ../steps/claim.yml
+  ansible.builtin.import_tasks: steps/claim.yml
 
-- name: Fill the registry
-  ansible.builtin.import_tasks: ../steps/mirror.yml
-  vars:
-    __pytorch_mirror_resolved: "{{ lookup('ansible.builtin.file', __pytorch_plan.images_file) | from_json }}"
+- name: Mirror the images into the registry
+  torchyard.cluster._fleet: {step: mirroring.mirror}
+  when: __pytorch_run.needs.mirror
+  delegate_to: "{{ __pytorch_run.mirror_host }}"
+  delegate_facts: true
+  become: "{{ __pytorch_run.runs_registry }}"
+  run_once: true
+  ignore_errors: true
 
 - name: Pin the digests
-  ansible.builtin.import_tasks: ../steps/pin.yml
+  ansible.builtin.import_tasks: steps/pin.yml
 
-- name: Fill the replicas
-  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/replicas.yml"
-  when: __pytorch_plan.has_replicas | default(false)
+- name: If there are replicas, fill them
+  ansible.builtin.include_tasks: steps/replicas.yml
+  when: __pytorch_run.needs.replicas
+  run_once: true
 
 - name: List what the registry holds
-  torchyard.cluster._report_mirror:
-    run: "{{ __pytorch_folder }}"
+  torchyard.cluster._fleet: {step: mirroring.report}
   run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+  ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: ../steps/verdict.yml
+  ansible.builtin.import_tasks: steps/verdict.yml

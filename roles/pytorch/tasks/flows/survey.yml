@@ -1,40 +1,34 @@
 ---
-- name: Gather the nodes that take part
-  ansible.builtin.import_tasks: ../steps/begin.yml
-  vars:
-    __pytorch_versions: declared
+- name: Gather the hosts that take part
+  torchyard.cluster._fleet: {step: beginning.begin}
+  run_once: true
 
 - name: List the environments that the site needs
-  torchyard.cluster._plan_request:
-    run: "{{ __pytorch_folder }}"
-  register: __pytorch_plan
+  torchyard.cluster._fleet: {step: surveying.list_environments}
   run_once: true
   ignore_errors: true
 
-- name: Ask the builder what their packages must fit
-  torchyard.cluster._survey_builder:
-    run: "{{ __pytorch_folder }}"
-  when: __pytorch_plan.builder | default(none) is string
-  delegate_to: "{{ __pytorch_plan.builder | default('localhost', true) }}"
+- name: If there are any, ask the builder what their packages must fit
+  torchyard.cluster._fleet: {step: surveying.ask_builder}
+  when: __pytorch_run.needs.builder
+  delegate_to: "{{ __pytorch_run.builder }}"
   delegate_facts: true
-  become: "{{ __pytorch_plan.builder_needs_root | default(false) }}"
+  become: "{{ __pytorch_run.builder_needs_root }}"
   run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+  ignore_errors: true
 
 - name: Write the request for a bundle
-  torchyard.cluster._write_request:
-    run: "{{ __pytorch_folder }}"
+  torchyard.cluster._fleet: {step: surveying.write_request}
   delegate_to: "{{ __pytorch_run.mirror_host }}"
   delegate_facts: true
   become: "{{ __pytorch_run.runs_registry }}"
   run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+  ignore_errors: true
 
 - name: List the cluster's hardware and problems
-  torchyard.cluster._report_survey:
-    run: "{{ __pytorch_folder }}"
+  torchyard.cluster._fleet: {step: surveying.report}
   run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+  ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: ../steps/verdict.yml
+  ansible.builtin.import_tasks: steps/verdict.yml

@@ -1,31 +1,25 @@
 ---
-- name: Try the new image on canaries first
-  tags: [pytorch_verify, "{{ ansible_run_tags | torchyard.cluster._tags('pytorch_verify') }}"]
-  block:
-    - name: Choose a canary of each hardware kind
-      torchyard.cluster._choose_canaries:
-        run: "{{ __pytorch_folder }}"
-      run_once: true
-      ignore_errors: true  # noqa: ignore-errors
+- name: Choose a canary of each hardware kind
+  torchyard.cluster._fleet: {step: rollout.choose_canaries}
+  run_once: true
+  ignore_errors: true
 
-    - name: Pull the new image on the canaries
-      ansible.builtin.import_tasks: pull.yml
-      vars:
-        __pytorch_to_pull: "{{ __pytorch_orders.pull }}"
+- name: Pull the new images on the canaries
+  ansible.builtin.include_tasks: steps/pull.yml
+  loop: "{{ __pytorch_own.waves }}"
+  loop_control:
+    loop_var: __pytorch_wave
+  run_once: "{{ not __pytorch_run.needs.pull }}"
 
-    - name: Pull the new images of their other versions
-      ansible.builtin.import_tasks: pull_listed.yml
+- name: Verify that every device computes correctly
+  torchyard.cluster._node: {module: image_verify}
+  when: "'image_verify' in __pytorch_own.modules"
+  throttle: "{{ pytorch_verify_concurrency | int }}"
+  become: "{{ __pytorch_become }}"
+  ignore_errors: true
+  ignore_unreachable: true
 
-    - name: Test the canaries' devices in it
-      ansible.builtin.import_tasks: probe.yml
-      vars:
-        __pytorch_depends_on: "{{ pytorch_pull_result | default({}) }}"
-
-    - name: Hold back the kinds whose canary did not pass
-      torchyard.cluster._judge_canaries:
-        run: "{{ __pytorch_folder }}"
-        pulls: pytorch_pull_result
-        listed_pulls: __pytorch_listed_pulls
-        probes: pytorch_verify_result
-      run_once: true
-      ignore_errors: true  # noqa: ignore-errors
+- name: Hold back the kinds whose canary did not pass
+  torchyard.cluster._fleet: {step: rollout.judge_canaries}
+  run_once: true
+  ignore_errors: true

@@ -1,33 +1,25 @@
 ---
-- name: Group the working nodes by image
-  torchyard.cluster._form_groups:
-    run: "{{ __pytorch_folder }}"
-  run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+# It does not wait, since all nodes must run at once, however few forks Ansible has.
+- name: Start the all-reduce across nodes
+  torchyard.cluster._node: {module: _allreduce, only_start: true}
+  when: "'_allreduce' in __pytorch_own.modules"
+  become: "{{ __pytorch_become }}"
+  ignore_errors: true
+  ignore_unreachable: true
 
-# Registers __pytorch_started and __pytorch_waited.
-- name: Run the all-reduce in each group
-  ansible.builtin.import_tasks: allreduce.yml
+- name: Wait for the all-reduce
+  torchyard.cluster._node: {module: _allreduce}
+  when: "'_allreduce' in __pytorch_own.modules"
+  become: "{{ __pytorch_become }}"
+  ignore_errors: true
+  ignore_unreachable: true
 
-- name: Find the ranks that did not join
-  torchyard.cluster._judge_groups:
-    run: "{{ __pytorch_folder }}"
-    started: __pytorch_started
-    waited: __pytorch_waited
-  register: __pytorch_groups
+- name: Judge the all-reduce, and pair the slowest nodes with the fastest
+  torchyard.cluster._fleet: {step: judging.judge_allreduce}
   run_once: true
   ignore_errors: true
 
-- name: Measure the nodes in pairs
-  ansible.builtin.include_tasks: "{{ role_path }}/tasks/steps/pairs.yml"
-  loop: "{{ __pytorch_groups.rounds | default([]) }}"
-  loop_control:
-    loop_var: __pytorch_round
-
-- name: Name the nodes whose link is slow
-  torchyard.cluster._judge_links:
-    run: "{{ __pytorch_folder }}"
-    started: __pytorch_started
-    waited: __pytorch_waited
-  run_once: true
-  ignore_errors: true  # noqa: ignore-errors
+- name: Measure those pairs
+  ansible.builtin.include_tasks: steps/network.yml
+  when: __pytorch_run.needs.allreduce
+  run_once: "{{ not __pytorch_run.needs.allreduce }}"

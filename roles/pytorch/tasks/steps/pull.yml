@@ -1,17 +1,22 @@
 ---
-- name: Use the role pytorch_pull
-  ansible.builtin.import_role:
-    name: torchyard.cluster.pytorch_pull
-    rolespec_validate: false  # The settings have been checked.
-  vars:
-    pytorch_pull_image: "{{ __pytorch_to_pull.name }}"
-    pytorch_pull_digest: "{{ __pytorch_to_pull.digest }}"
-    pytorch_pull_registry: "{{ __pytorch_to_pull.registry or {} }}"
-    __pytorch_pull_replicas: "{{ __pytorch_to_pull.replicas }}"
-    __pytorch_pull_engine: "{{ __pytorch_to_pull.engine }}"
-    __pytorch_pull_reference: "{{ __pytorch_to_pull.reference }}"
-    __pytorch_pull_layers: "{{ __pytorch_to_pull.layers }}"
-    __pytorch_pull_progress_dir: "{{ __pytorch_to_pull.progress_dir }}"
-  when: __pytorch_to_pull is mapping
-  ignore_errors: true  # noqa: ignore-errors
+# Ansible runs this file once for each wave, on the nodes of that wave. Without replicas there is one.
+
+- name: Start the pulls ahead, if the wave has more nodes than there are forks
+  torchyard.cluster._node: {module: image_pull, only_start: true}
+  when: __pytorch_own.starts_ahead
+  run_once: "{{ not __pytorch_own.starts_ahead }}"
+  become: true
+  ignore_errors: true
   ignore_unreachable: true
+
+- name: Pull the images by digest
+  torchyard.cluster._node: {module: image_pull}
+  throttle: "{{ 0 if __pytorch_run.has_waves else pytorch_pull_concurrency | int }}"
+  become: true
+  ignore_errors: true
+  ignore_unreachable: true
+
+- name: Note which nodes have their images
+  torchyard.cluster._fleet: {step: rollout.take_pulls}
+  run_once: true
+  ignore_errors: true
