@@ -14,10 +14,10 @@
   ignore_errors: true
 
 - name: Make sure that no other run is changing the cluster
-  ansible.builtin.import_tasks: steps/claim.yml
+  ansible.builtin.import_tasks: ../steps/claim.yml
 
 - name: Pin the digests
-  ansible.builtin.import_tasks: steps/pin.yml
+  ansible.builtin.import_tasks: ../steps/pin.yml
 
 - name: Have each node record its cluster, and keep its image
   torchyard.cluster._node: {module: image_activate}
@@ -33,4 +33,4 @@
   ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: steps/verdict.yml
+  ansible.builtin.import_tasks: ../steps/verdict.yml

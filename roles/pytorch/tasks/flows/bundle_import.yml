@@ -15,7 +15,7 @@
   ignore_errors: true
 
 - name: Make sure that no other run is changing the cluster
-  ansible.builtin.import_tasks: steps/claim.yml
+  ansible.builtin.import_tasks: ../steps/claim.yml
 
 - name: Put the environments' packages in the hub
   when: __pytorch_run.needs.builder
@@ -100,7 +100,7 @@
       timeout: 300
 
 - name: Pin the digests
-  ansible.builtin.import_tasks: steps/pin.yml
+  ansible.builtin.import_tasks: ../steps/pin.yml
 
 - name: If there are replicas, fill them
   ansible.builtin.include_tasks: steps/replicas.yml
@@ -113,4 +113,4 @@
   ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: steps/verdict.yml
+  ansible.builtin.import_tasks: ../steps/verdict.yml

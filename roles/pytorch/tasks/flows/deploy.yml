@@ -19,7 +19,7 @@
   ignore_errors: true
 
 - name: Make sure that no other run is changing the cluster
-  ansible.builtin.import_tasks: steps/claim.yml
+  ansible.builtin.import_tasks: ../steps/claim.yml
 
 - name: Mirror the images into the registry
   torchyard.cluster._fleet: {step: mirroring.mirror}
@@ -61,7 +61,7 @@
   tags: [pytorch_pull]
 
 - name: Test every device
-  ansible.builtin.import_tasks: steps/verify.yml
+  ansible.builtin.import_tasks: ../steps/verify.yml
   tags: [pytorch_verify]
 
 - name: Approve the nodes on which the image proved itself
@@ -70,7 +70,7 @@
   ignore_errors: true
 
 - name: Pin the digests
-  ansible.builtin.import_tasks: steps/pin.yml
+  ansible.builtin.import_tasks: ../steps/pin.yml
 
 - name: Switch where another image has been approved
   torchyard.cluster._node: {module: image_activate}
@@ -105,4 +105,4 @@
   ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: steps/verdict.yml
+  ansible.builtin.import_tasks: ../steps/verdict.yml

@@ -14,7 +14,7 @@
   ignore_errors: true
 
 - name: Make sure that no other run is changing the cluster
-  ansible.builtin.import_tasks: steps/claim.yml
+  ansible.builtin.import_tasks: ../steps/claim.yml
 
 - name: Mirror the images into the registry
   torchyard.cluster._fleet: {step: mirroring.mirror}
@@ -26,7 +26,7 @@
   ignore_errors: true
 
 - name: Pin the digests
-  ansible.builtin.import_tasks: steps/pin.yml
+  ansible.builtin.import_tasks: ../steps/pin.yml
 
 - name: If there are replicas, fill them
   ansible.builtin.include_tasks: steps/replicas.yml
@@ -39,4 +39,4 @@
   ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: steps/verdict.yml
+  ansible.builtin.import_tasks: ../steps/verdict.yml

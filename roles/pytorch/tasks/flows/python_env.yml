@@ -22,7 +22,7 @@
   tags: [pytorch_pull]
 
 - name: Test every device
-  ansible.builtin.import_tasks: steps/verify.yml
+  ansible.builtin.import_tasks: ../steps/verify.yml
   tags: [pytorch_verify]
 
 - name: Accept the environments that proved themselves
@@ -59,4 +59,4 @@
   ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: steps/verdict.yml
+  ansible.builtin.import_tasks: ../steps/verdict.yml

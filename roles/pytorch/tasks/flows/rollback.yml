@@ -12,10 +12,10 @@
   ignore_errors: true
 
 - name: Make sure that no other run is changing the cluster
-  ansible.builtin.import_tasks: steps/claim.yml
+  ansible.builtin.import_tasks: ../steps/claim.yml
 
 - name: Return the lock file to the previous digests, unless only some nodes go back
-  ansible.builtin.import_tasks: steps/pin.yml
+  ansible.builtin.import_tasks: ../steps/pin.yml
 
 - name: If a node lacks its earlier image, make sure that the registry serves it
   torchyard.cluster._fleet: {step: mirroring.mirror}
@@ -61,7 +61,7 @@
   ignore_errors: true
 
 - name: Test every device
-  ansible.builtin.import_tasks: steps/verify.yml
+  ansible.builtin.import_tasks: ../steps/verify.yml
 
 - name: If nodes use SIF files or environments, offer them to researchers
   ansible.builtin.include_tasks: steps/publish.yml
@@ -79,4 +79,4 @@
   ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: steps/verdict.yml
+  ansible.builtin.import_tasks: ../steps/verdict.yml

@@ -12,7 +12,7 @@
   ignore_errors: true
 
 - name: Test every device
-  ansible.builtin.import_tasks: steps/verify.yml
+  ansible.builtin.import_tasks: ../steps/verify.yml
 
 - name: If there are findings, metrics or labels, act on them
   ansible.builtin.include_tasks: steps/act.yml
@@ -25,4 +25,4 @@
   ignore_errors: true
 
 - name: Give the verdict
-  ansible.builtin.import_tasks: steps/verdict.yml
+  ansible.builtin.import_tasks: ../steps/verdict.yml
