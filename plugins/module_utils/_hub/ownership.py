@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -122,7 +121,5 @@ def changing(hub: Path, cluster: str, check: bool) -> Iterator[Claims]:
         fileio.make_folder(hub)
     _require_own(hub, [hub], is_to_be_made=False)  # In a folder such as /tmp, somebody else may have made it first.
     fileio.write(hub / layout.MARK, "")
-    with open(hub / layout.MARK, "a", encoding="utf-8") as stream:
-        with contextlib.suppress(OSError):  # Lustre may be mounted without locks.
-            fcntl.flock(stream, fcntl.LOCK_EX)
+    with fileio.locked(hub / layout.MARK, os.O_WRONLY, is_optional=True):
         yield Claims(hub, cluster, owners(hub), check)

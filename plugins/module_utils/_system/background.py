@@ -20,6 +20,7 @@ from typing import TypedDict, TypeVar
 
 from .._problems import Failure, problem
 from .._types import Blob, Problem
+from . import fileio
 from .host import Host
 from .numbers import number_in, size_text
 
@@ -88,8 +89,7 @@ def _result_or_crash(work: Callable[[], Result]) -> Result | Crash:
 
 def _start_detached(folder: Path, work: Callable[[], Result]) -> None:
     """Fork a child that does the work. It keeps the result's file locked until it has written that, or died."""
-    with open(folder / "result", "w", encoding="utf-8") as stream:
-        fcntl.flock(stream, fcntl.LOCK_EX)
+    with fileio.locked(folder / "result", os.O_WRONLY | os.O_CREAT):
         if os.fork():
             return
         try:
@@ -97,8 +97,7 @@ def _start_detached(folder: Path, work: Callable[[], Result]) -> None:
             for descriptor in (0, 1, 2):
                 os.dup2(os.open(os.devnull, os.O_RDWR), descriptor)
             threading.Thread(target=_keep_writing_progress, args=[folder], daemon=True).start()
-            json.dump(_result_or_crash(work), stream)
-            stream.flush()
+            (folder / "result").write_text(json.dumps(_result_or_crash(work)), encoding="utf-8")
         finally:
             os._exit(0)
 
@@ -107,8 +106,8 @@ def _ends_within(folder: Path, seconds: float) -> bool:
     """Wait for the work to end, and return whether it did. flock has no timeout, so a thread does the waiting."""
 
     def wait() -> None:
-        with open(folder / "result", "rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH)
+        with fileio.locked(folder / "result", how=fcntl.LOCK_SH):
+            pass
 
     waiter = threading.Thread(target=wait, daemon=True)
     waiter.start()

@@ -1,4 +1,4 @@
-"""Atomic writes, and JSON files that carry a format version."""
+"""Atomic writes, file locks, and JSON files that carry a format version."""
 
 from __future__ import annotations
 
@@ -64,43 +64,41 @@ def write_users_file(path: Path, text: str, check: bool = False) -> bool:
 
 
 @contextlib.contextmanager
-def exclusive() -> Iterator[None]:
+def locked(path: Path | str, flags: int = os.O_RDONLY, how: int = fcntl.LOCK_EX, is_optional: bool = False) -> Iterator[int]:
+    """Open a file or a folder, lock it, and give its descriptor. The lock lasts until that is closed, in forked children too.
+
+    is_optional goes on without the lock where there is none: NFS locks no folders, and Lustre may be mounted without locks.
+    """
+    descriptor = os.open(path, flags, 0o600)
+    try:
+        with contextlib.suppress(OSError) if is_optional else contextlib.nullcontext():
+            fcntl.flock(descriptor, how)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def exclusive() -> contextlib.AbstractContextManager[int | None]:
     """Hold this host's lock, waiting for another controller's work or for what a killed run left running.
 
     Only root can take it. Other users go ahead without.
     """
-    if os.geteuid() != 0:
-        yield
-        return
-    descriptor = os.open(HOST_LOCK, os.O_WRONLY | os.O_CREAT, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return locked(HOST_LOCK, os.O_WRONLY | os.O_CREAT) if os.geteuid() == 0 else contextlib.nullcontext()
 
 
 def is_exclusive_held() -> bool:
     """Tell whether some work holds this host's lock just now. Only root can tell."""
     try:
-        with open(HOST_LOCK, "rb") as stream:
-            fcntl.flock(stream, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with locked(HOST_LOCK, how=fcntl.LOCK_SH | fcntl.LOCK_NB):
+            return False
     except OSError as error:
         return isinstance(error, BlockingIOError)
-    return False
 
 
-@contextlib.contextmanager
-def locked_folder(folder: Path) -> Iterator[None]:
+def locked_folder(folder: Path) -> contextlib.AbstractContextManager[int]:
     """Make a folder if need be, and keep others who lock it waiting."""
     make_folder(folder)
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with contextlib.suppress(OSError):  # NFS locks no folders.
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
+    return locked(folder, is_optional=True)
 
 
 @contextlib.contextmanager
