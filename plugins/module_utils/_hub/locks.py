@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit, urlunsplit
 
 from .._problems import Failure
 from .._system import fileio
+from .._system.shapes import Shape
 from . import layout
 from .environment_records import EnvironmentLock, EnvironmentRecipe, LockedPackage
 
@@ -53,20 +55,16 @@ def without_credentials(url: str) -> str:
     return urlunsplit((parts.scheme, host, quote(path, safe="/%+!=,:@"), "", ""))
 
 
-def _bad_field(record: Any, patterns: dict[str, str]) -> str | None:
-    for name, pattern in patterns.items():
-        value = record.get(name) if isinstance(record, dict) else None
-        if not isinstance(value, str) or not re.fullmatch(pattern, value):
-            return name
-    return None
+def _bad_field(record: Mapping[str, Any], patterns: dict[str, str]) -> str | None:
+    return next((name for name, pattern in patterns.items() if not re.fullmatch(pattern, record[name])), None)
 
 
-def flaw(lock: Any) -> str | None:
-    """Say what is wrong with a lock, if anything is. People edit and merge these files, so no type is taken on trust."""
+def flaw(lock: EnvironmentLock) -> str | None:
+    """Say what is wrong with the values of a lock that has its shape, if anything is."""
     field = _bad_field(lock, LOCK_FIELDS)
     if field:
-        return f'its "{field}" is missing or malformed'
-    if not isinstance(lock.get("packages"), list) or not lock["packages"]:
+        return f'its "{field}" is malformed'
+    if not lock["packages"]:
         return 'it has no "packages"'
     names = set()
     for number, each in enumerate(lock["packages"], 1):
@@ -74,7 +72,7 @@ def flaw(lock: Any) -> str | None:
         if not field and lock["tool"] == "conda":
             field = _bad_field(each, dict.fromkeys(("build", "subdir", "file"), WORD))
         if field:
-            return f'the "{field}" of package {number} is missing or malformed'
+            return f'the "{field}" of package {number} is malformed'
         if each["name"] in names:
             return f"it has {each['name']} twice"
         names.add(each["name"])
@@ -92,7 +90,7 @@ def read(path: Path) -> EnvironmentLock | None:
         raise Failure("bad_file", str(failure), remedy) from failure
     if stored is None:
         return None
-    found = flaw(stored)
+    found = Shape(EnvironmentLock).flaw(stored) or flaw(stored)
     if found:
         raise Failure("bad_file", f"{path} is damaged: {found}", remedy)
     del stored["format"]
@@ -111,7 +109,7 @@ def new(recipe: EnvironmentRecipe, digest: str, python: str, packages: list[Lock
         "python": ".".join(python.split(".")[:2]),
         "packages": packages,
     }
-    found = flaw(lock)
+    found = Shape(EnvironmentLock).flaw(lock) or flaw(lock)
     if found:
         raise Failure("build_failed", f"{recipe['name']} cannot be locked: {found}")
     return lock

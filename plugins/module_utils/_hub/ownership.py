@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from .._problems import Failure
 from .._system import fileio, trust
 from .._system.host import Host
+from .._system.shapes import Shape
 from . import layout, lookup
 
 LIST = ".torchyard-hub.json"
@@ -52,9 +53,11 @@ def _made_by_first_release(hub: Path) -> Owners:
 
 def owners(hub: Path) -> Owners:
     stored = layout.read(hub / LIST)
-    if stored:
-        return dict(stored["paths"])
-    return _made_by_first_release(hub) if (hub / layout.MARK).exists() else {}
+    if not stored:
+        return _made_by_first_release(hub) if (hub / layout.MARK).exists() else {}
+    if not Shape(Owners).fits(stored.get("paths")):
+        raise Failure("bad_file", f'{hub / LIST}: "paths" is damaged')
+    return dict(stored["paths"])
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from .._system import fileio
+from .._system.shapes import Shape
 from .._types import DeviceResult, Problem
 from . import state as node_state
 
@@ -38,10 +39,10 @@ def load() -> Memory:
         "measured": [],
         "drained": False,
     }
-    stored = fileio.read_replaceable(path(), FORMAT, empty.keys() - {"remarks"}) or {}
+    stored = fileio.read_replaceable(path(), FORMAT) or {}
     stored.pop("findings", None)  # They have moved to findings.json.
     memory: Memory = {**empty, **stored}
-    return memory
+    return memory if Shape(Memory, null_is_absent=True).fits(memory) else empty
 
 
 def remove(check: bool) -> list[str]:

@@ -7,7 +7,8 @@ from typing import TypedDict
 
 from .._health.findings import key_of
 from .._system import fileio
-from .._types import Finding
+from .._system.shapes import Shape
+from .._types import Evidence, Finding
 from . import state as node_state
 
 FORMAT = 2
@@ -30,16 +31,10 @@ def _record(findings: list[Finding]) -> Record:
     return {"format": FORMAT, "findings": findings, "ended": [], "drain_reasons": []}
 
 
-def _is_whole(record: Record) -> bool:
-    findings = record["findings"]
-    are_lists = all(isinstance(each, list) for each in (findings, record["ended"], record["drain_reasons"]))
-    return are_lists and all(isinstance(each, dict) and Finding.__annotations__.keys() <= each.keys() for each in findings)
-
-
 def load() -> Record:
     """Read the record. A damaged one starts empty, and gets its findings back from the controller and the scheduler."""
-    stored: Record | None = fileio.read_replaceable(path(), FORMAT, Record.__annotations__)
-    if stored and _is_whole(stored):
+    stored: Record = fileio.read_replaceable(path(), FORMAT)
+    if Shape(Record, trusted=[Evidence]).fits(stored):  # A finding counts whatever the vendor's tool gave as evidence.
         return stored
     from . import earlier_findings  # only here, since pytorch-run compiles all that it imports at every start
 

@@ -2,31 +2,35 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TypedDict
 
 from .._problems import Failure
 from .._system import fileio
 from .._system.reference import parse_reference
+from .._system.shapes import Shape
 from .._types import (
+    Blob,
     DeployedImage,
     Deployment,
     Deployments,
     EngineFacts,
     FormerDefault,
     Hold,
-    LaunchSpec,
     Membership,
     NodeFacts,
     NodeVersion,
     PulledImage,
+    Unit,
 )
 
 FORMAT = 2
 UNNAMED = ""  # stands for the name of the version that the settings give outside pytorch_versions
 PATH = Path("/var/lib/torchyard/state.json")
+# Plain values, since a task may give a deployment with a number for a text, and a node must not lose its state over that.
+# The long lists, since pytorch-run reads the state at every start.
+TRUSTED = (str, int, bool, list[Blob], list[Unit])
 
 
 class GivenName(TypedDict):
@@ -175,10 +179,10 @@ def mark_of(state: NodeState) -> str:
 
 def require_whole(deployment: Deployment) -> Deployment:
     """Return the deployment that a task gave, or fail if it lacks a part."""
-    missing = sorted(Deployment.__annotations__.keys() - deployment.keys())
-    if missing:
+    flaw = Shape(Deployment, TRUSTED, null_is_absent=True).flaw(deployment)
+    if flaw:
         remedy = "Give one that image_verify, image_activate or node_info returned."
-        raise Failure("bad_setting", f"deployment lacks {', '.join(missing)}", remedy)
+        raise Failure("bad_setting", f"deployment is not whole: {flaw}", remedy)
     return deployment
 
 
@@ -200,21 +204,6 @@ def _from_format_1(stored: NodeState) -> NodeState:
     return {**empty(), **stored, "format": FORMAT, "images": images, "names": {**names, **stored.get("names", {})}}
 
 
-def _parts(state: NodeState) -> list[tuple[Any, Any]]:
-    """Return each record in the state, with its type."""
-    parts: list[tuple[Any, Any]] = [(state, NodeState)]
-    parts += [(image, PulledImage) for image in state["images"].values()]
-    parts += [(name, GivenName) for name in state["names"].values()]
-    parts += [(entry, Discarded) for entry in state.get("discarded", {}).values()]
-    parts += [(state["membership"], Membership)] if state["membership"] else []
-    parts += [(state["hold"], Hold)] if state["hold"] else []
-    parts += [(version, NodeVersion) for version in state["versions"].values()]
-    for version in (state, *state["versions"].values()):
-        for each in filter(None, (version["active"], version["previous"])):
-            parts += [(each, Deployment), (each["image"], DeployedImage), (each["engine"], EngineFacts), (each["spec"], LaunchSpec)]
-    return parts
-
-
 def _read(path: Path) -> NodeState | None:
     """Return the state in a file, or None if that is damaged or absent."""
     try:
@@ -223,11 +212,11 @@ def _read(path: Path) -> NodeState | None:
         if failure.problem["code"] == "newer_format" or isinstance(failure.__cause__, OSError):
             raise
         return None
-    with contextlib.suppress(KeyError, TypeError, AttributeError, Failure):
+    try:
         state = _from_format_1(stored) if stored and stored["format"] == 1 else stored
-        if state and isinstance(state["files"], list) and all(kind.__required_keys__ <= part.keys() for part, kind in _parts(state)):
-            return state
-    return None
+    except (KeyError, TypeError, AttributeError, Failure):
+        return None
+    return state if Shape(NodeState, TRUSTED, null_is_absent=True).fits(state) else None
 
 
 def exists() -> bool:
@@ -246,7 +235,7 @@ def load() -> NodeState:
 
 def load_to_change(check: bool) -> NodeState:
     """Read the state for work that will save it, and that has no pytorch-run to install beside a state of a new format."""
-    state, stored = load(), fileio.read_replaceable(PATH, FORMAT, [])
+    state, stored = load(), fileio.read_replaceable(PATH, FORMAT)
     if stored and stored["format"] < FORMAT and versions_in(state) and not check:
         raise Failure("launcher_outdated", f"pytorch-run could not read {PATH} in format {FORMAT}")
     return state

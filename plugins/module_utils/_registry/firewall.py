@@ -8,8 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TypedDict
 
-from .._problems import problem
+from .._problems import Failure, problem
 from .._system import fileio, process
+from .._system.shapes import Shape
 from .._types import Problem
 from . import service
 
@@ -81,6 +82,9 @@ def warning(zone: str, port: int) -> Problem:
 
 def opened() -> Opened | None:
     record: Opened | None = fileio.read_versioned(_record(), FORMAT)
+    flaw = record and Shape(Opened).flaw(record)
+    if flaw:
+        raise Failure("bad_file", f"{_record()} is damaged: {flaw}")
     return record
 
 

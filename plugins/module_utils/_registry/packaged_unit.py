@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TypedDict
 
 from .._system import fileio, process
+from .._system.shapes import Shape
 from . import service
 
 FORMAT = 1
@@ -35,8 +36,8 @@ def mask(unit: str) -> None:
 
 def unmask(check: bool) -> list[str]:
     """Lift the mask that we have set, if any, and return its name."""
-    record: Masked | None = fileio.read_replaceable(_record(), FORMAT, ["unit"])
-    if not record or not _is_masked(record["unit"]):
+    record: Masked = fileio.read_replaceable(_record(), FORMAT)
+    if not Shape(Masked).fits(record) or not _is_masked(record["unit"]):
         return []
     if not check:
         service.run(f"Unmasking {record['unit']}", "systemctl", "unmask", record["unit"])

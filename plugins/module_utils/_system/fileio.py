@@ -199,7 +199,7 @@ def read_versioned(path: Path, newest: int) -> Any:
     return document
 
 
-def read_replaceable(path: Path, newest: int, keys: Iterable[str]) -> Any:
+def read_replaceable(path: Path, newest: int, keys: Iterable[str] = ()) -> Any:
     """Like read_versioned, for a record that later checks fill again. One that is damaged, or lacks a key, counts as absent."""
     try:
         document = read_versioned(path, newest)

@@ -12,6 +12,7 @@ from typing import TypedDict
 
 from .._problems import Failure
 from . import fileio
+from .shapes import Shape
 
 SECONDS = 180  # after its last renewal
 FOLDER = Path("/run/torchyard-runs")  # on the lock host, with a file for each cluster or slice
@@ -44,9 +45,9 @@ def _holder_in(lease: Holder) -> Holder:
 
 def _read(path: Path) -> Lease | None:
     """A file that is damaged holds nothing."""
-    with contextlib.suppress(Failure, KeyError):
+    with contextlib.suppress(Failure):
         stored: Lease = fileio.read_json(path)
-        return {**_holder_in(stored), "machines": stored["machines"], "is_slice": stored["is_slice"]}
+        return stored if Shape(Lease).fits(stored) else None
     return None
 
 

@@ -10,13 +10,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._problems import Failure
-from .._types import ClusterRecord
+from .._types import ClusterRecord, Lock, LockEntry
 from . import fileio
+from .shapes import Shape
 
 FORMAT = 2
 CLUSTER_ID = r"[0-9a-f]{12}"
 # Stands for a cluster in the record of the images that image_mirror copied for somebody's own tasks.
 NO_CLUSTER = "tasks"
+# A flaw in the copy of a lock file must not cost a cluster its claim to its images.
+SHAPE = Shape(ClusterRecord, trusted=[Lock, LockEntry], null_is_absent=True)
 
 
 def _new(cluster: str) -> ClusterRecord:
@@ -36,8 +39,9 @@ class Ledger:
 
     def _read(self, path: Path) -> ClusterRecord:
         record: ClusterRecord = fileio.read_versioned(path, FORMAT)
-        if not ClusterRecord.__required_keys__ <= record.keys():
-            raise Failure("bad_file", f"{path} is not the whole record of a cluster")
+        flaw = SHAPE.flaw(record)
+        if flaw:
+            raise Failure("bad_file", f"{path} is not the whole record of a cluster: {flaw}")
         return record
 
     def _paths(self) -> list[Path]:
@@ -57,13 +61,8 @@ class Ledger:
 
     def record(self, cluster: str) -> ClusterRecord:
         """Return a cluster's record. One that is absent or damaged starts again, and the next runs fill it."""
-        path = self.path(cluster)
-        try:
-            return self._read(path) if path.exists() else _new(cluster)
-        except Failure as failure:
-            if failure.problem["code"] == "newer_format":
-                raise
-            return _new(cluster)
+        stored: ClusterRecord = fileio.read_replaceable(self.path(cluster), FORMAT)
+        return stored if SHAPE.fits(stored) else _new(cluster)
 
     @contextlib.contextmanager
     def changing(self, cluster: str) -> Iterator[ClusterRecord]:

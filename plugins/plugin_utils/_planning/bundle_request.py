@@ -11,6 +11,7 @@ from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
 from ...module_utils._system.reference import mirror_tag, parse_reference
+from ...module_utils._system.shapes import Shape
 from ...module_utils._types import Card, Donor, MirrorImage
 from ...module_utils._vendors.known import VENDORS
 from .._settings.groups import NodeSettings
@@ -139,7 +140,7 @@ def load(path: Path) -> BundleRequest:
     request: BundleRequest | None = fileio.read_versioned(path, FORMAT)
     if request is None:
         raise Failure("bad_setting", f"pytorch_bundle_request names {path}, which does not exist")
-    flaw = next(request_checks.flaws(request), None)
+    flaw = Shape(BundleRequest).flaw(request) or next(request_checks.flaws(request), None)
     if flaw:
         raise Failure("bad_file", f"{path} is not a request that survey.yml wrote: {flaw}", "Run survey.yml again.")
     for images in images_by_version(request).values():

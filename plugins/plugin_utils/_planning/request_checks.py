@@ -10,7 +10,6 @@ from ...module_utils._problems import CODES, Failure
 from ...module_utils._system.reference import DIGEST
 from ...module_utils._vendors.known import VENDORS
 from .._settings import hub_checks, versions
-from .._state import shapes
 from .._state.records import BundleRequest, WantedEnvironment, WantedImages
 from .catalog import CATALOGS
 
@@ -59,12 +58,7 @@ def _of_environment(name: str, wanted: WantedEnvironment) -> Iterator[str]:
 
 
 def flaws(request: BundleRequest) -> Iterator[str]:
-    """Yield what is wrong with a request as it was read. Its values are looked at only if all have their types."""
-    misshapen = shapes.flaw(request, BundleRequest)
-    nulls = [key for key, value in request.items() if value is None and key in ("versions", "environments", "present_packages")]
-    if misshapen or nulls:
-        yield misshapen.removeprefix(".") if misshapen else f"{nulls[0]} must not be null"
-        return
+    """Yield what is wrong with the values of a request that has its shape."""
     yield from _of_images("", request)
     for version, images in request.get("versions", {}).items():
         yield from _unless_like("a name in versions", versions.NAME, version)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import TypedDict
 
@@ -17,11 +18,11 @@ from ...module_utils._problems import Failure
 from ...module_utils._registry.layout import blob_name, media_type
 from ...module_utils._system import fileio
 from ...module_utils._system.reference import DIGEST, REPOSITORY, TAG, parse_reference
+from ...module_utils._system.shapes import Shape
 from ...module_utils._types import Donor, MirrorImage
 from .._settings import versions
 from . import lock_file
 from .records import BundleContents
-from .shapes import fits
 
 FORMAT = 2
 CONTENTS = "bundle.json"
@@ -220,30 +221,27 @@ def _require_only_blobs(folder: Path) -> None:
             raise Failure("bad_bundle", f"{path} is no part of the bundle", "Delete it, or copy the bundle again.")
 
 
-def _check_names(image: MirrorImage) -> None:
-    """Refuse a malformed name, digest, tag or platform, since these become paths and arguments."""
+def _has_sound_names(image: MirrorImage) -> bool:
     parse_reference(image["name"])
     expected = [(DIGEST, digest) for digest in _blob_digests(image)]
     for donor in image["donors"]:
         expected += [(DIGEST, donor["digest"]), (REPOSITORY, donor["path"].replace(":", "_")), (TAG, donor["tag"])]
     expected.append((r"linux/\w+", image["platform"]))
-    if not all(re.fullmatch(pattern, text) for pattern, text in expected):
-        raise ValueError("a digest or name is malformed")
+    return all(re.fullmatch(pattern, text) for pattern, text in expected)
 
 
-def _check_additions(table: BundleContents) -> None:
-    """Refuse a malformed version or environment, for the same reason."""
-    names = table.get("versions", {})
-    if not fits(names, dict[str, list[str]]) or not all(re.fullmatch(versions.NAME, name) for name in names if name):
-        raise ValueError("a version is malformed")
-    if not fits(table.get("left_out_packages", []), list[str]):
-        raise ValueError("left_out_packages is malformed")
+def _flaws(table: BundleContents) -> Iterator[str]:
+    """Yield what is wrong with the values of a table that has its shape. They become paths and arguments."""
+    if not all(map(_has_sound_names, all_images(table))):
+        yield "a digest or name is malformed"
+    if not all(re.fullmatch(versions.NAME, name) for name in table.get("versions", {}) if name):
+        yield "a version is malformed"
     for lock in table.get("environments", []):
         flaw = locks.flaw(lock)
         if flaw:
-            raise ValueError(f"an environment is damaged: {flaw}")
+            yield f"an environment is damaged: {flaw}"
         if not all(package["file"] and package["sha256"] for package in lock["packages"]):
-            raise ValueError("a package has no file or checksum")
+            yield "a package has no file or checksum"
 
 
 def open_verified(folder: Path, expected_fingerprint: str = "") -> tuple[BundleContents, lock_file.Entries]:
@@ -261,13 +259,9 @@ def open_verified(folder: Path, expected_fingerprint: str = "") -> tuple[BundleC
     if table is None:
         raise _damaged(folder / CONTENTS, "is missing")
 
-    try:
-        for image in all_images(table):
-            _check_names(image)
-        _check_additions(table)
-        digests = _all_carried(table)
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
-        raise _damaged(folder / CONTENTS, f"is not a bundle's table of contents ({error})") from error
-    for digest in digests:
+    flaw = Shape(BundleContents).flaw(table) or next(_flaws(table), None)
+    if flaw:
+        raise _damaged(folder / CONTENTS, f"is not a bundle's table of contents ({flaw})")
+    for digest in _all_carried(table):
         _verify_file(folder, blob_name(digest), sums)
     return table, lock_file.load(folder / "lock.json") or {}

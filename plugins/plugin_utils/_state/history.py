@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,13 +15,14 @@ from ...module_utils._health.findings import BURN_IN
 from ...module_utils._node.state import UNNAMED
 from ...module_utils._problems import Failure, category_of, errors, with_place_from_message
 from ...module_utils._system import fileio
+from ...module_utils._system.shapes import Shape
 from ...module_utils._types import DeployedImage, Hold, HostHolds
 from .records import NodeHistory, ReportEntry
-from .shapes import fits
 
 FORMAT = 2
 STATUSES = ("fail", "unreachable", "warn", "untested", "pass")  # worst first
 OF_THE_PROBE = ("wrong_result", "device_hung", "device_crashed", "device_fault")
+SHAPE = Shape(NodeHistory, null_is_absent=True)  # A device's optional keys come from the probe as they are.
 
 
 def file_name(host: str) -> str:
@@ -73,19 +75,14 @@ def offered(history: NodeHistory) -> HostHolds:
 
 def _read(path: Path) -> NodeHistory | None:
     """Return the history in a file, which is blank if there is none. None if the file is damaged."""
+    stored = fileio.read_replaceable(path, FORMAT)
+    if stored is None:
+        return None if os.path.lexists(path) else _blank()
     try:
-        stored = fileio.read_versioned(path, FORMAT)
-        if stored is None:
-            return _blank()
-        history: NodeHistory = _from_format_1(stored) if stored["format"] == 1 else stored
-        history = _with_findings(history)
+        history = _with_findings(_from_format_1(stored) if stored["format"] == 1 else stored)
     except (KeyError, TypeError, AttributeError):
         return None
-    except Failure as failure:
-        if failure.problem["code"] == "newer_format":
-            raise
-        return None
-    is_sound = fits(history, NodeHistory) and (history["report"] is None or history["report"]["status"] in STATUSES)
+    is_sound = SHAPE.fits(history) and (history["report"] is None or history["report"]["status"] in STATUSES)
     return history if is_sound else None
 
 

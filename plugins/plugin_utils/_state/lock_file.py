@@ -11,8 +11,8 @@ from ...module_utils._problems import Failure
 from ...module_utils._system import fileio
 from ...module_utils._system.ledger import CLUSTER_ID
 from ...module_utils._system.reference import DIGEST, parse_reference, stored_as
-from ...module_utils._types import Blob, Lineup, Lock, LockEntry, MirrorImage, PlatformImage
-from .shapes import fits
+from ...module_utils._system.shapes import Shape
+from ...module_utils._types import Lock, LockEntry, MirrorImage, PlatformImage
 
 FORMAT = 2
 
@@ -23,38 +23,24 @@ MOST_LEFT = 20  # digests that an entry remembers having left
 Entries = dict[str, LockEntry]  # by the image's full name
 
 
-# People edit and merge this file, so the functions up to checked() take no type on trust.
-
-
-def _has_digest(value: Blob | LockEntry | PlatformImage | None) -> bool:
-    if not isinstance(value, dict):
-        return False
-    digest = value.get("digest")
-    return isinstance(digest, str) and bool(re.fullmatch(DIGEST, digest))
-
-
-def _is_blob(blob: Blob | None) -> bool:
-    return blob is not None and _has_digest(blob) and isinstance(blob.get("size"), int)
+def _are_like(pattern: str, texts: list[str]) -> bool:
+    return all(re.fullmatch(pattern, text) for text in texts)
 
 
 def _has_sound_description(image: PlatformImage) -> bool:
-    layers, env = image.get("layers"), image.get("env")
-    if not isinstance(layers, list) or not isinstance(env, dict):
-        return False
-    has_blobs = all(_is_blob(blob) for blob in (image.get("config"), *layers))
-    return has_blobs and all(isinstance(value, str) for value in env.values())
+    return "config" in image and "env" in image and _are_like(DIGEST, [blob["digest"] for blob in (image["config"], *image["layers"])])
 
 
 def _flaw(entry: LockEntry) -> str | None:
-    """Say what is wrong with an entry, if anything is."""
-    if not _has_digest(entry) or not isinstance(entry.get("platforms"), dict):
-        return "needs a sha256 digest and platforms"
+    """Say what is wrong with the values of an entry that has its shape, if anything is."""
+    if not re.fullmatch(DIGEST, entry["digest"]):
+        return "needs a sha256 digest"
     for platform, image in entry["platforms"].items():
-        if not _has_digest(image):
+        if not re.fullmatch(DIGEST, image["digest"]):
             return f"needs a sha256 digest for {platform}"
         if "layers" in image and not _has_sound_description(image):
             return f"has damaged config, layers or env for {platform}"
-    if not all(_is_list_of(DIGEST, digests) for digests in (entry.get("left", []), entry.get("given_up", []))):
+    if not _are_like(DIGEST, [*entry.get("left", []), *entry.get("given_up", [])]):
         return "has damaged digests in left or given_up"
     previous = entry.get("previous")
     return _flaw(previous) if previous else None
@@ -64,17 +50,16 @@ def _bad_entry(path: Path, name: str, flaw: str) -> Failure:
     return Failure("bad_file", f"{path}, line {fileio.line_of(path, name)}: the entry {name!r} {flaw}")
 
 
-def checked(unchecked: Entries | None, path: Path) -> Entries:
+def checked(unchecked: Entries, path: Path) -> Entries:
     """Return the entries that were read from path under their full names, or fail with the line of a bad one."""
-    if not isinstance(unchecked, dict):
-        raise Failure("bad_file", f'{path}, line 1: "images" is missing')
     entries = {}
     for name, entry in unchecked.items():
         try:
             full_name = str(parse_reference(name))
         except Failure as failure:
             raise _bad_entry(path, name, "is not an image reference") from failure
-        flaw = _flaw(entry)
+        misshapen = Shape(LockEntry).flaw(entry)
+        flaw = f"is damaged: {misshapen}" if misshapen else _flaw(entry)
         if flaw:
             raise _bad_entry(path, name, flaw)
         entries[full_name] = entry
@@ -107,8 +92,16 @@ def with_pins(lock: Lock, version: str, entries: Entries) -> Lock:
     return {**lock, "versions": {**lock["versions"], name: {"images": images}}} if images else lock
 
 
-def _is_list_of(pattern: str, items: list[str]) -> bool:
-    return isinstance(items, list) and all(isinstance(item, str) and re.fullmatch(pattern, item) for item in items)
+def _flaw_of_file(lock: Lock) -> str | None:
+    """Say what is wrong outside the entries, if anything is. The text starts with the key."""
+    misshapen = Shape(Lock, trusted=[LockEntry]).flaw(lock)
+    if misshapen:
+        return misshapen
+    if lock["cluster"] is not None and not re.fullmatch(CLUSTER_ID, lock["cluster"]):
+        return "cluster is malformed"
+    if not _are_like(REVISION, lock["revisions"]):
+        return "revisions is malformed"
+    return None if _are_like(".+", lock["inventories"]) else "inventories is malformed"
 
 
 def read(path: Path) -> Lock | None:
@@ -116,19 +109,12 @@ def read(path: Path) -> Lock | None:
     document = fileio.read_versioned(path, FORMAT)
     if document is None:
         return None
-    lock: Lock = {**empty(), **document, "images": checked(document.get("images"), path)}
-    sound = {
-        "cluster": lock["cluster"] is None or _is_list_of(CLUSTER_ID, [lock["cluster"]]),
-        "revisions": _is_list_of(REVISION, lock["revisions"]),
-        "inventories": _is_list_of(".+", lock["inventories"]),
-        "lineup": "lineup" not in lock or fits(lock["lineup"], Lineup),
-        "versions": isinstance(lock["versions"], dict) and all(isinstance(each, dict) for each in lock["versions"].values()),
-    }
-    for key, is_sound in sound.items():
-        if not is_sound:
-            raise Failure("bad_file", f'{path}, line {fileio.line_of(path, key)}: "{key}" is damaged')
-    for version in lock["versions"].values():
-        version["images"] = checked(version.get("images"), path)
+    lock: Lock = {**empty(), **document}
+    flaw = _flaw_of_file(lock) if "images" in document else "images is missing"
+    if flaw:
+        raise Failure("bad_file", f"{path}, line {fileio.line_of(path, re.split('[^a-z]', flaw)[0])}: {flaw}")
+    for version in (lock, *lock["versions"].values()):
+        version["images"] = checked(version["images"], path)
     return lock
 
 
