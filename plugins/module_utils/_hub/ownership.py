@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import fcntl
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from .._problems import Failure
 from .._system import fileio, trust
 from .._system.host import Host
+from .._system.shapes import Shape
 from . import layout, lookup
 
 LIST = ".torchyard-hub.json"
@@ -53,9 +53,11 @@ def _made_by_first_release(hub: Path) -> Owners:
 
 def owners(hub: Path) -> Owners:
     stored = layout.read(hub / LIST)
-    if stored:
-        return dict(stored["paths"])
-    return _made_by_first_release(hub) if (hub / layout.MARK).exists() else {}
+    if not stored:
+        return _made_by_first_release(hub) if (hub / layout.MARK).exists() else {}
+    if not Shape(Owners).fits(stored.get("paths")):
+        raise Failure("bad_file", f'{hub / LIST}: "paths" is damaged')
+    return dict(stored["paths"])
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,5 @@ def changing(hub: Path, cluster: str, check: bool) -> Iterator[Claims]:
         fileio.make_folder(hub)
     _require_own(hub, [hub], is_to_be_made=False)  # In a folder such as /tmp, somebody else may have made it first.
     fileio.write(hub / layout.MARK, "")
-    with open(hub / layout.MARK, "a", encoding="utf-8") as stream:
-        with contextlib.suppress(OSError):  # Lustre may be mounted without locks.
-            fcntl.flock(stream, fcntl.LOCK_EX)
+    with fileio.locked(hub / layout.MARK, os.O_WRONLY, is_optional=True):
         yield Claims(hub, cluster, owners(hub), check)
