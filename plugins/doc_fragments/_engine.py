@@ -9,8 +9,7 @@ options:
   engine:
     description:
       - The container engine.
-      - V(auto) takes the one that the node's active image is in, and else the first of nerdctl, podman, Docker and
-        Apptainer that works.
+      - V(auto) takes the one that the node's active image is in, and else the first container engine among the choices that works.
       - V(conda) and V(pip) stand for environments in O(hub), which run without a container.
     type: str
     default: auto

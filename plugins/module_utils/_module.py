@@ -21,19 +21,19 @@ from ._types import Problem
 
 T = TypeVar("T")
 
+# make docs writes these two from the known.py of each kind. With an import, every module would carry all engines and vendors.
+ENGINES = ("nerdctl", "podman", "docker", "apptainer", "conda", "pip")
+VENDORS = ("nvidia", "amd", "gaudi", "cpu")
+
 ENGINE = {
-    "engine": {
-        "type": "str",
-        "default": "auto",
-        "choices": ["auto", "nerdctl", "podman", "docker", "apptainer", "conda", "pip"],
-    },
+    "engine": {"type": "str", "default": "auto", "choices": ["auto", *ENGINES]},
     "containerd_namespace": {"type": "str"},
     "containerd_address": {"type": "str"},
     "apptainer_program": {"type": "str"},
     "hub": {"type": "str", "default": "/opt/torchyard/hub"},
 }
 HARDWARE = {
-    "vendor": {"type": "str", "default": "auto", "choices": ["auto", "nvidia", "amd", "gaudi", "cpu"]},
+    "vendor": {"type": "str", "default": "auto", "choices": ["auto", *VENDORS]},
     "ignore_devices": {"type": "list", "elements": "str", "default": []},
     "detect_timeout": {"type": "int", "default": 60},
 }

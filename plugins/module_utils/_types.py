@@ -23,7 +23,7 @@ class Problem(TypedDict):
 
 # Hardware
 
-# What a card says of its health: a counter, a measurement or a state, by the names in _health/rules.py.
+# What a card says of its health: a counter, a measurement or a state, by the names in its vendor's rules.
 Signals = dict[str, Union[int, str]]
 
 

@@ -3,14 +3,18 @@
 import json
 import random
 import re
+import sys
 from pathlib import Path
 
 import pytest
+from lab.cache import CHECKOUT
 
+from plugins.module_utils._engines.known import ENGINES
 from plugins.module_utils._problems import CODES, Failure
 from plugins.module_utils._system import process, transfer
 from plugins.module_utils._system.diagnosis import diagnose
-from plugins.module_utils._system.signatures import BY_TOOL, CONTAINER, OF_ANY_OTHER_TOOL
+from plugins.module_utils._system.signatures import BY_TOOL, CONTAINER, of_tool
+from plugins.module_utils._vendors.known import VENDORS
 from plugins.plugin_utils._fleet.results import failure_of
 
 CASES = Path(__file__).resolve().parents[3] / "shared/cases/errors"
@@ -92,6 +96,12 @@ OF_A_CONTAINER = {
     "torch.AcceleratorError: CUDA error: uncorrectable ECC error encountered": ("device_fault", "out of service"),
     "HW Exception by GPU node-2 (Agent handle: 0x5) reason :GPU Hang": ("device_fault", "out of service"),
     "CUDA error: an illegal memory access was encountered": ("device_crashed", "dmesg"),
+    "Memory access fault by GPU node-2 (Agent handle: 0x5) on address 0x7f": ("device_crashed", "dmesg"),
+    "Error 804: forward compatibility was attempted on non supported HW": ("driver_too_old", "Upgrade"),
+    "habanalabs hl0: Failed to reset! Device is NOT usable": ("device_lost", "dmesg"),
+    "RuntimeError: No HIP GPUs are available": ("device_not_visible", "driver"),
+    "dial unix /run/containerd/containerd.sock: connect: permission denied": ("engine_failed", "become"),
+    "Cannot connect to the Docker daemon at unix:///var/run/docker.sock": ("engine_stopped", "Start"),
     "write /var/lib/containerd/x: no space left on device": ("disk_full", "prune.yml"),
 }
 TEXTS = {
@@ -118,8 +128,10 @@ def test_known_texts_get_a_code_and_a_remedy_and_keep_their_words(tool, text):
 
 
 def test_every_signature_is_exercised():
-    texts = [text for of_tool in TEXTS.values() for text in of_tool]
-    for signature in {*OF_ANY_OTHER_TOOL, *(each for of_tool in BY_TOOL.values() for each in of_tool)}:
+    texts = [text for answers in TEXTS.values() for text in answers]
+    of_engines = [program for engine in ENGINES.values() for program in engine.programs]
+    of_vendors = [source for vendor in VENDORS.values() for source in vendor.signatures if isinstance(source, str)]
+    for signature in {each for tool in (*BY_TOOL, *of_engines, *of_vendors, CONTAINER, "any other") for each in of_tool(tool)}:
         assert signature.code in CODES
         assert any(re.search(signature.pattern, text, re.IGNORECASE) for text in texts), signature.pattern
 
@@ -181,10 +193,35 @@ def test_the_shared_cases_get_their_answers():
 
 def test_chatter_around_a_cause_does_not_change_it():
     chance, chatter = random.Random(13), ["", "== PyTorch ==", "Copying blob 3f4a done", "\x1b[31mwarning\x1b[0m: unused", "x" * 5000]
-    for tool, of_tool in TEXTS.items():
-        for text, (code, _remedy) in of_tool.items():
+    for tool, answers in TEXTS.items():
+        for text, (code, _remedy) in answers.items():
             lines = [*chance.choices(chatter, k=chance.randrange(9)), text, *chance.choices(chatter, k=chance.randrange(9))]
             assert diagnose("Doing it", chance.choice(["\n", "\r\n"]).join(lines), "copy_failed", tool)["code"] == code, text
+
+
+@pytest.mark.parametrize(
+    ("cause", "symptom", "code"),
+    [
+        ("Error 802: system not yet initialized", "No CUDA GPUs are available", "fabric_not_ready"),
+        ("Unable to open /dev/kfd read-write: Permission denied", "Found no NVIDIA driver on your system", "device_permission"),
+        ("HW Exception by GPU node-2", "HIP error: an illegal memory access was encountered", "device_fault"),
+        ("Device is NOT usable", "synStatus=26 [Generic failure] Device acquire failed", "device_lost"),
+        ("insufficient shared memory", "CUDA error: uncorrectable ECC error encountered", "shm_full"),
+        ("CUDA driver version is insufficient", "WARNING: The NVIDIA Driver was not detected.", "driver_too_old"),
+    ],
+)
+def test_a_cause_wins_over_its_symptom_whoever_lists_them(cause, symptom, code):
+    for output in (f"{cause}\n{symptom}", f"{symptom}\n{cause}"):
+        assert diagnose("Probe", output, "probe_failed", CONTAINER)["code"] == code
+
+
+def test_whatever_explains_a_containers_output_has_the_vendors_and_the_engines_signatures():
+    calling = [path for path in (CHECKOUT / "plugins").rglob("*.py") if re.search(r"probing\.(explain|results)\(", path.read_text())]
+    assert calling
+    for path in calling:
+        name = ".".join(path.relative_to(CHECKOUT).with_suffix("").parts)
+        script = f"import {name}; from plugins.module_utils._system import signatures; print(len(signatures.of_tool({CONTAINER!r})))"
+        assert process.run([sys.executable, "-B", "-c", script], 60, cwd=CHECKOUT).output == str(len(of_tool(CONTAINER))), name
 
 
 def test_a_warning_far_above_the_last_words_still_explains_them():

@@ -2,7 +2,7 @@
 
 import re
 
-from checks import docs, manual
+from checks import docs, lists, manual
 from lab.cache import CHECKOUT
 
 from plugins.module_utils import _module
@@ -14,6 +14,10 @@ from plugins.plugin_utils._settings.specs import SPECS
 
 def test_the_generated_tables_are_current():
     assert [path.name for path, text in docs.pages().items() if path.read_text() != text] == [], "run: make docs"
+
+
+def test_the_written_lists_of_vendors_and_engines_are_current():
+    assert [path.name for path, text in lists.files().items() if path.read_text() != text] == [], "run: make docs"
 
 
 def test_every_code_that_is_raised_is_listed_and_every_listed_code_is_used():

@@ -13,6 +13,7 @@ from plugins.module_utils._health import rules
 from plugins.module_utils._system import kernel_log
 from plugins.module_utils._system.host import Host
 from plugins.module_utils._vendors import nvidia_signals, nvidia_smi
+from plugins.module_utils._vendors.known import VENDORS
 from unit.builders import accelerator, codes, facts, plan
 from unit.test_detection import INSTANCE, MIG, summary
 from unit.test_parsers import damaged
@@ -163,8 +164,9 @@ def test_the_kernels_log(tree, vendor, line, code):
 
 def test_every_rule_has_a_source_and_a_case_above():
     signals = {name for name, paths in nvidia_signals.PATHS.items() for path, *_ in NVIDIA_SIGNS if path in paths}
-    assert {rule.signal for rule in rules.RULES["nvidia"]} - signals == {"driver_says", "nvlinks"}
-    assert all(rule.source for table in (*rules.RULES.values(), *rules.LOG_RULES.values()) for rule in table)
+    assert {rule.signal for rule in VENDORS["nvidia"].signs.in_signals + rules.ANY_CARD} - signals == {"driver_says", "nvlinks"}
+    for signs in (vendor.signs for vendor in VENDORS.values()):
+        assert all(rule.source for rule in (*rules.ANY_CARD, *signs.in_signals, *signs.in_log, *signs.of_switches))
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from plugins.module_utils._vendors import gaudi
 from plugins.plugin_utils._planning import catalog, lineup
 from plugins.plugin_utils._state import lock_file
 from plugins.plugin_utils._state.run import Wish
@@ -104,7 +105,7 @@ def test_however_the_default_is_renamed_only_an_update_moves_it(steps):
     [
         ("docker.io/library/torch:latest", "torch", True),
         ("docker.io/lab/a:10", "lab/a:1", False),
-        ("vault.habana.ai/gaudi-docker/1.18.0/ubuntu22.04/habanalabs/pytorch-installer-2.4.0:latest", catalog.GAUDI, True),
+        ("vault.habana.ai/gaudi-docker/1.18.0/ubuntu22.04/habanalabs/pytorch-installer-2.4.0:latest", gaudi.IMAGE, True),
     ],
 )
 def test_a_pinned_name_is_matched_with_the_settings(name, template, expected):

@@ -9,8 +9,9 @@ from collections.abc import Mapping
 from .._system import process
 from .._system.numbers import dotted, version_of
 from .._types import LaunchSpec
-from .base import Container, EngineOptions, Mount, device_files, targets_in, values_of
+from .base import device_files, targets_in, values_of
 from .hosted import HostedEngine
+from .records import Container, EngineOptions, Mount
 
 # The first release with --no-eval. Earlier ones give the values of variables that are passed in to a shell.
 NO_EVAL = {"APPTAINER": (1, 1), "SINGULARITY": (3, 10)}

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
 import os
 import re
 import tempfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from .._problems import Failure
 from .._system import own_registry, process, transfer
 from .._system.diagnosis import diagnose
 from .._system.numbers import dotted, version_of
 from .._system.reference import Address, parse_reference
+from .._system.signatures import Signature
 from .._types import EngineFacts, GpuRequest, LaunchSpec, OciRuntime, Problem
 from .daemon_proxy import DaemonProxy
 from .hosts_toml import CA_NAME
+from .records import Container, EngineOptions, Mount, StoredImage, chain_ids
 
 TIMEOUT = 120
 LOGIN_NAME = "config.json"  # so that DOCKER_CONFIG can name its folder
@@ -27,63 +27,8 @@ LOGIN_NAME = "config.json"  # so that DOCKER_CONFIG can name its folder
 CONTAIN = "--contain"
 WITHOUT_SELINUX = "--security-opt=label=disable"  # It would deny the devices and the user's folders, or need them relabelled.
 WITHOUT_LOG = "--log-driver=none"  # The engine would keep a copy of the output, in the journal or wherever the site sends its logs.
+ONLY_ROOT = "Only root may use this engine. Allow become on this host."
 E = TypeVar("E", bound="Engine")
-
-
-@dataclass(frozen=True)
-class EngineOptions:
-    """The admin's settings for finding an engine. Each engine reads only its own, and empty means not set."""
-
-    namespace: str | None = None  # containerd's
-    address: str | None = None  # of containerd's socket
-    hub: str | None = None
-    apptainer_program: str | None = None
-    for_pods: bool = False  # whether images go where kubelet finds them, unless a setting says otherwise
-
-
-class Mount(NamedTuple):
-    """A folder of the host that a container sees."""
-
-    source: str
-    target: str
-    read_only: bool
-    follows_host: bool = False  # whether what the host mounts inside it later appears too, as an automounter needs
-
-
-@dataclass
-class Container:
-    """One run of an image. What the hardware needs is in the launch spec instead."""
-
-    image: str
-    command: Sequence[str]
-    name: str | None = None
-    mounts: Sequence[Mount] = ()  # each before those inside it
-    sealed: bool = False  # whether it can write only to its mounts and to /tmp, and has no home unless that is one of them
-    writable: Sequence[str] = ()  # folders of a sealed image that its entry point writes to
-    env: Mapping[str, str | None] = field(default_factory=dict)  # None passes the caller's value on, outside argv
-    workdir: str | None = None
-    user: str | None = None
-    entrypoint: str | None = None
-    host_network: bool = False
-    stdin: bool = False
-    terminal: bool = False
-    prints_to_caller: bool = False  # whether its output is for the launcher's caller, and not for our own code to read
-
-
-class StoredImage(NamedTuple):
-    """An image in an engine's store, whoever put it there."""
-
-    id: str  # as image_id returns it
-    names: frozenset[str]  # in full, with a tag or a digest
-    layers: frozenset[str]  # as chain_ids returns them
-
-
-def chain_ids(diff_ids: Sequence[str]) -> frozenset[str]:
-    """Return the ids of an image's unpacked layers. Each depends on those below it, so images share only their lowest layers."""
-    chain: list[str] = []
-    for diff_id in diff_ids:
-        chain.append(f"sha256:{hashlib.sha256(f'{chain[-1]} {diff_id}'.encode()).hexdigest()}" if chain else diff_id)
-    return frozenset(chain)
 
 
 def mount_flag(mount: Mount) -> str:
@@ -145,6 +90,8 @@ class Engine:
     unpacks_with_pigz = False
     drops_last_output = False  # whether its client discards what it has not yet passed on when the container ends
     users_socket: str | None = None  # whoever may write to it can use the engine without root
+    programs: tuple[str, ...] = ()  # whose output is diagnosed as that of an engine and a registry's client
+    signatures: tuple[Signature, ...] = ()  # They count for those programs, and for a container's output.
 
     def __init__(self, facts: EngineFacts) -> None:
         self.facts = facts

@@ -10,10 +10,12 @@ from .._problems import Failure
 from .._system import process
 from .._system.host import Host
 from .._system.reference import Address
+from .._system.signatures import Signature
 from .._types import OciRuntime
 from . import containerd
-from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine, EngineOptions
+from .base import ONLY_ROOT, WITHOUT_LOG, WITHOUT_SELINUX, Engine
 from .daemon_proxy import DaemonProxy
+from .records import EngineOptions
 
 CONFIG = "/etc/docker/daemon.json"
 HOOK = "nvidia-container-runtime-hook"
@@ -51,6 +53,11 @@ class Docker(Engine):
     oldest = (20, 10)
     unpacks_with_pigz = True
     users_socket: str = "/var/run/docker.sock"
+    programs = ("docker",)
+    signatures = (
+        Signature(r"permission denied while trying to connect", "engine_failed", ONLY_ROOT),
+        Signature(r"Cannot connect to the Docker daemon|failed to connect to the docker API", "engine_stopped"),
+    )
 
     def _info(self) -> Info:
         try:

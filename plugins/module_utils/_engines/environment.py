@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 from .._problems import Failure
 from .._types import LaunchSpec
-from .base import Container, EngineOptions
 from .hosted import HostedEngine
+from .records import Container, EngineOptions
 
 
 class Venv(HostedEngine):

@@ -11,7 +11,8 @@ from .._problems import Failure
 from .._system import probing
 from .._system.reference import Address
 from .._types import LaunchSpec, Unit
-from .base import Container, Engine, EngineOptions
+from .base import Engine
+from .records import Container, EngineOptions
 
 
 class HostedEngine(Engine):

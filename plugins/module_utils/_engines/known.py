@@ -1,23 +1,31 @@
-"""The engines."""
+"""The engines. After a change here, run make docs."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 from .._problems import Failure
+from .._system import signatures
 from .._types import EngineFacts
 from .apptainer import Apptainer
-from .base import Engine, EngineOptions
+from .base import Engine
 from .docker import Docker
 from .environment import CondaEnv, Venv
 from .nerdctl import Nerdctl
 from .podman import Podman
+from .records import EngineOptions
 
 # In the order in which pytorch_engine=auto tries them.
 ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (Nerdctl, Podman, Docker, Apptainer, CondaEnv, Venv)}
 AUTO = tuple(name for name, engine in ENGINES.items() if engine.tried_by_auto)
 # Those that keep images on the node itself.
 WITH_STORE = tuple(name for name, engine in ENGINES.items() if not engine.uses_hub)
+IN_HUB = tuple(name for name, engine in ENGINES.items() if engine.uses_hub)
+# Those whose image is a Python environment, and no container's.
+ENVIRONMENTS = tuple(name for name, engine in ENGINES.items() if issubclass(engine, Venv))
+
+for _engine in ENGINES.values():
+    signatures.add_engine(_engine.programs, _engine.signatures)
 
 
 def engine_of(facts: EngineFacts) -> Engine:

@@ -13,11 +13,13 @@ from .._system import kubelet, process, transfer
 from .._system.host import Host
 from .._system.numbers import dotted, version_of
 from .._system.reference import DIGEST, Address
+from .._system.signatures import Signature
 from .._types import Problem
 from . import containerd, hosts_toml
-from .base import LOGIN_NAME, TIMEOUT, WITHOUT_SELINUX, Engine, EngineOptions, StoredImage, chain_ids
+from .base import LOGIN_NAME, ONLY_ROOT, TIMEOUT, WITHOUT_SELINUX, Engine
 from .daemon_proxy import DaemonProxy
 from .hosts_toml import STRING
+from .records import EngineOptions, StoredImage, chain_ids
 
 PODS_NAMESPACE = "k8s.io"
 TAG_TIMEOUT = 7200  # as for a pull, since it may be one
@@ -45,6 +47,11 @@ class Nerdctl(Engine):
     unpacks_with_pigz = True
     drops_last_output = True
     entrypoint_query = ("--mode=native", "--format={{json .ImageConfig.Config.Entrypoint}}")  # In its other mode, 2.0 finds no digest.
+    programs = ("nerdctl", "ctr")
+    signatures = (
+        Signature(r"containerd\.sock.*permission denied|rootless containerd not running", "engine_failed", ONLY_ROOT),
+        Signature(r"cannot access containerd socket|containerd\.sock.*(refused|no such file)", "engine_stopped"),
+    )
 
     def examine(self, options: EngineOptions) -> None:
         config = parse_config(Host().read(os.environ.get("NERDCTL_TOML", "/etc/nerdctl/nerdctl.toml")))

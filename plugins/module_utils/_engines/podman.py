@@ -9,8 +9,9 @@ from pathlib import Path
 from .._system import own_registry, process
 from .._system.host import Host
 from .._system.reference import Address
-from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine, EngineOptions, StoredImage
+from .base import WITHOUT_LOG, WITHOUT_SELINUX, Engine
 from .hosts_toml import CA_NAME
+from .records import EngineOptions, StoredImage
 
 
 def _accepting(transport: str, scope: str, scratch: Path) -> list[str]:
@@ -21,6 +22,7 @@ def _accepting(transport: str, scope: str, scratch: Path) -> list[str]:
 class Podman(Engine):
     name = "podman"
     oldest = (4, 1)
+    programs = ("podman",)
 
     def run_flags(self) -> list[str]:
         return [

@@ -9,7 +9,7 @@ from .._problems import ERROR, OF_HEALTH, of_card, problem, subject_of
 from .._system.kernel_log import Line
 from .._types import Card, Problem
 from .conditions import Reading
-from .rules import DRIVER_LOADED, LOG_RULES, OF_INTEREST, RULES, SWITCH_RULES, LogRule
+from .rules import ANY_CARD, LogRule, Rule, Signs
 
 # A line of the log that only warns is forgotten after this long, since a reset of the card leaves no trace there.
 WARNING_SECONDS = 24 * 3600
@@ -23,11 +23,11 @@ def card_name(card: Card) -> str:
     return f"{card['pci_address']} ({', '.join(known)})" if known else card["pci_address"]
 
 
-def _signs_in_signals(card: Card, cards: list[Card]) -> Iterator[tuple[str, str]]:
+def _signs_in_signals(rules: Sequence[Rule], card: Card, cards: list[Card]) -> Iterator[tuple[str, str]]:
     """Yield the code and the words of each rule that the card's signals meet."""
     signals = card.get("signals", {})
     alike = [other.get("signals", {}) for other in cards if other is not card and other["pci_id"] == card["pci_id"]]
-    for rule in RULES[card["vendor"]]:
+    for rule in rules:
         if rule.signal not in signals:
             continue
         peers = [value for value in (other.get(rule.signal) for other in alike) if isinstance(value, int)]
@@ -35,7 +35,7 @@ def _signs_in_signals(card: Card, cards: list[Card]) -> Iterator[tuple[str, str]
             yield rule.code, rule.words.format(value=signals[rule.signal], peer=max(peers, default=0))
 
 
-def _signs_in_log(rules: Sequence[LogRule], lines: list[Line]) -> Iterator[tuple[str, str]]:
+def signs_in_log(rules: Sequence[LogRule], lines: list[Line]) -> Iterator[tuple[str, str]]:
     """Yield the code and the words of each rule that a line meets, unless that is over or too long ago."""
     for rule in rules:
         last = None
@@ -48,9 +48,9 @@ def _signs_in_log(rules: Sequence[LogRule], lines: list[Line]) -> Iterator[tuple
             yield rule.code, f"the kernel logged {rule.words} {last.age / 3600:.1f} hours ago"
 
 
-def relevant_lines(vendor: str, log: list[Line]) -> list[Line]:
+def relevant_lines(signs: Signs, log: list[Line]) -> list[Line]:
     """Return what the vendor's driver has logged of faults since it was last loaded."""
-    loaded, wanted = re.compile(DRIVER_LOADED[vendor]), re.compile(OF_INTEREST[vendor])
+    loaded, wanted = re.compile(signs.driver_loaded), re.compile(signs.of_interest)
     lines: list[Line] = []
     for line in log:
         if "]: segfault at " in line.text:  # It starts with a program's name, which any user can make look like a driver's.
@@ -67,32 +67,18 @@ def keep_lines(card: Card, lines: list[Line]) -> None:
         card["log"] = [str(line) for line in lines[-MOST_LINES:]]
 
 
-def judge_card(card: Card, cards: list[Card], lines: list[Line]) -> list[Problem]:
+def judge_card(signs: Signs, card: Card, cards: list[Card], lines: list[Line]) -> list[Problem]:
     """Return a problem for each kind of sign that the card shows, and mark it unusable if any is an error.
 
     cards are all of the vendor's on the node, and lines those of the kernel's log that name this one.
     """
-    signs: dict[str, list[str]] = {}
-    for code, words in (*_signs_in_signals(card, cards), *_signs_in_log(LOG_RULES[card["vendor"]], lines)):
-        signs.setdefault(code, []).append(words)
-    problems = [of_card(card, problem(code, f"{card_name(card)}: {'; '.join(words)}")) for code, words in signs.items()]
+    shown: dict[str, list[str]] = {}
+    for code, words in (*_signs_in_signals(signs.in_signals + ANY_CARD, card, cards), *signs_in_log(signs.in_log, lines)):
+        shown.setdefault(code, []).append(words)
+    problems = [of_card(card, problem(code, f"{card_name(card)}: {'; '.join(words)}")) for code, words in shown.items()]
     if any(each["severity"] == ERROR for each in problems):
         card["usable"] = False
     return problems
-
-
-def judge_switches(lines: list[Line]) -> list[Problem]:
-    """Return the problems of the NVSwitches, which belong to no card."""
-    by_switch: dict[str, list[Line]] = {}
-    for line in lines:
-        found = re.search(r"SXid \(PCI:([0-9a-f:.]+)\)", line.text)
-        if found:
-            by_switch.setdefault(found[1], []).append(line)
-    return [
-        {**problem(code, f"The NVSwitch {address}: {words}: {own[-1]}"), "device": f"nvswitch:{address}"}
-        for address, own in by_switch.items()
-        for code, words in _signs_in_log(SWITCH_RULES, own)
-    ]
 
 
 def without_repeats(problems: Sequence[Problem]) -> list[Problem]:

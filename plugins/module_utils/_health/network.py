@@ -10,7 +10,7 @@ from .._types import Port, Problem
 ADAPTERS = "/sys/class/infiniband"
 # A link goes down once or twice in a boot or a restart of its switch. Sources: Azure's NHC (check_ib_link_flapping); gpud.
 MOST_DROPS = 5
-# The adapters that a Gaudi card shows for its own ports, most of which lead to other cards or nowhere.
+# The adapters that cards show for their own ports, most of which lead to other cards or nowhere. make docs writes this from the vendors.
 OF_CARDS = ("hbl_", "hlib_")
 
 

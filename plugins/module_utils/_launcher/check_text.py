@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from .._system.diagnosis import printable
 from .._types import DeployedImage, Deployment, DeviceResult, Finding, Problem, TorchBuild
+from .._vendors.known import VENDORS
 
 NONE_GRANTED = (
     "WARNING: Only the CPU was tested, because none of this node's accelerators was granted to you.",
@@ -65,12 +66,9 @@ def device_lines(device: DeviceResult) -> list[str]:
 def _torch_text(torch: TorchBuild | None) -> str:
     if not torch:
         return "did not load"
-    if torch["hip"]:
-        build = f"ROCm {torch['hip']}"
-    elif torch["cuda"]:
-        build = f"CUDA {torch['cuda']}"
-    else:
-        build = "no CUDA or ROCm"
+    toolkits = [vendor.toolkit for vendor in VENDORS.values() if vendor.toolkit]
+    built_with = [f"{toolkit.title} {torch.get(toolkit.torch_key)}" for toolkit in toolkits if torch.get(toolkit.torch_key)]
+    build = ", ".join(built_with) or f"no {' or '.join(toolkit.title for toolkit in toolkits)}"
     return f"{torch['version']} ({build}), Python {torch['python']}"
 
 

@@ -19,6 +19,9 @@ IN_JOB = "TORCHYARD_IN_JOB"  # set if a scheduler may signal all of Apptainer's 
 SCONTROL = "TORCHYARD_SCONTROL"  # the abstract socket at which the job helper runs the host's scontrol
 STAND_INS = "/.torchyard-host"  # where the script that speaks to it is mounted
 
+# make docs writes these two from the vendors, which would take too long to import at every start.
+TOOLKITS = "CUDA|CUDNN|NCCL_ROOT|ROCM|HIP"
+SELECTORS = "GPU_DEVICE_ORDINAL|HLS_MODULE_ID"
 # These describe the host, or are set for the container in another way. In an image they would be wrong.
 OF_THE_HOST = re.compile(
     r"PATH|LD_\w+|HOME|container|(OLD)?PWD|SHELL|SHLVL|_|(BASH_)?ENV|PS[0-4]|PROMPT_COMMAND|IFS|E?UID|GID|PPID|OPTIND"  # the shell
@@ -26,8 +29,8 @@ OF_THE_HOST = re.compile(
     r"|MODULE(PATH\w*|SHOME|S_\w+)|LOADEDMODULES|_LMFILES_|_*LMOD_\w+|_ModuleTable\w+|__MODULES_\w+|EB(ROOT|VERSION|DEVEL)\w+"  # modules
     r"|PYTHON(HOME|PATH|USERBASE|NOUSERSITE|EXECUTABLE)|VIRTUAL_ENV\w*|_*(CONDA|MAMBA|CE)_\w+"  # the host's Pythons
     r"|CC|CXX|FC|F77|F90|(C|CPP|CXX|LD)FLAGS|CPATH|\w+_INCLUDE_PATH|(\w+_)?LIBRARY_PATH|PKG_CONFIG_PATH|CMAKE_PREFIX_PATH"  # its compilers
-    r"|(CUDA|CUDNN|NCCL_ROOT|ROCM|HIP|MPI|JAVA)_(HOME|PATH|ROOT|DIR|VERSION)|MKLROOT|OPAL_PREFIX|FI_PROVIDER_PATH"  # its toolkits
-    r"|\w+_VISIBLE_(DEVICES|MODULES)|GPU_DEVICE_ORDINAL|HLS_MODULE_ID"  # grants.py chooses the devices
+    rf"|({TOOLKITS}|MPI|JAVA)_(HOME|PATH|ROOT|DIR|VERSION)|MKLROOT|OPAL_PREFIX|FI_PROVIDER_PATH"  # its toolkits
+    rf"|\w+_VISIBLE_(DEVICES|MODULES)|{SELECTORS}"  # grants.py chooses the devices
     r"|(APPTAINER|SINGULARITY|SUDO_|TORCHYARD_)\w*|SLURM_JWT"
 )
 # These name certificates. The system's own are not in the image at that path.

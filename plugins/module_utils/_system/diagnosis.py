@@ -6,7 +6,7 @@ import re
 
 from .._problems import ERROR, problem
 from .._types import Problem
-from .signatures import BY_TOOL, OF_ANY_OTHER_TOOL, Signature
+from .signatures import Signature, of_tool
 
 LONGEST_LINE = 4000  # that is searched for a signature
 
@@ -38,7 +38,7 @@ def last_words(output: str, limit: int = 600, most_lines: int = 6) -> str:
 
 def _first_signature(lines: list[str], tool: str) -> tuple[str, Signature] | None:
     """Return the first of a tool's signatures that any of these lines matches, and that line."""
-    for signature in BY_TOOL.get(tool, OF_ANY_OTHER_TOOL):
+    for signature in of_tool(tool):
         for line in lines:
             if re.search(signature.pattern, line, re.IGNORECASE):
                 return line, signature

@@ -2,11 +2,16 @@
 
 A signature counts only for the tools that print it: a broken pipe is the registry's fault in skopeo, and not in PyTorch.
 The first match wins, so causes precede their symptoms.
+
+Vendors and engines have their own signatures, which each known.py adds here as it is imported. So a module that runs neither
+carries neither, and whatever explains a container's output must import both.
 """
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import enum
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Union
 
 
 class Signature(NamedTuple):
@@ -14,6 +19,20 @@ class Signature(NamedTuple):
     code: str
     remedy: str | None = None  # if it is not the code's usual one
 
+
+class Stage(enum.Enum):
+    """The kinds of failure in a container, causes first. Within each, the vendors' signatures precede the general ones."""
+
+    DRIVER = "The node's driver does not work."
+    START = "The container does not start, or lacks something."
+    FAULT = "A device fails at its work."
+    MISFIT = "The image does not fit the driver, the firmware or the card."
+    ACCESS = "A device cannot be opened."
+    NO_DEVICE = "PyTorch gets no device."
+
+
+# A stage in a container, or the name of a vendor's program -> the signatures that count there.
+VendorSignatures = Mapping[Union[Stage, str], Sequence[Signature]]
 
 # Stands for all that a container's output may come from: the engine, its runtime and hooks, the driver and PyTorch.
 CONTAINER = "container"
@@ -69,13 +88,6 @@ REGISTRY_CLIENT = (
               "registry_unreachable"),
 )
 
-ENGINE = (
-    Signature(r"permission denied while trying to connect|containerd\.sock.*permission denied|rootless containerd not running",
-              "engine_failed", "Only root may use this engine. Allow become on this host."),
-    Signature(r"cannot access containerd socket|Cannot connect to the Docker daemon|failed to connect to the docker API"
-              r"|containerd\.sock.*(refused|no such file)", "engine_stopped"),
-)
-
 # Several of these read like a full disk.
 KERNEL_LIMITS = (
     Signature(r"(create|join) session key", "kernel_limit",
@@ -94,51 +106,26 @@ KERNEL_LIMITS = (
 )
 
 CONTAINER_START = (
-    Signature(r'could not select device driver "cdi"|unresolvable CDI devices|no known GPU vendor found', "cdi_missing",
-              "If a spec exists, the engine may be too old for its cdiVersion: upgrade the engine. Otherwise run nvidia-ctk cdi generate."),
-    Signature(r"could not select device driver", "toolkit_missing",
-              "Docker looks for NVIDIA's hook only at its start. With nvidia-container-toolkit installed, run: systemctl restart docker"),
-    Signature(r"nvidia-container-(cli|runtime-hook)\W+ executable file not found|nvidia-(ctk|cdi-hook)\W+ no such file", "toolkit_missing"),
-    Signature(r"failed to stat CDI host device|lib(nvidia|cuda|EGL_nvidia)[\w-]*\.so\.[0-9]{3}[\w.]*\W.*no such file", "cdi_stale"),
-    Signature(r"unsatisfied condition: cuda", "driver_too_old"),
     Signature(r"unable to find group", "engine_too_old"),
     Signature(r"python3\W+ executable file not found|executable file .python3. not found|python3: not found", "torch_broken"),
-)
-
-DRIVER = (
-    Signature(r"Driver/library version mismatch|Error 803", "driver_mismatch"),
-    Signature(r"Error 802|system not yet initialized", "fabric_not_ready"),
-    Signature(r"Unable to determine the device handle|fallen off the bus|GPU is lost|Device is NOT usable", "device_lost"),
-    Signature(r"no MIG devices were found", "mig_no_instances"),
-    Signature(r"/dev/nvidia-uvm\W+ no such file", "device_node_missing", "Run nvidia-modprobe -u -c=0 on the node, and at every boot."),
-)
-
-DRIVER_LIBRARIES = (
-    Signature(r"lib(nvidia-ml|cuda)\.so(\.1)?: cannot open shared object|ERROR_LIBRARY_NOT_FOUND", "toolkit_missing",
-              "The driver's libraries were not found. Install the driver's user-space packages on the node, and run ldconfig. "
-              "An engine from snap cannot see them."),
-    Signature(r"nvml error: driver not loaded|ERROR_DRIVER_NOT_LOADED", "no_driver", "Load NVIDIA's driver: modprobe nvidia"),
-)
-
-PYTORCH = (
     Signature(r"shared memory segment|insufficient shared memory|/dev/shm.*no space left|unable to (write to|resize) file </torch_"
               r"|unable to allocate shared memory", "shm_full"),
-    Signature(r"uncorrectable (ECC|NVLink) error|ECC_UNCORRECTABLE|NVLINK_UNCORRECTABLE|ECCNotCorrectable|HW Exception by GPU"
-              r"|over nvlink or a hardware error", "device_fault"),
-    Signature(r"illegal memory access|illegal instruction was encountered|unspecified launch failure|launch timed out and was terminated"
-              r"|Memory access fault by GPU", "device_crashed"),
-    Signature(r"HSA_NO_SCRATCH_RECLAIM=1 must be set", "settings_break_image",
-              "Update the cards' firmware, or add --env=HSA_NO_SCRATCH_RECLAIM=1 to pytorch_engine_args or pytorch_apptainer_args."),
-    Signature(r"Check the IMEX (channel )?configuration", "fabric_not_ready",
-              "Start nvidia-imex, create /dev/nvidia-caps-imex-channels/channel0, and run pytorch.yml again."),
-    Signature(r"driver version is insufficient|driver on your system is too old|Error 804", "driver_too_old"),
+)
+
+# PyTorch prints these three kinds in the same words for more than one vendor.
+FAULTS = (
+    Signature(r"illegal memory access|illegal instruction was encountered|unspecified launch failure|launch timed out and was terminated",
+              "device_crashed"),
+)
+
+MISFITS = (
+    Signature(r"driver version is insufficient|driver on your system is too old", "driver_too_old"),
     Signature(r"no kernel image is available|not compatible with the current PyTorch|invalid device function|kernel image is invalid",
               "arch_unsupported"),
-    Signature(r"/dev/kfd.*Permission denied", "device_permission"),
-    Signature(r"/dev/kfd.*No such file", "device_not_passed"),
-    Signature(r"synStatus=(20|26)|Device acquire failed", "device_acquire_failed"),
-    Signature(r"NVIDIA Driver was not detected|CUDA_ERROR_NO_DEVICE|No (CUDA|HIP) GPUs are available|Found no NVIDIA driver",
-              "device_not_visible"),
+)
+
+NO_DEVICES = (
+    Signature(r"No (CUDA|HIP) GPUs are available|Found no NVIDIA driver", "device_not_visible"),
 )
 
 PACKAGE_MANAGER = (
@@ -152,18 +139,33 @@ PACKAGE_MANAGER = (
 )
 # fmt: on
 
-_OF_AN_ENGINE = (*ENGINE, *KERNEL_LIMITS, *DISK, *REGISTRY_CLIENT)
-_OF_THE_TOOLKIT = (*DRIVER, *DRIVER_LIBRARIES)
-BY_TOOL = {
-    "skopeo": (*DISK, *REGISTRY_CLIENT),
-    "nerdctl": _OF_AN_ENGINE,
-    "ctr": _OF_AN_ENGINE,
-    "podman": _OF_AN_ENGINE,
-    "docker": _OF_AN_ENGINE,
-    "nvidia-smi": DRIVER,
-    "nvidia-ctk": _OF_THE_TOOLKIT,
-    "apt-get": (*DISK, *PACKAGE_MANAGER),
-    "dnf": (*DISK, *PACKAGE_MANAGER),
-    CONTAINER: (*_OF_THE_TOOLKIT, *CONTAINER_START, *PYTORCH, *ENGINE, *KERNEL_LIMITS, *DISK),
-}
+BY_STAGE = {Stage.START: CONTAINER_START, Stage.FAULT: FAULTS, Stage.MISFIT: MISFITS, Stage.NO_DEVICE: NO_DEVICES}
+BY_TOOL = {"skopeo": (*DISK, *REGISTRY_CLIENT), "apt-get": (*DISK, *PACKAGE_MANAGER), "dnf": (*DISK, *PACKAGE_MANAGER)}
 OF_ANY_OTHER_TOOL = (*DISK, *SYSTEM)
+
+_of_vendors: dict[Stage | str, list[Signature]] = {}
+_of_engines: list[Signature] = []
+_programs_of_engines: set[str] = set()
+
+
+def add_vendor(signatures: VendorSignatures) -> None:
+    for source, listed in signatures.items():
+        _of_vendors.setdefault(source, []).extend(listed)
+
+
+def add_engine(programs: Sequence[str], signatures: Sequence[Signature]) -> None:
+    """An engine's signatures count for the others' programs too, since Docker passes on what containerd says."""
+    _programs_of_engines.update(programs)
+    _of_engines.extend(signatures)
+
+
+def of_tool(tool: str) -> Sequence[Signature]:
+    """Return the signatures of a program, or of CONTAINER, in the order in which they are tried."""
+    if tool == CONTAINER:
+        in_stages: list[Signature] = []
+        for stage in Stage:
+            in_stages += (*_of_vendors.get(stage, ()), *BY_STAGE.get(stage, ()))
+        return (*in_stages, *_of_engines, *KERNEL_LIMITS, *DISK)
+    if tool in _programs_of_engines:
+        return (*_of_engines, *KERNEL_LIMITS, *DISK, *REGISTRY_CLIENT)
+    return _of_vendors.get(tool) or BY_TOOL.get(tool, OF_ANY_OTHER_TOOL)

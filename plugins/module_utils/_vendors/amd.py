@@ -5,12 +5,14 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from .._health.conditions import above, reaches
+from .._health.rules import LogRule, Rule, Signs
 from .._problems import problem
 from .._system.host import Host, PciFunction
 from .._system.numbers import dotted, number_in, version_of
-from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Partition, Problem, Support, Unit
-from . import amd_signals
-from .base import Findings, Product, Toolkit, Vendor, add_identity, missing_device_files, new_spec, new_unit
+from .._system.signatures import Signature, Stage, VendorSignatures
+from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Partition, Problem, Signals, Support, Unit
+from .base import VGA_CLASS, Findings, Packaging, Peak, Product, Toolkit, Vendor, add_identity, missing_device_files, new_spec, new_unit
 
 KFD = "/dev/kfd"
 # VGA, 3D and other display controllers, and processing accelerators.
@@ -44,6 +46,71 @@ ROCM_WINDOWS: dict[tuple[int, ...], tuple[tuple[int, ...], tuple[int, ...] | Non
 }  # fmt: skip
 # The ROCm releases that PyTorch's wheels are built for. conda-forge has no ROCm build. Source: PyTorch's binary build matrix.
 WHEELS = ("7.2", "7.1", "7.0", "6.4", "6.3", "6.2.4", "6.1", "6.0")
+# MI250X is from ROCm's page on its architecture. MI300A and MI325X are scaled from MI300X by their compute units, and have not been
+# checked against their datasheets.
+PEAKS = (
+    Peak("740f", (22.6, None, 181, 181)),  # MI210
+    Peak("7408 740c", (23.9, None, 191.5, 191.5)),  # MI250X, each die
+    Peak("74a0", (122.6, 490.3, 980.6, 980.6), 0.51),  # MI300A
+    Peak("74a1 74b5 74a5 74b9", (163.4, 653.7, 1307, 1307), 0.51),  # MI300X and MI325X
+)
+
+# hwmon's label of a sensor -> its signal. The edge sensor is left out, as the junction is always hotter.
+SENSORS = {"junction": "temperature", "mem": "memory_temperature"}
+BAD_PAGE_FLAGS = {"R": "pages_retired", "P": "pages_pending", "F": "pages_unreservable"}
+
+RAS = "amdgpu, amdgpu_ras.c and amdgpu_ras_eeprom.c"
+AMDGPU = "amdgpu, amdgpu_device.c"
+AMD_PM = "amdgpu, amdgpu_pm.c and swsmu"
+
+RULES = (
+    Rule("pages_unreservable", above(0), "memory_failed", "{value} bad pages of its memory could not be taken out of use", RAS),
+    Rule("pages_pending", above(0), "ecc_errors", "{value} bad pages of its memory wait to be taken out of use", RAS),
+    Rule("dram_uncorrectable", above(0), "ecc_errors", "{value} uncorrectable memory errors", RAS),
+    Rule("chip_uncorrectable", above(0), "ecc_errors", "{value} uncorrectable errors outside its memory", RAS),
+    Rule("xgmi_uncorrectable", above(0), "link_degraded", "{value} uncorrectable errors on its XGMI links", RAS),
+    Rule("temperature", reaches("temperature_limit", 110), "device_hot", "it is at {value} C, which is its limit or more", AMD_PM),
+    Rule("memory_temperature", reaches("memory_temperature_limit", 105), "device_hot", "its memory is at {value} C", AMD_PM),
+)
+
+RESET_DONE = r"GPU reset\([0-9]+\) succeeded"
+LOG_RULES = (
+    LogRule(r"device lost from bus", "device_lost", "that it is lost from the bus", AMDGPU, RESET_DONE),
+    LogRule(r"GPU reset\([0-9]+\) failed|GPU Recovery Failed", "device_lost", "a reset that failed", AMDGPU, RESET_DONE),
+    LogRule(r"bad pages [0-9]+ reaches threshold|RAS records:[0-9]+ exceed threshold", "memory_failed", "too many bad pages", RAS),
+    LogRule(
+        r"\b[1-9][0-9]* (new )?uncorrectable hardware errors|uncorrectable hardware error\(", "ecc_errors", "an uncorrectable error", RAS
+    ),
+    LogRule(r"GPU reset begin", "driver_errors", "a reset", AMDGPU),
+    # Reaching the power cap, which the driver calls PPT, is normal under load.
+    LogRule(r"WARN: GPU (thermal throttling|is throttled.*\b(Prochot|SOC|VR|HBM)\b)", "device_throttled", "thermal throttling", AMD_PM),
+)
+
+SIGNS = Signs(
+    RULES,
+    LOG_RULES,
+    of_interest=r"amdgpu .*(?i:reset|recovery|lost from bus|uncorrectable|bad pages|RAS records|timeout|throttl)",
+    driver_loaded=r"(\[drm\] )?amdgpu kernel modesetting enabled",
+)
+
+# Sources: ROCm's code and its issue trackers.
+SIGNATURES: VendorSignatures = {
+    Stage.FAULT: (
+        Signature(r"ECCNotCorrectable|HW Exception by GPU", "device_fault"),
+        Signature(r"Memory access fault by GPU", "device_crashed"),
+    ),
+    Stage.MISFIT: (
+        Signature(
+            r"HSA_NO_SCRATCH_RECLAIM=1 must be set",
+            "settings_break_image",
+            "Update the cards' firmware, or add --env=HSA_NO_SCRATCH_RECLAIM=1 to pytorch_engine_args or pytorch_apptainer_args.",
+        ),
+    ),
+    Stage.ACCESS: (
+        Signature(r"/dev/kfd.*Permission denied", "device_permission"),
+        Signature(r"/dev/kfd.*No such file", "device_not_passed"),
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -124,6 +191,50 @@ def _partition(node: KfdNode, mode: str) -> Partition:
     }
 
 
+def _error_counts(host: Host, folder: str) -> Signals:
+    """Add up the uncorrectable errors of the card's blocks. A file has lines such as "ue: 4"; MI300 calls it aca_BLOCK."""
+    counts: dict[str, int] = {}
+    for name in host.names(folder, r"\w+_err_count|aca_\w+"):
+        found = re.search(r"^ue: *([0-9]{1,20})", host.read(f"{folder}/{name}"), re.MULTILINE)
+        if found:
+            signal = "dram_uncorrectable" if "umc" in name else "xgmi_uncorrectable" if "xgmi" in name else "chip_uncorrectable"
+            counts[signal] = counts.get(signal, 0) + int(found[1])
+    return {**counts}
+
+
+def _bad_pages(host: Host, path: str) -> Signals:
+    """Count the pages by their flags. A line is such as "0x00000001 : 0x00001000 : R"."""
+    if not host.exists(path):
+        return {}
+    flags = re.findall(r": *([RPF])\s*$", host.read(path), re.MULTILINE)
+    return {signal: flags.count(flag) for flag, signal in BAD_PAGE_FLAGS.items()}
+
+
+def _sensors(host: Host, folder: str) -> Signals:
+    files = {"power_limit": ("power1_cap", 10**6), "default_power_limit": ("power1_cap_default", 10**6)}
+    for label_file in host.names(folder, r"temp[0-9]+_label"):
+        signal, sensor = SENSORS.get(host.read(f"{folder}/{label_file}")), label_file.removesuffix("_label")
+        if signal:
+            files.update({signal: (f"{sensor}_input", 1000), f"{signal}_limit": (f"{sensor}_crit", 1000)})
+    signals: Signals = {}
+    for signal, (name, scale) in files.items():
+        value = number_in(host.read(f"{folder}/{name}"))
+        if value:
+            signals[signal] = value // scale
+    return signals
+
+
+def _signals(host: Host, address: str) -> Signals:
+    folder = f"/sys/bus/pci/devices/{address}"
+    signals = {**_error_counts(host, f"{folder}/ras"), **_bad_pages(host, f"{folder}/ras/gpu_vram_bad_pages")}
+    for name in host.names(f"{folder}/hwmon"):
+        signals.update(_sensors(host, f"{folder}/hwmon/{name}"))
+    replays = number_in(host.read(f"{folder}/pcie_replay_count"))
+    if replays is not None:
+        signals["pcie_replays"] = replays
+    return signals
+
+
 def _complete_card(host: Host, card: Card, nodes: list[KfdNode]) -> None:
     """Add what sysfs and the card's KFD nodes say to its record."""
     folder = f"/sys/bus/pci/devices/{card['pci_address']}"
@@ -139,7 +250,7 @@ def _complete_card(host: Host, card: Card, nodes: list[KfdNode]) -> None:
     card["memory_mib"] = vram_mib or sum(node.memory_mib or 0 for node in nodes) or None
     if first.mec_firmware:
         card["mec_firmware"] = first.mec_firmware
-    card["signals"] = amd_signals.read(host, card["pci_address"])
+    card["signals"] = _signals(host, card["pci_address"])
     if INTEGRATED.fullmatch(card["arch"] or ""):
         card["integrated"] = True
     if len(nodes) > 1:
@@ -218,7 +329,19 @@ class Amd(Vendor):
     title = "AMD"
     pci_vendor = "1002"
     drivers = ("amdgpu",)
-    toolkit = Toolkit("ROCm", "ROCM_VERSION")
+    toolkit = Toolkit("ROCm", "ROCM_VERSION", torch_key="hip", prefixes=("ROCM", "HIP"))
+    packaging = Packaging("rocm[0-9.]+", "rocm", size=25e9, in_conda=False, on_pypi=False)  # The size is a guess.
+    monitor = "rocm-smi"
+    # Source: the tags in use in ROCm's own projects.
+    images = (
+        "docker.io/rocm/pytorch:rocm7.2.4_ubuntu24.04_py3.12_pytorch_release_2.10.0",
+        "docker.io/rocm/pytorch:rocm6.3.2_ubuntu22.04_py3.10_pytorch_release_2.4.0",
+    )
+    omnia_images = ("docker.io/rocm/pytorch:latest",)
+    peaks = PEAKS
+    signs = SIGNS
+    signatures = SIGNATURES
+    device_variables = ("GPU_DEVICE_ORDINAL",)
 
     def identify(self, function: PciFunction) -> Product | None:
         if function.class_id not in PCI_CLASSES or function.device_id in NOT_ACCELERATORS:
@@ -229,6 +352,10 @@ class Amd(Vendor):
             return Product()
         model, arch = CARDS[function.device_id]
         return Product(f"AMD Instinct {model}", arch, virtual=model.endswith("VF"))
+
+    def keeps_its_lanes(self, card: Card) -> bool:
+        """A Radeon gives up lanes when it is idle."""
+        return card["pci_class"] != VGA_CLASS
 
     def inspect(self, host: Host, cards: list[Card]) -> Findings:
         findings = Findings(host.read("/sys/module/amdgpu/version") or None)  # the kernel's own amdgpu has no version

@@ -5,9 +5,14 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from .._health.judging import card_name
+from .._health.rules import Signs
 from .._problems import errors, of_card, problem
 from .._system.host import Host, PciFunction
+from .._system.kernel_log import Line
+from .._system.signatures import VendorSignatures
 from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
+
+VGA_CLASS = "0300"
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,31 @@ class Toolkit:
 
     title: str  # such as CUDA
     variable: str  # states its version, in an image's environment and in what examine.py prints
+    torch_key: str  # states it in a TorchBuild
+    prefixes: tuple[str, ...]  # of the variables that describe a host's own copy, as CUDA_HOME does. They stay outside a container.
+
+
+@dataclass(frozen=True)
+class Packaging:
+    """How PyTorch for a vendor's cards comes as wheels and conda packages."""
+
+    pattern: str  # of its builds' names, such as cu126
+    word: str  # in an environment's name, and in the build string of a conda package
+    size: float  # bytes in the hub while an environment is built
+    in_conda: bool = True
+    on_pypi: bool = True
+
+
+@dataclass(frozen=True)
+class Peak:
+    """What a healthy card of one model can reach.
+
+    The figures come from Stas Bekman's "Machine Learning Engineering" (compute/accelerator), unless a table names another source.
+    """
+
+    device_ids: str  # on the PCI bus, separated by spaces
+    tflops: tuple[float | None, ...]  # dense, in float32, tf32, bfloat16 and float16; None where there is no figure
+    share: float = 0.6  # the best measured bf16 matmul over the peak. This one is assumed where none is published.
 
 
 @dataclass
@@ -125,16 +155,26 @@ def cpu_unit(cpu_name: str) -> Unit:
 
 
 class Vendor:
-    """A maker of accelerators. The defaults describe a node without any.
+    """A maker of accelerators, and all that is particular to it. known.py lists them.
 
     Methods that take a host look at the node. The others are pure, so the controller calls them too.
     """
 
-    name = "cpu"
-    title = "CPU"
+    name = ""
+    title = ""
     pci_vendor = ""
     drivers: tuple[str, ...] = ()  # the kernel drivers under which a card is usable
     toolkit: Toolkit | None = None
+    packaging: Packaging | None = None
+    monitor = ""  # the program that shows a researcher how busy a card is
+    images: tuple[str, ...] = ()  # the catalog "current", best first
+    omnia_images: tuple[str, ...] = ()  # Source of all: the "Setup PyTorch" page of Dell Omnia 1.7.
+    name_fields: tuple[str, ...] = ()  # that complete_name() fills in
+    peaks: tuple[Peak, ...] = ()
+    signs = Signs()
+    signatures: VendorSignatures = {}
+    own_adapters: tuple[str, ...] = ()  # the prefixes of the RDMA adapters that its cards show for their own ports
+    device_variables: tuple[str, ...] = ()  # that choose its devices, other than those named *_VISIBLE_DEVICES or *_VISIBLE_MODULES
 
     def identify(self, function: PciFunction) -> Product | None:
         """Return what one of this vendor's PCI functions is, or None if it is no accelerator."""
@@ -142,6 +182,18 @@ class Vendor:
 
     def off_bus(self, host: Host) -> list[PciFunction]:
         """Return the cards that the driver offers, for a node whose PCI bus shows none of this vendor's."""
+        return []
+
+    def unserved(self, host: Host) -> list[str]:
+        """Describe the accelerators of this vendor that we cannot use, on a node where no card was found."""
+        return []
+
+    def keeps_its_lanes(self, card: Card) -> bool:
+        """Say whether a card keeps its PCIe link at full width while it is idle, so that a narrow link is a sign."""
+        return True
+
+    def judge_switches(self, lines: list[Line]) -> list[Problem]:
+        """Return the problems of the switches between the cards, from the driver's lines of the kernel's log."""
         return []
 
     def names_in_log(self, card: Card) -> list[str]:
@@ -180,6 +232,10 @@ class Vendor:
         """Return device -> who is using it."""
         return {}
 
+    def name_templates(self, template: str, driver_version: str | None) -> list[str]:
+        """Return a template of an image's name, and then any other under which the driver's image may be published."""
+        return [template]
+
     def complete_name(self, template: str, driver_version: str | None) -> str:
         """Fill in the parts of an image's name that depend on the node's driver."""
         return template
@@ -190,7 +246,7 @@ class Vendor:
 
     def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
         """Return the builds of PyTorch's wheels, or else of its conda packages, that fit these cards, best first."""
-        return ["cpu"] if self.name == "cpu" else []
+        return []
 
     def judge_pypi(self, cards: list[Card], driver_version: str | None, torch: str) -> list[Problem]:
         """Return the problems with running PyPI's build of this version of PyTorch, as far as they are known beforehand."""
@@ -208,4 +264,4 @@ class Vendor:
         cards is empty if the admin forced this vendor on a node where none was found. omnia_flags asks for the wide
         privileges that Omnia gives, in place of the least that work.
         """
-        return new_spec("cpu", [cpu_unit(cpu_name)]), []
+        raise NotImplementedError

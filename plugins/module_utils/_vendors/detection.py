@@ -9,11 +9,9 @@ from .._problems import WARNING, of_card, problem
 from .._system import kernel_log
 from .._system.host import Host, PciFunction
 from .._types import Accelerator, Card, Problem
-from .base import Findings, Vendor, addresses
+from .base import VGA_CLASS, Findings, Vendor, addresses
 from .known import VENDORS
 from .unserved import unused_accelerators
-
-VGA_CLASS = "0300"
 
 
 def _cards_on_bus(vendor: Vendor, functions: list[PciFunction]) -> list[Card]:
@@ -55,8 +53,6 @@ def _cards(host: Host, vendor: Vendor, functions: list[PciFunction], ignore: Col
 
 
 def _add_link_widths(host: Host, card: Card) -> None:
-    if card["vendor"] == "amd" and card["pci_class"] == VGA_CLASS:  # A Radeon gives up lanes when it is idle.
-        return
     signals = card.setdefault("signals", {})
     current, possible = host.link_widths(card["pci_address"])
     if current:
@@ -69,16 +65,17 @@ def _add_link_widths(host: Host, card: Card) -> None:
 def _judge_health(host: Host, vendor: Vendor, cards: list[Card], has_signals: bool) -> list[Problem]:
     """Apply the health rules. A card that the driver has rejected gets only its lines of the log, as evidence."""
     for card in cards:
-        _add_link_widths(host, card)
-    lines = judging.relevant_lines(vendor.name, kernel_log.read(host))
-    problems = judging.judge_switches(lines)
+        if vendor.keeps_its_lanes(card):
+            _add_link_widths(host, card)
+    lines = judging.relevant_lines(vendor.signs, kernel_log.read(host))
+    problems = vendor.judge_switches(lines)
     working = [card for card in cards if card["usable"]]
     for card in cards:
         own_lines = [line for line in lines if any(name in line.text for name in vendor.names_in_log(card))]
         judging.keep_lines(card, own_lines)
         if card["usable"]:
             card["health_read"] = has_signals
-            problems += judging.judge_card(card, working, own_lines)
+            problems += judging.judge_card(vendor.signs, card, working, own_lines)
     return problems
 
 

@@ -7,16 +7,24 @@ import os
 import re
 from dataclasses import dataclass
 
+from .._health.conditions import above
+from .._health.rules import LogRule, Rule, Signs
 from .._problems import Failure, problem
 from .._system.diagnosis import last_words
 from .._system.host import Host, PciFunction, pci_address
 from .._system.numbers import dotted, number_in, version_of
 from .._system.process import which
+from .._system.signatures import Signature, Stage, VendorSignatures
 from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
-from .base import Findings, Product, Vendor, add_identity, missing_device_files, new_spec, new_unit
+from .base import Findings, Peak, Product, Vendor, add_identity, missing_device_files, new_spec, new_unit
 
 # PCI device id -> generation. Goya (0001) cannot train. Sources: pci.ids; the habanalabs driver.
 CARDS = {"1000": "gaudi", "1010": "gaudi", "1020": "gaudi2", "1021": "gaudi2", "1060": "gaudi3", "1063": "gaudi3"}
+PEAKS = (
+    Peak("1020", (None, None, 432, None), 0.97),  # Gaudi2
+    Peak("1060", (229, 459, 1677, 459), 0.74),  # Gaudi3
+)
+IMAGE = "vault.habana.ai/gaudi-docker/{version}/{os}/habanalabs/pytorch-installer-{torch}:latest"
 # Gaudi software release -> the PyTorch in its image. Sources: HabanaAI's Setup_and_Install; vllm-gaudi's Dockerfiles.
 TORCH: dict[tuple[int, ...], str] = {
     (1, 17): "2.3.1", (1, 18): "2.4.0", (1, 19): "2.5.1", (1, 20): "2.6.0", (1, 21): "2.6.0", (1, 22): "2.7.1", (1, 23): "2.9.0",
@@ -33,6 +41,30 @@ SIGNALS = {
 }
 # A healthy card's status in sysfs, in lower case. The second follows every job.
 HEALTHY = ("operational", "in reset after device release")
+
+HL_SMI = "Intel's manual of hl-smi"
+HABANALABS = "The driver habanalabs"
+RULES = (
+    Rule("dram_uncorrectable_ever", above(0), "ecc_errors", "{value} uncorrectable memory errors in its life", HL_SMI),
+    Rule("dram_uncorrectable", above(0), "ecc_errors", "{value} uncorrectable memory errors since the driver was loaded", HL_SMI),
+)
+LOG_RULES = (
+    LogRule(r"Device is NOT usable", "device_lost", "a reset that failed", HABANALABS, r"Successfully finished resetting"),
+    LogRule(r"ECC error detected.*critical 1", "ecc_errors", "an uncorrectable error", HABANALABS),
+    LogRule(r"Clock throttling due to overheating", "device_throttled", "thermal throttling", HABANALABS),
+)
+SIGNS = Signs(
+    RULES,
+    LOG_RULES,
+    of_interest=r"(habanalabs|accel) .*(?i:reset|ECC|overheating|Thermal envelop)",
+    driver_loaded=r"habanalabs.*: loading driver",
+)
+
+# Sources: the driver's code, and the issue trackers of Intel's software.
+SIGNATURES: VendorSignatures = {
+    Stage.DRIVER: (Signature(r"Device is NOT usable", "device_lost"),),
+    Stage.ACCESS: (Signature(r"synStatus=(20|26)|Device acquire failed", "device_acquire_failed"),),
+}
 
 
 @dataclass(frozen=True)
@@ -192,17 +224,19 @@ def _usable_runtime(support: Support, engine: EngineFacts) -> str | None:
     return support["runtime"] if known is None or "habana" in known else None
 
 
-def name_templates(template: str, driver_version: str | None) -> list[str]:
-    """Return a template of an image's name, and then any other under which the driver's image may be published."""
-    other = OTHER_TORCH.get(version_of(driver_version)[:3])
-    return [template, template.replace("{torch}", other)] if other and "{torch}" in template else [template]
-
-
 class Gaudi(Vendor):
     name = "gaudi"
     title = "Gaudi"
     pci_vendor = "1da3"
     drivers = ("habanalabs",)
+    monitor = "hl-smi"
+    images = omnia_images = (IMAGE,)
+    name_fields = ("version", "os", "torch")
+    peaks = PEAKS
+    signs = SIGNS
+    signatures = SIGNATURES
+    own_adapters = ("hbl_", "hlib_")
+    device_variables = ("HLS_MODULE_ID",)
 
     def identify(self, function: PciFunction) -> Product | None:
         if function.class_id != "1200" or function.device_id == "0001":
@@ -277,6 +311,10 @@ class Gaudi(Vendor):
                 if path in devices:
                     users[devices[path]] = f"process {pid}"
         return users
+
+    def name_templates(self, template: str, driver_version: str | None) -> list[str]:
+        other = OTHER_TORCH.get(version_of(driver_version)[:3])
+        return [template, template.replace("{torch}", other)] if other and "{torch}" in template else [template]
 
     def complete_name(self, template: str, driver_version: str | None) -> str:
         """Fill in {version}, {os} and {torch}, since a Gaudi image must be of the driver's own release."""

@@ -6,10 +6,11 @@ import os
 
 from .._problems import problem
 from .._system.host import Host, PciFunction
+from .._system.kernel_log import Line
 from .._system.numbers import dotted, version_of
 from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
-from . import nvidia_cuda, nvidia_driver, nvidia_smi, nvidia_toolkit, pytorch_builds
-from .base import Findings, Product, Toolkit, Vendor, new_spec, new_unit
+from . import nvidia_cuda, nvidia_driver, nvidia_errors, nvidia_health, nvidia_smi, nvidia_toolkit, pytorch_builds
+from .base import Findings, Packaging, Peak, Product, Toolkit, Vendor, new_spec, new_unit
 
 # PCI device id -> (model, compute capability), for when nvidia-smi cannot say. Sources: pci.ids; NVIDIA's list of CUDA GPUs.
 CARDS = {
@@ -19,6 +20,21 @@ CARDS = {
     **dict.fromkeys(("1db1", "1db4", "1db5", "1db6"), ("Tesla V100", "7.0")),
     **dict.fromkeys(("20b0", "20b2", "20b5", "20f1"), ("NVIDIA A100", "8.0")),
 }  # fmt: skip
+# T4's share is one measurement from NVIDIA's forum. V100 and L4 have not been checked against their datasheets.
+PEAKS = (
+    Peak("1db1 1db5", (15.7, None, None, 125)),  # V100 SXM
+    Peak("1eb8", (8.1, None, None, 65), 0.37),  # T4, which its 70 W hold back
+    Peak("1db4 1db6", (14, None, None, 112)),  # V100 PCIe
+    Peak("1df6", (16.4, None, None, 130)),  # V100S
+    Peak("27b8", (30.3, 60, 121, 121)),  # L4
+    Peak("26b9", (91.6, 183, 362, 362)),  # L40S
+    Peak("20b0 20b2", (19.5, 156, 312, 312), 0.87),  # A100 SXM
+    Peak("20b5 20f1", (19.5, 156, 312, 312), 0.81),  # A100 PCIe
+    Peak("2331", (51, 378, 756, 756)),  # H100 PCIe
+    Peak("2330 2335 2342 2348", (67, 494.5, 989, 989), 0.80),  # H100 and H200 SXM, GH200
+    Peak("2901", (80, 1125, 2250, 2250), 0.78),  # B200
+    Peak("2941", (80, 1250, 2500, 2500), 0.73),  # GB200
+)
 UVM = "/dev/nvidia-uvm"
 WSL_DEVICE = "/dev/dxg"  # does the work of all the driver's device files there
 IMEX_CHANNELS = "/dev/nvidia-caps-imex-channels"
@@ -29,7 +45,19 @@ class Nvidia(Vendor):
     title = "NVIDIA"
     pci_vendor = "10de"
     drivers = ("nvidia",)
-    toolkit = Toolkit("CUDA", "CUDA_VERSION")
+    toolkit = Toolkit("CUDA", "CUDA_VERSION", torch_key="cuda", prefixes=("CUDA", "CUDNN", "NCCL_ROOT"))
+    packaging = Packaging("cu[0-9]{3}", "cuda", size=12e9)  # measured with conda
+    monitor = "nvidia-smi"
+    # Sources: NVIDIA's container release notes; the Docker release matrix in pytorch/test-infra.
+    images = (
+        "nvcr.io/nvidia/pytorch:25.12-py3",  # CUDA 13.1: driver 580, Turing to Blackwell
+        "nvcr.io/nvidia/pytorch:25.03-py3",  # CUDA 12.8: driver 525, Turing to Blackwell
+        "docker.io/pytorch/pytorch:2.13.0-cuda12.6-cudnn9-runtime",  # driver 525, Maxwell to Hopper
+    )
+    omnia_images = ("nvcr.io/nvidia/pytorch:23.12-py3",)
+    peaks = PEAKS
+    signs = nvidia_health.SIGNS
+    signatures = nvidia_errors.SIGNATURES
 
     def identify(self, function: PciFunction) -> Product | None:
         if function.class_id not in ("0300", "0302"):  # NVSwitches are 0680, audio 0403
@@ -46,6 +74,19 @@ class Nvidia(Vendor):
         listing = nvidia_smi.parse_xml(answer.stdout) if answer else None
         gpus = listing["gpus"] if listing else []
         return [PciFunction(gpu["pci_address"], self.pci_vendor, gpu["device_id"] or "ffff", "0302", "nvidia") for gpu in gpus]
+
+    def unserved(self, host: Host) -> list[str]:
+        if "nvidia,tegra" in host.read("/proc/device-tree/compatible") or host.exists("/etc/nv_tegra_release"):
+            return ["the GPU of an NVIDIA Jetson, which needs NVIDIA's own images and runtime for Tegra"]
+        if any(function.vendor_id == self.pci_vendor and function.class_id.startswith("03") for function in host.pci_functions()):
+            return []  # The admin has us ignore it.
+        answer = nvidia_driver.smi(host, "-q", "-x")
+        if host.exists("/dev/nvidia0") or (answer is not None and "<gpu id=" in answer.stdout):
+            return ["an NVIDIA GPU that is not on the PCI bus, and that its driver does not offer in the usual way"]
+        return []
+
+    def judge_switches(self, lines: list[Line]) -> list[Problem]:
+        return nvidia_health.judge_switches(lines)
 
     def inspect(self, host: Host, cards: list[Card]) -> Findings:
         return nvidia_driver.inspect(host, cards)

@@ -1,4 +1,4 @@
-"""Where nvidia-smi shows each signal of a card's health. _health/rules.py judges them."""
+"""Where nvidia-smi shows each signal of a card's health. nvidia_health.py judges them."""
 
 from __future__ import annotations
 

@@ -7,7 +7,7 @@ import re
 from .._problems import problem
 from .._system.host import Host, PciFunction
 from .._types import Problem
-from . import nvidia_driver
+from .known import VENDORS
 
 # (pattern of vendor:device, name). Sources: pci.ids; JAX's hardware_utils.py.
 KNOWN = (
@@ -20,7 +20,7 @@ KNOWN = (
 # 3D controllers and processing accelerators. Those of the vendors that we serve are judged by their own code, and
 # Intel gives these classes to parts of ordinary CPUs.
 COMPUTE_CLASSES = ("0302", "1200")
-JUDGED_ELSEWHERE = ("10de", "1002", "1da3", "8086")
+JUDGED_ELSEWHERE = ("8086", *(vendor.pci_vendor for vendor in VENDORS.values() if vendor.pci_vendor))
 
 
 def _name(function: PciFunction) -> str | None:
@@ -33,20 +33,11 @@ def _name(function: PciFunction) -> str | None:
     return None
 
 
-def _has_hidden_gpu(host: Host) -> bool:
-    if any(function.vendor_id == "10de" and function.class_id.startswith("03") for function in host.pci_functions()):
-        return False  # The admin has us ignore it.
-    answer = nvidia_driver.smi(host, "-q", "-x")
-    return host.exists("/dev/nvidia0") or (answer is not None and "<gpu id=" in answer.stdout)
-
-
 def unused_accelerators(host: Host, functions: list[PciFunction]) -> list[Problem]:
     """Return a warning that names them, for a node on which no vendor has found a card."""
     found = [f"{_name(function)} at {function.address}" for function in functions if _name(function)]
-    if "nvidia,tegra" in host.read("/proc/device-tree/compatible") or host.exists("/etc/nv_tegra_release"):
-        found.append("the GPU of an NVIDIA Jetson, which needs NVIDIA's own images and runtime for Tegra")
-    elif _has_hidden_gpu(host):
-        found.append("an NVIDIA GPU that is not on the PCI bus, and that its driver does not offer in the usual way")
+    for vendor in VENDORS.values():
+        found += vendor.unserved(host)
     if not found:
         return []
     return [problem("accelerator_unused", f"The node gets the CPU image. Not used or tested: {', '.join(found)}")]

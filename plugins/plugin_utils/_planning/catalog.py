@@ -1,4 +1,4 @@
-"""The default images of each vendor, best first."""
+"""The catalogs, which gather the vendors' default images, and the images that a node might get."""
 
 from __future__ import annotations
 
@@ -7,37 +7,13 @@ from collections.abc import Collection
 from fnmatch import fnmatchcase
 
 from ...module_utils._system.reference import parse_reference
-from ...module_utils._vendors import gaudi
 from ...module_utils._vendors.known import VENDORS
 from .._state.lock_file import Entries
 
 AUTO = "auto"  # as a setting: see settled()
-GAUDI = "vault.habana.ai/gaudi-docker/{version}/{os}/habanalabs/pytorch-installer-{torch}:latest"
 CATALOGS = {
-    # Source: the "Setup PyTorch" page of Dell Omnia 1.7.
-    "omnia": {
-        "cpu": ["docker.io/pytorch/pytorch:latest"],
-        "nvidia": ["nvcr.io/nvidia/pytorch:23.12-py3"],
-        "amd": ["docker.io/rocm/pytorch:latest"],
-        "gaudi": [GAUDI],
-    },
-    # Sources: the Docker release matrix in pytorch/test-infra; NVIDIA's container release notes; tags in use in ROCm's own projects.
-    "current": {
-        "cpu": [
-            "docker.io/pytorch/pytorch:2.13.0-cuda12.6-cudnn9-runtime",  # PyTorch publishes no CPU image for x86_64
-            "ghcr.io/pytorch/pytorch:2.13.0-runtime",  # aarch64
-        ],
-        "nvidia": [
-            "nvcr.io/nvidia/pytorch:25.12-py3",  # CUDA 13.1: driver 580, Turing to Blackwell
-            "nvcr.io/nvidia/pytorch:25.03-py3",  # CUDA 12.8: driver 525, Turing to Blackwell
-            "docker.io/pytorch/pytorch:2.13.0-cuda12.6-cudnn9-runtime",  # driver 525, Maxwell to Hopper
-        ],
-        "amd": [
-            "docker.io/rocm/pytorch:rocm7.2.4_ubuntu24.04_py3.12_pytorch_release_2.10.0",
-            "docker.io/rocm/pytorch:rocm6.3.2_ubuntu22.04_py3.10_pytorch_release_2.4.0",
-        ],
-        "gaudi": [GAUDI],
-    },
+    "omnia": {name: list(vendor.omnia_images) for name, vendor in VENDORS.items()},
+    "current": {name: list(vendor.images) for name, vendor in VENDORS.items()},
 }
 
 
@@ -79,7 +55,7 @@ def is_among(name: str, templates: Collection[str]) -> bool:
 
 
 def _names(vendor: str, template: str, driver_version: str | None) -> tuple[str, ...]:
-    templates = gaudi.name_templates(template, driver_version) if vendor == "gaudi" else [template]
+    templates = VENDORS[vendor].name_templates(template, driver_version)
     return tuple(str(parse_reference(VENDORS[vendor].complete_name(each, driver_version))) for each in templates)
 
 
@@ -96,7 +72,7 @@ def candidate_images(
     elif fall_through:
         templates = CATALOGS[catalog][vendor] + CATALOGS["current"][vendor]
     else:
-        templates = CATALOGS[catalog][vendor]
+        templates = CATALOGS[catalog][vendor] or CATALOGS["current"][vendor]  # Omnia does not know every vendor.
     return list(dict.fromkeys(_names(vendor, template, driver_version) for template in templates))
 
 

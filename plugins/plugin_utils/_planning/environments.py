@@ -17,14 +17,9 @@ from ...module_utils._problems import Failure, errors
 from ...module_utils._system.fileio import fingerprint
 from ...module_utils._system.numbers import version_of
 from ...module_utils._types import NodeFacts, Problem
-from ...module_utils._vendors.known import VENDORS
+from ...module_utils._vendors.known import PACKAGING, VENDORS
 from .._settings.groups import NodeSettings, PipSettings
 from .._state.records import EnvironmentNeed
-
-# Bytes in the hub while it is built, by vendor. Measured for conda's CPU and CUDA builds; ROCm's is a guess.
-SIZES = {"cpu": 2e9, "nvidia": 12e9, "amd": 25e9}
-# Vendor -> the word for it in an environment's name.
-BACKENDS = {"cpu": "cpu", "nvidia": "cuda", "amd": "rocm"}
 
 
 class _HasSpecs(TypedDict):
@@ -41,13 +36,22 @@ class Packages(_HasSpecs, total=False):
 
 def _cuda_of(build: str) -> str:
     """Return 12.6 for cu126, and nothing for a build without CUDA."""
-    return f"{build[2:-1]}.{build[-1]}" if build.startswith("cu") else ""
+    return f"{build[2:-1]}.{build[-1]}" if re.fullmatch("cu[0-9]+", build) else ""
 
 
 def _vendor_of(build: str) -> str:
-    if build.startswith("cu"):
-        return "nvidia"
-    return "amd" if build.startswith("rocm") else "cpu"
+    """Return the vendor that a build is for. Empty for a name that is no build's."""
+    return next((vendor for vendor, packaging in PACKAGING.items() if re.fullmatch(packaging.pattern, build)), "")
+
+
+def _toolkit_title(vendor: str) -> str:
+    toolkit = VENDORS[vendor].toolkit
+    return toolkit.title if toolkit else VENDORS[vendor].title
+
+
+def _has_source(vendor: str, settings: NodeSettings) -> bool:
+    """Say whether the vendor's builds can be found: on PyPI, or else in a source that the admin has named."""
+    return PACKAGING[vendor].on_pypi or bool(settings.torch_index or settings.pip_variables)
 
 
 def _fitting_builds(facts: NodeFacts, vendor: str, wheels: bool) -> list[str]:
@@ -69,25 +73,25 @@ def _builds_to_try(facts: NodeFacts, vendor: str, settings: NodeSettings) -> lis
     if settings.env_build == "auto":
         builds = _fitting_builds(facts, vendor, wheels=tool == "pip")
 
-    if not builds or (tool == "conda" and _vendor_of(builds[0]) == "amd"):
-        pip_may_help = tool == "conda" and vendor != "gaudi"
+    if not builds or (tool == "conda" and not PACKAGING[_vendor_of(builds[0])].in_conda):
+        pip_may_help = tool == "conda" and vendor in PACKAGING
         remedy = "Set pytorch_env_tool=pip, or use apptainer.yml." if pip_may_help else "Use apptainer.yml."
         message = f"No {tool} build of PyTorch fits this node's {VENDORS[vendor].title} hardware and driver"
         raise Failure("no_image", message, remedy)
-    if _vendor_of(builds[0]) == "amd" and not (settings.torch_index or settings.pip_variables):
+    built_for = _vendor_of(builds[0])
+    if not _has_source(built_for, settings):
         remedy = "Set pytorch_torch_index, or put its wheels in pytorch_wheel_dir."
-        raise Failure("no_image", "PyPI has no ROCm build of PyTorch", remedy)
+        raise Failure("no_image", f"PyPI has no {_toolkit_title(built_for)} build of PyTorch", remedy)
     return builds
 
 
 def _conda_packages(need: EnvironmentNeed) -> Packages:
     """Return what to ask conda for. The specs name the build, or a solver that sees no driver would take the CPU's."""
     newest, oldest = _cuda_of(need["builds"][0]), _cuda_of(need["builds"][-1])
-    specs = [f"python={need['python']}" if need["python"] else "python", "pip"]
+    word = PACKAGING[_vendor_of(need["builds"][0])].word
+    specs = [f"python={need['python']}" if need["python"] else "python", "pip", f"pytorch={need['torch']}=*{word}*"]
     if newest:
-        specs += [f"pytorch={need['torch']}=*cuda*", f"cuda-version>={oldest},<={newest}"]
-    else:
-        specs.append(f"pytorch={need['torch']}=*cpu*")
+        specs.append(f"cuda-version>={oldest},<={newest}")
     return {"cuda": newest, "specs": specs + need["packages"]}
 
 
@@ -166,7 +170,7 @@ def recipe_for(need: EnvironmentNeed, pip: PipSettings, channels: list[str]) -> 
     wanted = {"tool": tool, "vendor": built_for, "platform": platform, **packages}
     digest = fingerprint(json.dumps([wanted, origins], sort_keys=True))
     key = fingerprint(json.dumps([tool, built_for, platform, need["torch"], need["python"], sorted(without_logins(need["packages"]))]))
-    version = f"{need['torch']}-{BACKENDS[built_for]}"
+    version = f"{need['torch']}-{PACKAGING[built_for].word}"
     return {
         "tool": tool,
         "vendor": built_for,
@@ -178,7 +182,7 @@ def recipe_for(need: EnvironmentNeed, pip: PipSettings, channels: list[str]) -> 
         "builds": need["builds"],
         "torch": need["torch"],
         "folder": f"{tool}-{version}-{digest[:12]}",
-        "size": SIZES[built_for],
+        "size": PACKAGING[built_for].size,
     }
 
 
@@ -194,11 +198,12 @@ def recipe(facts: NodeFacts, vendor: str, settings: NodeSettings, channels: list
 def builds_without_nodes(settings: NodeSettings, vendors: list[str]) -> list[list[str]]:
     """Return the builds to try for each environment, when there is no hardware to judge by. Vendors that have none are left out."""
     if settings.env_build != "auto":
-        if settings.env_tool == "conda" and _vendor_of(settings.env_build) == "amd":
-            raise Failure("no_image", "conda has no ROCm build of PyTorch", "Set pytorch_env_tool=pip.")
+        built_for = _vendor_of(settings.env_build)
+        if settings.env_tool == "conda" and not PACKAGING[built_for].in_conda:
+            raise Failure("no_image", f"conda has no {_toolkit_title(built_for)} build of PyTorch", "Set pytorch_env_tool=pip.")
         return [[settings.env_build]]
-    has_rocm = bool(settings.torch_index or settings.pip_variables)
-    found = [VENDORS[vendor].builds([], None, settings.env_tool == "pip") for vendor in vendors if vendor != "amd" or has_rocm]
+    served = [vendor for vendor in vendors if vendor in PACKAGING and _has_source(vendor, settings)]
+    found = [VENDORS[vendor].builds([], None, settings.env_tool == "pip") for vendor in served]
     return [builds for builds in found if builds]
 
 
@@ -206,7 +211,7 @@ def locked_build(lock: EnvironmentLock) -> str:
     """Return the build that a lock has. Empty if it does not say, as PyPI's wheels and conda's CPU build do not."""
     if lock["tool"] == "pip":
         named = locks.version_in(lock["packages"], "torch").partition("+")[2]
-        return named if re.fullmatch(r"cpu|cu[0-9]{3}|rocm[0-9.]+", named) else ""
+        return named if _vendor_of(named) else ""
     cuda = version_of(locks.version_in(lock["packages"], "cuda-version"))
     return f"cu{cuda[0]}{cuda[1]}" if len(cuda) > 1 else ""
 

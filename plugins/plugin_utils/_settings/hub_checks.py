@@ -12,12 +12,14 @@ from typing import Any
 
 from ...module_utils._system import exposure
 from ...module_utils._system.masking import quoted
+from ...module_utils._vendors.known import PACKAGING
 from . import job, site_image
 from .checks import Value, bad, known_keys, like, public_arguments
 from .groups import SiteImage
 
 # What each tool calls PyTorch.
 TORCH_PACKAGES = {"conda": "pytorch(-[cg]pu)?", "pip": "torch"}
+BUILDS = "|".join(packaging.pattern for packaging in PACKAGING.values())
 
 _folder = like(r"(~/|/)[\w@+=./-]+", "a path that starts with / or ~/ and has only letters, digits and @+=._-")
 
@@ -92,7 +94,7 @@ REFINE: dict[str, Callable[[str, Any], Any]] = {
     "env_torch": like(r"[0-9]+\.[0-9]+\.[0-9]+", "a whole version such as 2.13.0"),
     "env_python": like(r"(3\.([89]|[1-9][0-9])(\.[0-9]+)?)?", 'a version in quotes, such as "3.10"'),
     "env_packages": _packages,
-    "env_build": like(r"auto|cpu|cu[0-9]{3}|rocm[0-9.]+", "auto, cpu, or a build such as cu126 or rocm7.2"),
+    "env_build": like(f"auto|{BUILDS}", "auto, cpu, or a build such as cu126 or rocm7.2"),
     "conda_channels": _channels,
     "pip_index": _public_source,
     "torch_index": _public_source,

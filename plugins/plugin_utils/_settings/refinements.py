@@ -33,8 +33,9 @@ def _images(name: str, given: dict[str, str | list[str]]) -> dict[str, list[str]
         if not images[vendor]:
             raise bad(f"{name}.{vendor}", "is an empty list")
         for reference in images[vendor]:
-            if vendor == "gaudi" and isinstance(reference, str):
-                reference = re.sub(r"\{(version|os|torch)\}", "0", reference)
+            for field in VENDORS[vendor].name_fields:
+                if isinstance(reference, str):
+                    reference = reference.replace(f"{{{field}}}", "0")
             try:
                 parse_reference(reference)
             except Failure as failure:

@@ -31,7 +31,7 @@ class Spec(Shape):
     default: Any
 
 
-def _load() -> dict[str, Spec]:
+def load() -> dict[str, Spec]:
     options: dict[str, Spec] = {}
     for path in sorted(ROOT.glob("roles/*/meta/argument_specs.yml")):
         options.update(yaml_load(path.read_text(encoding="utf-8"))["argument_specs"]["main"]["options"])
@@ -39,7 +39,7 @@ def _load() -> dict[str, Spec]:
 
 
 # Setting, without its prefix -> its spec. Read on import, which happens once, before Ansible forks its workers.
-SPECS = _load()
+SPECS = load()
 
 
 def _requirement(shape: Shape) -> str:

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...module_utils._engines.known import ENVIRONMENTS, IN_HUB
 from ...module_utils._system.masking import quoted
 from .checks import bad, known_keys
 from .groups import DEFAULT, HELD, NodeSettings
@@ -16,8 +17,8 @@ Differences = dict[str, Any]  # a setting's name, without its prefix -> its valu
 OF_IMAGES = ("images", "catalog", "site_image", "engine", "engine_args", "apptainer_args", "shm_size", "launch_flags", "binds")
 OF_ENVIRONMENTS = ("env_tool", "env_torch", "env_python", "env_packages", "env_build", "torch_index")
 OF_BOTH = ("conda_channels", "pip_index", "wheel_dir", "ignore_checks")
-ENVIRONMENT_TOOLS = ("conda", "pip")
-KINDS = ("apptainer", *ENVIRONMENT_TOOLS)
+ENVIRONMENT_TOOLS = ENVIRONMENTS
+KINDS = IN_HUB
 NAME = r"[A-Za-z0-9](?:[A-Za-z0-9._+-]{0,38}[A-Za-z0-9])?"
 # Words that the module systems or our other settings take for something else, and the names of releases.
 RESERVED = rf"{DEFAULT}|{HELD}|latest|loaded|.*\.lua|(.*-)?({'|'.join(KINDS)})-[0-9]+"
@@ -92,7 +93,7 @@ def require_known(setting: str, names: list[str], versions: Mapping[str, Differe
 
 def require_fitting_name(setting: str, name: str, engine: str | None) -> None:
     """Refuse a name such as conda for a version of another kind, since pytorch/conda has always been a conda environment."""
-    kind = engine if engine in ENVIRONMENT_TOOLS else "apptainer"
+    kind = engine if engine in KINDS else "apptainer"
     if name in KINDS and name != kind:
         remedy = f"Give it env_tool: {name}, or another name" if name in ENVIRONMENT_TOOLS else "Give it another name"
         raise bad(setting, f"has the name of a kind that it is not. {remedy}")
