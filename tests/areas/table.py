@@ -78,7 +78,8 @@ AREAS = {
     ),
     "upgrading": Area(
         "Canaries, rollback, prune, adopt, uninstall, shared registries and the files of earlier releases",
-        f"roles/pytorch/tasks/ {CONTROLLER}_fleet/ {CONTROLLER}_planning/ {CONTROLLER}_state/ {NODES}_node/ tests/fixtures/",
+        f"roles/pytorch/tasks/ {CONTROLLER}_steps/ {CONTROLLER}_fleet/ {CONTROLLER}_planning/ {CONTROLLER}_state/"
+        f" {NODES}_node/ tests/fixtures/",
     ),
     "deploying": Area(
         "The main job, bad input, faults in mid-run, and users' own plays",
@@ -87,7 +88,8 @@ AREAS = {
     ),
     "histories": Area(
         "200 [random histories](#random-histories), which need no lab",
-        f"plugins/action/ roles/pytorch/tasks/ tests/flow/ {CONTROLLER}_fleet/ {CONTROLLER}_planning/ {CONTROLLER}_state/",
+        f"plugins/action/ roles/pytorch/tasks/ tests/flow/"
+        f" {CONTROLLER}_steps/ {CONTROLLER}_fleet/ {CONTROLLER}_planning/ {CONTROLLER}_state/",
     ),
 }
 

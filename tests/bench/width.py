@@ -19,7 +19,7 @@ from plugins.plugin_utils._fleet import handout, mirror_host, orders
 from plugins.plugin_utils._planning import catalog, plans
 from plugins.plugin_utils._planning.resolver import Resolver
 from plugins.plugin_utils._state.history import StateFolder
-from plugins.plugin_utils._state.run import Run
+from plugins.plugin_utils._state.run import Registry, Run
 
 from .measuring import alternate, play, ratio_row, seconds
 
@@ -68,8 +68,8 @@ def _planner(folder, kinds, count, locked):
     nodes = [
         builders.version_on(f"node{number}", builders.settings(), copy.deepcopy(kinds[number % len(kinds)])).host for number in range(count)
     ]
-    surveyed = Run(folder, False, StateFolder(folder), folder, "head", registry={"address": "head:5001"})
-    surveyed.hosts, surveyed.nodes = [node.name for node in nodes], {node.name: node for node in nodes}
+    surveyed = Run(folder, False, StateFolder(folder), folder, registry=Registry(endpoint={"address": "head:5001"}))
+    surveyed.roster.hosts, surveyed.nodes = [node.name for node in nodes], {node.name: node for node in nodes}
 
     def plan():
         run, resolver = Run.load(folder), Resolver(None, locked)
@@ -84,7 +84,7 @@ def _planner(folder, kinds, count, locked):
     def once():
         surveyed.save()
         taken = seconds(plan)
-        assert all(handout.read(folder, host)["pull"] for host in surveyed.hosts)
+        assert all(handout.for_host(folder, host)["waves"] for host in surveyed.nodes)
         return taken
 
     return once

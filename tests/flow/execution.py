@@ -6,6 +6,7 @@ import json
 import os
 import signal
 import socket
+import sys
 import time
 import traceback
 from collections.abc import Mapping
@@ -114,13 +115,19 @@ def answer(name, call):
 
 
 class StandIn:
-    def __init__(self, folder, world_folder):
+    def __init__(self):
+        folder, world_folder = Path(os.environ["FLOW_FOLDER"]), Path(os.environ["FLOW_WORLD"])
         self.folder, self.world_file, self.disks = folder, world_folder / "world.json", world_folder / "disks"
         self.group = os.getpid()
         assert os.getpgrp() == self.group, "A simulated kill ends this group, so the harness must have made it for this run alone"
         with world.opened(self.world_file, save=False) as cluster:
             self.may_be_killed = cluster.kill_in is not None
         self.events = open(folder / "events.jsonl", "ab", buffering=0)  # noqa: SIM115  (open until Ansible ends)
+
+    def start(self):
+        os.fsync = lambda _descriptor: None  # No file here need outlast a power cut.
+        sys.addaudithook(self.audit)
+        self.log("started")
 
     def log(self, event, **details):
         self.events.write(json.dumps({"event": event, **details}).encode() + b"\n")

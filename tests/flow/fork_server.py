@@ -1,8 +1,8 @@
-"""Runs ansible-playbook many times for the price of one start.
+"""Runs playbooks many times for the price of one start.
 
-This process imports Ansible and the collection once, and forks for each line of JSON on its input. The fork runs Ansible's own command
-line, strategy and task executor, but executes each task itself, in place of a worker. So hosts take turns, and it is of no use for
-a test of hosts or runs that overlap.
+This process imports Ansible and the collection once, and forks for each line of JSON on its input. The fork calls the steps' functions
+through in_process.py. Or it runs Ansible's own command line, strategy and task executor, but executes each task itself, in place of a
+worker. Either way hosts take turns, so it is of no use for a test of hosts or runs that overlap.
 """
 
 import copy
@@ -133,6 +133,17 @@ def preload():
     for kind in ("callback", "connection", "vars"):  # Every run goes through all of these.
         list(getattr(loader, f"{kind}_loader").all(class_only=True))
     importlib.import_module("flow.callback_plugins.stub_modules").preload()
+    in_process = importlib.import_module("flow.in_process")
+    for path in (CHECKOUT / "roles/pytorch").glob("*/**/*.yml"):
+        in_process.load(path)
+
+
+def call_steps(path, **inputs):
+    from flow import execution, in_process  # They import the collection, which only Ansible's loader finds.
+
+    stand_in = execution.StandIn()
+    stand_in.start()
+    return in_process.Playbook(stand_in, **inputs).run(Path(path))
 
 
 def run_playbook(request):
@@ -148,6 +159,8 @@ def run_playbook(request):
     os.dup2(output, 2)
     sys.argv = request["argv"]
     with tempfile.TemporaryDirectory(dir=os.path.abspath(".ansible/tmp")) as constants.DEFAULT_LOCAL_TMP:
+        if request["in_process"]:
+            return call_steps(**request["in_process"])
         try:
             PlaybookCLI.cli_executor(sys.argv)
         except SystemExit as ended:

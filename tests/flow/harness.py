@@ -1,12 +1,13 @@
-"""Runs the real playbooks, roles, actions and lookups with ansible-playbook, while stubs stand in for the modules.
+"""Runs the real playbooks, while stubs stand in for the modules.
 
     site = Site(folder, cpu1="cpu", gpu1="nvidia")
     site.change("gpu1", fails={"image_pull": ["disk_full", "No space left"]})
     run = site.run("pytorch", "--limit=gpu1", succeeds=False, pytorch_update=True)
     run.modules("gpu1"), run.report, run.output, site.machine("gpu1").running
 
-A run is a fork of fork_server.py, in which hosts take turns. ansible-playbook itself is started for a run `with_workers`, for another
-release of Ansible, and for a site that has ANSIBLE_* variables in its `env`.
+A run is a fork of fork_server.py, in which hosts take turns. For a shipped playbook with no option but --limit, that only calls the steps'
+functions. Ansible runs a test's own plays, any other option, and a run `by_ansible`. ansible-playbook itself is started for a run
+`with_workers`, for another release of Ansible, and for a site that has ANSIBLE_* variables in its `env`.
 
 world.py lists what a machine has and the faults that it can have. No host is ever contacted, and nothing needs root.
 """
@@ -322,19 +323,27 @@ class Site:
             start_new_session=True,
         )
 
-    def _fork(self, arguments):
+    def _needs_ansible(self, playbook, options, variables):
+        """The import of a bundle copies files with Ansible's own modules."""
+        has_templates = "{{ " in str((variables, self.group_vars, self.host_vars))
+        has_options = any(not option.startswith("--limit=") for option in options)
+        is_shipped = isinstance(playbook, str) and playbook != "bundle_import"
+        return has_templates or has_options or not is_shipped or self.env or "FLOW_ANSIBLE" in os.environ
+
+    def _fork(self, arguments, in_process):
         server, output, argv = fork_server(), self.folder / "output.txt", ["ansible-playbook", *arguments]
         request = {"argv": argv, "folder": str(self.folder), "environment": self.environment(), "output": str(output)}
-        print(json.dumps({**request, "time_limit": TIME_LIMIT}), file=server.stdin, flush=True)
+        print(json.dumps({**request, "time_limit": TIME_LIMIT, "in_process": in_process}), file=server.stdin, flush=True)
         status = json.loads(server.stdout.readline())
         if status is None:
             raise subprocess.TimeoutExpired(argv, TIME_LIMIT, output.read_text())
         return subprocess.CompletedProcess(argv, status, output.read_text())
 
-    def run(self, playbook, *options, succeeds=True, with_workers=False, **variables):
+    def run(self, playbook, *options, succeeds=True, by_ansible=False, with_workers=False, **variables):
         """Run a shipped playbook by its name, or a list of plays. Each further keyword is an extra variable.
 
-        With succeeds=None, it may end in any way. with_workers is for hosts or runs that must overlap.
+        With succeeds=None, it may end in any way. by_ansible is for a test of what Ansible prints.
+        with_workers is for hosts or runs that must overlap.
         """
         if isinstance(playbook, str):
             path = CHECKOUT / f"playbooks/{playbook}.yml"
@@ -343,9 +352,14 @@ class Site:
             path.write_text(json.dumps(playbook, indent=1))
         log = self.folder / "events.jsonl"
         log.write_text("")
-        arguments = [str(path), "-i", str(self.write_inventory()), "-e", json.dumps(variables), *options]
+        inventory = str(self.write_inventory())
+        arguments = [str(path), "-i", inventory, "-e", json.dumps(variables), *options]
         is_configured = any(name.startswith("ANSIBLE_") for name in self.env)  # The fork server has read its configuration already.
-        ended = self._start(arguments) if with_workers or is_configured or self.ansible != "usual" else self._fork(arguments)
+        is_started = with_workers or is_configured or self.ansible != "usual"
+        by_ansible = is_started or by_ansible or self._needs_ansible(playbook, options, variables)
+        limit = options[0].removeprefix("--limit=") if options else None
+        in_process = None if by_ansible else {"path": str(path), "inventory_file": inventory, "limit": limit, "extra_variables": variables}
+        ended = self._start(arguments) if is_started else self._fork(arguments, in_process)
         print(ended.stdout)  # pytest shows it if the test fails
 
         events = collections.defaultdict(list)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from flow.harness import CPU_IMAGE, REGISTRY_HOST, V1, V2, play, show, use_role
+from flow.harness import CPU_IMAGE, REGISTRY_HOST, V1, V2, Site, play, show, use_role
 
 NODES = ("n1", "n2", "n3")
 ROLE = "torchyard.cluster.pytorch"
@@ -90,6 +90,21 @@ def test_an_image_is_staged_without_switching_and_a_later_run_switches(deployed)
     run = deployed.run("pytorch")
     assert deployed.running() == dict.fromkeys(NODES, V2)
     assert not run.calls("image_pull")
+
+
+def test_a_tag_that_is_asked_for_and_another_that_is_skipped_combine(site):
+    run = site.run("pytorch", "--tags=pytorch_activate", "--skip-tags=pytorch_verify")
+    assert (run.calls("image_verify"), site.running()) == ([], dict.fromkeys(NODES, V1))
+
+
+@pytest.mark.parametrize("ansible", ["usual", "newest"])
+def test_a_step_that_the_first_batch_does_not_need_reaches_every_host_of_the_next(tmp_path, ansible):
+    """ansible-core 2.22 keeps the run_once of a static task from one batch for the next."""
+    site = Site(tmp_path, **dict.fromkeys((*NODES, "n4"), "cpu"))
+    site.run("pytorch", "--limit=n1,n2")
+    site.ansible = ansible
+    site.run([play(serial=2, tasks=[use_role()])])
+    assert site.running() == dict.fromkeys((*NODES, "n4"), V1)
 
 
 def test_after_the_last_batch_the_report_has_every_node(site):

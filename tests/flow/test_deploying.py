@@ -40,6 +40,11 @@ def test_a_converged_node_costs_two_executions_and_a_moved_tag_changes_nothing(d
     assert "CHANGE" not in run.table["n1"]
 
 
+def test_a_converged_node_costs_the_controller_three_tasks(deployed):
+    counts = deployed.run("pytorch", by_ansible=True).recap("n3")
+    assert counts["ok"] + counts["skipped"] == 3
+
+
 def test_check_mode_on_a_fresh_cluster_plans_and_writes_nothing(site):
     run = site.run("pytorch", "--check")
     assert all(each.check for each in run.executions)

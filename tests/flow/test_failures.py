@@ -22,7 +22,7 @@ def troubled(tmp_path_factory):
     site.host_vars["typo"] = {"pytorch_shm_size": "plenty"}
     for host, (fault, _code, _text) in FAULTS.items():
         site.change(host, **fault)
-    return site, site.run("pytorch", succeeds=False)
+    return site, site.run("pytorch", succeeds=False, by_ansible=True)
 
 
 def test_the_good_node_deploys_and_the_others_are_listed(troubled):
@@ -74,6 +74,23 @@ def test_a_bad_setting_on_one_node_is_named_and_that_node_is_left_alone(troubled
     assert set(run.modules("typo")) <= {"node_info"}
 
 
+@pytest.mark.parametrize("ansible", ["usual", "oldest", "newest"])
+def test_hosts_whose_tasks_ansible_cannot_start_fail_alone_and_are_reported(tmp_path, ansible):
+    broken = {
+        "plugin": {"ansible_connection": "pigeon"},
+        "address": {"ansible_host": "{{ pigeon }}"},
+        "user": {"ansible_user": "{{ pigeon }}"},
+        "port": {"ansible_port": "pigeon"},
+        "become": {"ansible_become": True, "ansible_become_method": "pigeon"},
+    }
+    site = Site(tmp_path, **dict.fromkeys(("good", *broken), "cpu"))
+    site.host_vars, site.ansible, site.group_vars["all"] = broken, ansible, {"pytorch_registry_address": "mirror"}
+    run = site.run("pytorch", succeeds=False, by_ansible=True)
+    assert (run.statuses, site.running()) == ({"good": "pass", **dict.fromkeys(broken, "fail")}, {"good": V1})
+    assert all("pigeon" in run.report["nodes"][host]["problems"][0]["message"] for host in broken)
+    assert [host for host in run.statuses if run.recap(host)["failed"]] == list(broken)
+
+
 def test_a_bad_setting_for_all_reaches_the_report(site):
     run = site.run("pytorch", succeeds=False, pytorch_registry={"adress": "harbor.test"})
     assert [run.codes(host) for host in run.statuses] == [["bad_setting"]] * 3
@@ -84,7 +101,7 @@ def test_a_bad_setting_for_all_reaches_the_report(site):
 def test_nodes_that_hold_their_image_sit_out_a_failure_on_the_registry_host(deployed, module):
     deployed.change("n3", images={}, tags={})
     deployed.change(REGISTRY_HOST, fails={module: ["registry_failed", "Out of order"]})
-    run = deployed.run("pytorch", succeeds=False)
+    run = deployed.run("pytorch", succeeds=False, by_ansible=True)
     assert run.printed_failure("n1", "Out of order")
     assert run.statuses == {"n1": "pass", "n2": "pass", "n3": "fail"}
     assert run.codes("n3") == ["registry_failed"]

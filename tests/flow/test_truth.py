@@ -74,7 +74,7 @@ def test_a_damaged_history_fails_no_node_and_starts_again(deployed):
 
 
 def test_settings_without_effect_get_a_warning_and_a_sites_own_get_none(deployed):
-    run = deployed.run("pytorch", pytorch_verify_levle="full", pytorch_team="ai", pytorch_site_image={"pip": ["timm"]})
+    run = deployed.run("pytorch", by_ansible=True, pytorch_verify_levle="full", pytorch_team="ai", pytorch_site_image={"pip": ["timm"]})
     assert ("Did you mean pytorch_verify_level?" in run.text, "pytorch_team" in run.text) == (True, False)
     assert (run.statuses["n1"], run.codes("n1")) == ("warn", ["setting_ignored"])
 

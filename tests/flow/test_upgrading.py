@@ -42,7 +42,7 @@ def test_a_failed_canary_prints_as_failed_and_holds_its_kind(deployed):
     deployed.publish(CPU_IMAGE, 2)
     deployed.host_vars["n2"] = {"pytorch_canary": True}
     deployed.change("n2", broken_in=[V2])
-    run = deployed.run("pytorch", succeeds=False, pytorch_update=True)
+    run = deployed.run("pytorch", succeeds=False, by_ansible=True, pytorch_update=True)
     assert steps(run) == [("image_pull", "n2"), ("image_verify", "n2")]
     assert run.printed_failure("n2", "the product is wrong")
     assert [run.codes(host) for host in NODES] == [["rollout_held"], ["wrong_result"], ["rollout_held"]]

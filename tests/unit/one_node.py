@@ -1,7 +1,6 @@
 """One node with two cards, in this process: the real modules, launcher and fleet steps, over a fake engine and a fake Slurm."""
 
 import functools
-import importlib
 import itertools
 import json
 import re
@@ -15,14 +14,9 @@ from plugins.module_utils._health import checks
 from plugins.module_utils._launcher import check, cli
 from plugins.module_utils._monitoring.settings import to_store
 from plugins.module_utils._node import state as node_state
-from plugins.module_utils._problems import problem
 from plugins.module_utils._system.host import Host
-from plugins.plugin_utils._fleet import gathering, handout, results
-from plugins.plugin_utils._planning import consequences
-from plugins.plugin_utils._settings.reading import as_data
-from plugins.plugin_utils._state.history import StateFolder
-from plugins.plugin_utils._state.run import HELD, Run
 from unit.builders import settings
+from unit.fleets import Fleet
 from unit.modules import activate_untried, pull_app
 
 CARDS = (0, 1)
@@ -69,34 +63,24 @@ class OneNode:
         self.tree.tool("nvidia-smi", "--query-compute-apps=*", "".join(f"0000{address(card)}, 42, python\n" for card in busy))
         self.world.set(bad={self.reference: [f"cuda:{card}" for card in wrong]}, calls=[])
 
-    def _step(self, name, run):
-        action = object.__new__(importlib.import_module(f"plugins.action.{name}").ActionModule)
-        action.groups, action.play_keyword = {"all": ["n"]}, lambda _name: ""
-        action.variables = {"hostvars": {"n": {}}, **{f"ansible_play_{name}": ["n"] for name in ("batch", "hosts", "hosts_all")}}
-        action.step(run)
+    def _execute(self, module, options, _pace):
+        return self.module(module, **({**options, "launcher": False} if module == "image_verify" else options))
 
     def verify(self, level="smoke", reachable=True, **values):
         """Do what verify.yml does. Returns whether the host fails, and its entry in report.json."""
-        node_settings = settings(**self.values, verify_level=level, **values)
-        run = Run(self.tree.root, False, StateFolder(self.state_dir), self.report_dir, "head", scope=HELD, members=["n"], hosts=["n"])
-        ignoring = {"ignore_devices": node_settings.ignore_devices}
-        if reachable:
-            checked = {"node": as_data(node_settings), "versions": {}, "default_version": "", "run_wide": {}, "pipelining": True}
-            run.nodes["n"] = gathering.new_host(run, "n", checked, {"n": self.module("node_info", **ignoring)})
-        else:
-            run.unsurveyed["n"] = problem("unreachable", "No route to host")
-        self._step("_plan_verify", run)
-        probe = handout.orders_for(run, "n")["probe"]
-        if probe:
-            options = {**probe["shared"], **probe["first"], "launcher": False, "level": level, **ignoring}
-            results.take_probes(run.nodes["n"], self.module("image_verify", **options))
-        if any(map(consequences.may_act, run.nodes.values())):
-            self._step("_order_actions", run)
-        order = handout.orders_for(run, "n")["act"]
-        if order:
-            results.take_action(run.nodes["n"], self.module("_act", checked=order["check"], settings=order["settings"]))
-        self._step("_report", run)
-        return "n" in run.failures, json.loads((self.report_dir / "report.json").read_text())["nodes"]["n"]
+        folders = {"state_dir": str(self.state_dir), "report_dir": str(self.report_dir)}
+        fleet = Fleet(self.tree.root / "run", ["n"], **self.values, **folders, verify_level=level, **values)
+        fleet.survey("n", self._execute if reachable else lambda *_call: {"unreachable": True, "msg": "No route to host"})
+        fleet.take("beginning.begin", versions="held")
+        fleet.take("planning.plan_verify")
+        fleet.carry_out("n", "image_verify", self._execute)
+        fleet.take("judging.compare")
+        if fleet.needs("act"):
+            fleet.take("reporting.order_actions")
+            fleet.carry_out("n", "_act", self._execute)
+        fleet.take("reporting.report")
+        assert fleet.run.refusal is None
+        return "n" in fleet.run.verdict.failures, json.loads((self.report_dir / "report.json").read_text())["nodes"]["n"]
 
     def launcher(self, *words, **variables):
         """Run pytorch-run, and return its exit status and what it printed."""

@@ -15,7 +15,7 @@ from plugins.module_utils._system import process, transfer
 from plugins.module_utils._system.diagnosis import diagnose
 from plugins.module_utils._system.signatures import BY_TOOL, CONTAINER, of_tool
 from plugins.module_utils._vendors.known import VENDORS
-from plugins.plugin_utils._fleet.results import failure_of
+from plugins.plugin_utils._fleet.outcomes import failure_of
 
 CASES = Path(__file__).resolve().parents[3] / "shared/cases/errors"
 TOKEN_URL = "https://harbor.example/service/token"

@@ -43,7 +43,7 @@ def lock_for(wanted, **versions):
 
 @pytest.fixture
 def run_state(tmp_path):
-    return Run(tmp_path, False, StateFolder(tmp_path / "state"), tmp_path, "localhost")
+    return Run(tmp_path, False, StateFolder(tmp_path / "state"), tmp_path)
 
 
 def keep(run, wanted, lock):

@@ -180,8 +180,8 @@ def test_a_proxy_cache_as_the_sites_registry_is_sent_to_the_upstreams(call, regi
 
 @pytest.mark.parametrize("cache", [True, False])
 def test_a_site_whose_only_way_out_is_its_registry_learns_if_that_is_a_cache(call, registries, cache):
-    def require(module, arguments, **_options):
-        result = call(module, **arguments)
+    def require(module, arguments):
+        result = call(module.name, **arguments)
         if "problem" in result:
             raise Failure.of(result["problem"])
         return result

@@ -31,6 +31,6 @@ class CallbackModule(CallbackBase):
                 cluster.machines[host] = copy.deepcopy(cluster.machines[MODEL])
                 cluster.machines[host].membership["host"] = host
             _declared, params = execution.validated(name, execution.as_sent(module_args))
-            return execution.answer(name, execution.Call(cluster, host, params, False, folder / "disks"))
+            return execution.answer(name, execution.Call(cluster, host, params, False, False, folder / "disks"))
 
         ActionBase._execute_module = execute_module

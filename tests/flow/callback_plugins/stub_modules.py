@@ -4,8 +4,6 @@ import gc
 import importlib
 import os
 import socket
-import sys
-from pathlib import Path
 
 from ansible.plugins.action import ActionBase
 from ansible.plugins.callback import CallbackBase
@@ -34,7 +32,7 @@ class CallbackModule(CallbackBase):
 
     def __init__(self):
         super().__init__()
-        stand_in = execution.StandIn(Path(os.environ["FLOW_FOLDER"]), Path(os.environ["FLOW_WORLD"]))
+        stand_in = execution.StandIn()
         deadline.MARGIN = float(os.environ.get("FLOW_MARGIN", deadline.MARGIN))
         if "FLOW_HOSTNAME" in os.environ:
             socket.gethostname = lambda: os.environ["FLOW_HOSTNAME"]
@@ -51,7 +49,5 @@ class CallbackModule(CallbackBase):
             from ansible_mitogen.mixins import ActionModuleMixin
 
             ActionModuleMixin._execute_module = execute_module
-        os.fsync = lambda _descriptor: None  # No file here need outlast a power cut.
         preload()
-        sys.addaudithook(stand_in.audit)
-        stand_in.log("started")
+        stand_in.start()

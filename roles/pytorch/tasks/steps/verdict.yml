@@ -13,6 +13,9 @@
       delegate_to: "{{ __pytorch_host | default('localhost') }}"
       delegate_facts: true
       run_once: true
+      vars:  # It connects to no host, so what is wrong with one's connection must not fail it for all.
+        ansible_connection: local
+        ansible_become: false
 
     - name: Fail the hosts that have errors
       ansible.builtin.fail:
