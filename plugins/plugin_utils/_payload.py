@@ -3,25 +3,33 @@
 from __future__ import annotations
 
 import functools
+import os
+import re
 from pathlib import Path
 
 from ..module_utils._node.launcher import LAUNCHER, LIBRARY, summarised
+from ..module_utils._system import archive
 from ..module_utils._system.fileio import fingerprint
 
 ROOT = Path(__file__).resolve().parents[2]  # of the collection
+# An import of our own code, also within a function: its dots, its module and its names. modulefinder would compile every file.
+OWN_IMPORT = re.compile(r"from (\.+)([\w.]*) import (\([^)]*\)|[\w, ]+)")
 
 SCRIPT = '''#!{python} -IBS
 """Runs a command in this node's verified PyTorch image. Written by Torchyard; see pytorch-run --help."""
 import sys
 
-sys.path.insert(0, {folder!r})
+folder = {folder!r}
+sys.path += [f"{{folder}}/{{sys.implementation.cache_tag}}.zip", f"{{folder}}/{app}"]
 from torchyard._launcher import quick_start
 
-quick_start.prepare()
-from torchyard._launcher.cli import main
-
-sys.exit(main({scripts!r}, {release!r}))
+quick_start.run(folder, {release!r})
 '''
+MAIN = """import os, sys
+from torchyard._launcher import quick_start
+
+quick_start.run(os.path.dirname(os.path.abspath(sys.argv[0])))
+"""
 
 
 def container_files() -> dict[str, str]:
@@ -30,25 +38,46 @@ def container_files() -> dict[str, str]:
     return {str(path.relative_to(folder)): path.read_text(encoding="utf-8") for path in sorted(folder.rglob("*.py"))}
 
 
-def launcher_library(parent: str) -> tuple[str, dict[str, str]]:
-    """Return the folder of pytorch-run's library under parent, and path -> text of its files.
+def _imported_by(module: str, text: str) -> list[str]:
+    """Return what a module may import, as paths without their suffix. An imported name may be a module, or only a name in one."""
+    found = []
+    for dots, dotted, names in OWN_IMPORT.findall(text):
+        origin = module.split("/")[: -len(dots)] + dotted.replace(".", " ").split()
+        found.append("/".join(origin))
+        found += ["/".join([*origin, name]) for name in re.findall(r"\w+", names)]
+    return found
 
-    The launcher uses the modules' own code, so it builds the very command that was verified.
+
+def launcher_sources() -> dict[str, str]:
+    """Return name -> text of the files in the zipapp: the modules that pytorch-run can import.
+
+    They are the Ansible modules' own code, so the launcher builds the very command that was verified.
     """
-    source = ROOT / "plugins/module_utils"
-    files = {}
-    for path in sorted(source.rglob("*.py")):
-        if path.parent.name != "_registry" and path.name != "_module.py":
-            files[f"torchyard/{path.relative_to(source)}"] = path.read_text(encoding="utf-8")
-    files["torchyard/__init__.py"] = '"""Private to pytorch-run."""\n'
+    folder = ROOT / "plugins/module_utils"
+    unused = {str(path).removeprefix(f"{folder}/").removesuffix(".py"): path for path in folder.rglob("*.py")}
+    sources, waiting = {"__main__.py": MAIN}, ["_launcher/quick_start"]
+    while waiting:
+        module = waiting.pop()
+        if module in unused:
+            name, text = f"torchyard/{module}.py", unused.pop(module).read_text(encoding="utf-8")
+            sources[name] = text
+            sources[f"{os.path.dirname(name)}/__init__.py"] = ""
+            waiting += _imported_by(module, text)
+    return sources
+
+
+def launcher_library(parent: str) -> tuple[str, dict[str, str]]:
+    """Return the folder of pytorch-run's library under parent, and path -> text of its zipapp and of the scripts that it mounts."""
+    files = {archive.NAME: archive.as_text(launcher_sources())}
     files.update({f"container/{name}": text for name, text in container_files().items()})
-    folder = f"{parent}/{fingerprint(repr(files))[:12]}"
+    version = fingerprint("\0".join([*files, *files.values()]))[:12]
+    folder = f"{parent}/{version}"
     return folder, {f"{folder}/{name}": text for name, text in files.items()}
 
 
 def launcher(python: str, library: str, release: str | None = None) -> str:
     """Return the text of pytorch-run, for that Python and library, and for one of the hub's releases if given."""
-    return SCRIPT.format(python=python, folder=library, scripts=f"{library}/container", release=release)
+    return SCRIPT.format(python=python, folder=library, app=archive.NAME, release=release)
 
 
 def launcher_files(python: str) -> dict[str, str]:

@@ -87,7 +87,7 @@ def keep_extras(site, folder):
 
 def keep_hub(centre, folder):
     """SIF files and the launcher's code are large and are no stored data, so only their names are kept."""
-    centre.login.sh(f"cd {hpc.HUB}; truncate --size=0 images/*.sif; rm -r launcher/*/*/*")
+    centre.login.sh(f"cd {hpc.HUB}; truncate --size=0 images/*.sif launcher/*/*.pyz; rm -r launcher/*/*.zip launcher/*/*/*")
     pack(centre.login, hpc.HUB, folder / "hub.tar.gz")
     keep_controller_and_nodes(centre, folder)
 

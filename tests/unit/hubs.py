@@ -1,6 +1,10 @@
 """Hubs in a temporary folder, written by the real code."""
 
+import contextlib
+from unittest import mock
+
 from plugins.module_utils._hub import contents, lookup
+from plugins.module_utils._system import archive
 from plugins.plugin_utils._hub import files, names, releases
 from plugins.plugin_utils._settings.groups import HubSettings
 from unit.builders import ENGINES, digest, settings
@@ -28,8 +32,8 @@ def publish(folder, offers, cluster=OURS, version="", retire=(), wishes=(), comp
     chosen = settings(HubSettings, **values)
     hub = releases.with_retired(releases.with_offers(releases.renamed(before, chosen.module_name), {version: offers}), set(retire))
     hub["names"] = names.updated(before, hub, list(wishes), [version], *wishes[:1])
-    wanted = [file for file in files.publication(hub, {version: offers}, chosen) if compiles or "compile_with" not in file]
+    wanted = files.publication(hub, {version: offers}, chosen)
     release = lookup.newest(hub["releases"])[version or next(iter(offers.values()))["engine"]["name"]]
-    return contents.write(False, str(folder), cluster, wanted, files.under_other_names(hub))["changed"], folder / "releases" / release[
-        "name"
-    ]
+    with contextlib.nullcontext() if compiles else mock.patch.object(archive, "_compile"):
+        changed = contents.write(False, str(folder), cluster, wanted, files.under_other_names(hub))["changed"]
+    return changed, folder / "releases" / release["name"]

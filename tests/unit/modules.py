@@ -21,7 +21,7 @@ from plugins.module_utils._monitoring import own_health
 from plugins.module_utils._node import image_folders, launcher, survey, verify
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._registry import certificates, service, serving
-from plugins.module_utils._system import fileio, process
+from plugins.module_utils._system import archive, fileio, process
 from plugins.module_utils._system.host import Host
 from plugins.plugin_utils import _payload
 from unit.fake_world import World
@@ -112,7 +112,7 @@ def pull_app(run, world, content=""):
 
 def activate_untried(run, name):
     """Activate an image for a test that runs the launcher in its own process, so that the installed one need not be compiled or tried."""
-    with mock.patch.multiple(launcher, _compile=lambda _library: None, failure_of=lambda *_args: None):
+    with mock.patch.object(archive, "_compile"), mock.patch.object(launcher, "failure_of", return_value=None):
         return run("image_activate", name=name)
 
 

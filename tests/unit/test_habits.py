@@ -78,7 +78,7 @@ def test_an_environment_hides_no_program_of_the_system_even_in_an_older_hub(user
 
 
 def test_the_launcher_has_its_bytecode_and_uninstall_leaves_none(user):
-    assert list(user.hub.glob("launcher/*/torchyard/_launcher/__pycache__/cli.*.pyc"))
+    assert list(user.hub.glob("launcher/*/cpython-*.zip"))
     contents.write(False, str(user.hub), OURS, [], list(contents.read(str(user.hub))["owners"]))
     assert [path.name for path in user.hub.rglob("*") if not path.name.startswith(".torchyard-hub")] == []
 

@@ -13,7 +13,7 @@ from lab import hardware
 from plugins.module_utils._node import pull
 from plugins.module_utils._node import state as node_state
 from plugins.module_utils._registry import service
-from plugins.module_utils._system import os_packages
+from plugins.module_utils._system import archive, os_packages
 from plugins.module_utils._system.host import launcher_python
 from plugins.plugin_utils import _payload
 from plugins.plugin_utils._ansible.addresses import address_of
@@ -414,7 +414,7 @@ def test_image_activate_switches_once_and_writes_the_launcher(run, world, tree):
     done = run("image_activate", name="lab/app:1", binds=["/data:ro"])
     assert (done["changed"], done["deployments"], world["images"][f"{APP}:1"]) == (True, planned["deployments"], pulled["digest"])
     expected = launcher_files(launcher_python())
-    assert {path: Path(path).read_text() for path in expected} == expected
+    assert {path: archive.read(Path(path)) if path.endswith(archive.NAME) else Path(path).read_text() for path in expected} == expected
 
     again = run("image_activate", name="lab/app:1")
     assert (again["changed"], again["diff"]["after"]["binds"]) == (False, ["/data:/data:ro"])

@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from .._system import fileio, process
+from .._system import archive, fileio, process
 from .._system.host import launcher_python
 from .._types import Cleanup
 from . import commands, layout, lookup, ownership, package_store
@@ -34,15 +34,12 @@ def read(hub: str) -> HubContents:
 
 
 def _write_file(root: Path, file: HubFile, check: bool) -> bool:
-    """Write a file, a release's links or the launcher's bytecode. Returns whether that is a change."""
+    """Write a file, a release's links or the launcher's zipapp. Returns whether that is a change."""
     path = root / file["path"]
     if "commands" in file:
         return commands.link(path, file["commands"], check)
-    if "compile_with" in file:
-        # Users cannot write here, and would compile the launcher at every start. It is only a cache, so it counts as no change.
-        if not check:
-            process.run([file["compile_with"], "-I", "-m", "compileall", "-q", "--invalidation-mode=timestamp", str(path)], 300)
-        return False
+    if path.name == archive.NAME:
+        return archive.write(path, file["text"], launcher_python(), check)
     mode = 0o755 if file["text"].startswith("#!") else 0o644
     return fileio.write(path, file["text"], mode, check)
 

@@ -190,4 +190,3 @@ class HubFile(_HasPath, total=False):
 
     text: str
     commands: CommandSources  # for a release's bin, which gets a link for each
-    compile_with: str  # a Python, for a folder of sources that gets their bytecode

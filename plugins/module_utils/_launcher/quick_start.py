@@ -1,9 +1,10 @@
-"""Spares each start of pytorch-run the imports that it will not use. The code that it shares with the modules has many."""
+"""Starts pytorch-run, and spares it the imports that it will not use. The code that it shares with the modules has many."""
 
 from __future__ import annotations
 
 import gc
 import sys
+import zipimport
 from types import ModuleType
 
 SELDOM_USED = ("argparse", "hashlib", "platform", "shutil", "socket", "subprocess", "tempfile")
@@ -18,8 +19,26 @@ class _NotYetImported(ModuleType):
         return getattr(__import__(self.__name__), name)
 
 
+class _Importer(zipimport.zipimporter):
+    """Python's own loads or compiles each module twice, the first time only to learn its file's name."""
+
+    def get_filename(self, fullname: str) -> str:
+        stem = f"{self.archive}/{fullname.replace('.', '/')}"
+        return f"{stem}/__init__.py" if self.is_package(fullname) else f"{stem}.py"
+
+
 def prepare() -> None:
     """Call this before any other import."""
     gc.disable()  # The launcher is gone before it has garbage worth collecting.
     for name in SELDOM_USED:
         sys.modules.setdefault(name, _NotYetImported(name))
+    sys.path_hooks.insert(0, _Importer)
+    sys.path_importer_cache.clear()
+
+
+def run(library: str, release_folder: str | None = None) -> None:
+    """Run pytorch-run. library is the folder of its zipapp."""
+    prepare()
+    from .cli import main
+
+    sys.exit(main(f"{library}/container", release_folder))

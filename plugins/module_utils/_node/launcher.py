@@ -9,7 +9,7 @@ from pathlib import Path
 
 from .._health import findings
 from .._problems import Failure, problem
-from .._system import fileio, process
+from .._system import archive, fileio, process
 from .._system.caller import Caller
 from .._system.diagnosis import last_words
 from .._system.host import Host, launcher_python
@@ -37,13 +37,9 @@ def _link_for_sudo(state: NodeState, check: bool) -> bool:
     return True
 
 
-def _compile(library: str) -> None:
-    """Leave the bytecode of what every start imports. The launcher itself writes none, since the caller of sudo chooses its umask."""
-    imports = (
-        "from torchyard._launcher import cli, image_servers, quick_start, sif_guard, tether, withholding; import torchyard._vendors.base"
-    )
-    code = f"import os, sys; os.umask(0o022); sys.path.insert(0, sys.argv[1]); {imports}"
-    process.run([launcher_python(), "-IS", "-c", code, library], 120)
+def _libraries() -> list[str]:
+    """Return the folders of the launcher's versions. Anything else there is somebody else's."""
+    return [f"{LIBRARY}/{name}" for name in Host().names(LIBRARY, "[0-9a-f]{12}")]
 
 
 def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
@@ -51,20 +47,22 @@ def install(files: dict[str, str], state: NodeState, check: bool) -> bool:
     outgoing = Host().read(LAUNCHER)
     if outgoing and "Torchyard" not in outgoing:
         raise Failure("bad_file", f"{LAUNCHER} is somebody else's file", "Move it away.")
-    script = files[LAUNCHER].replace(PYTHON_PLACEHOLDER, launcher_python(), 1)
+    python = launcher_python()
+    script = files[LAUNCHER].replace(PYTHON_PLACEHOLDER, python, 1)
 
     changed = False
     for path, text in files.items():
-        if path != LAUNCHER:
+        if path.endswith(archive.NAME):
+            changed |= archive.write(Path(path), text, python, check)
+        elif path != LAUNCHER:
             changed |= fileio.write(Path(path), text, 0o644, check)
     changed |= fileio.write(Path(LAUNCHER), script, 0o755, check)  # last, so that its library is whole
 
     if changed and not check:
-        _compile(next(path for path in files if path.endswith("/torchyard/__init__.py")).removesuffix("/torchyard/__init__.py"))
-        for version in Path(LIBRARY).iterdir():
-            # The outgoing version stays, for a launcher that is starting just now.
-            if version.name not in outgoing and version.name not in script:
-                shutil.rmtree(version)
+        for folder in _libraries():
+            # The outgoing version stays, for the jobs that it has started and for a launcher that is starting just now.
+            if folder not in outgoing and folder not in script:
+                shutil.rmtree(folder)
     state["files"] = [path for path in state["files"] if not path.startswith(LIBRARY)] + list(files)
     return _link_for_sudo(state, check) or changed
 
@@ -80,7 +78,7 @@ def remove(check: bool) -> list[str]:
     files = [LAUNCHER] if is_ours else []
     if host.link(LINK) == LAUNCHER and (is_ours or not os.path.lexists(LAUNCHER)):
         files.append(LINK)
-    versions = [f"{LIBRARY}/{name}" for name in host.names(LIBRARY, "[0-9a-f]{12}")]
+    versions = _libraries()
     is_all_ours = os.path.isdir(LIBRARY) and len(versions) == len(host.names(LIBRARY))
     folders = [LIBRARY] if is_all_ours else versions
     if not check:

@@ -12,7 +12,7 @@ from pathlib import Path
 from .._engines.base import Engine
 from .._hub import lookup
 from .._problems import Failure
-from .._system import disks, fileio, os_packages, process
+from .._system import archive, disks, fileio, os_packages, process
 from .._system.host import Host, hardware_id, launcher_python, machine_id, pci_address, platform_name, short_name
 from .._system.ledger import Ledger
 from .._types import EngineView, NodeFacts, NodeVersion, Problem, Standing
@@ -76,7 +76,7 @@ def _fingerprint(host: Host, path: str) -> str:
     """Return a file's fingerprint. One that users cannot read, or a script that they cannot run, counts as empty."""
     if os.path.basename(path) in trust.MAY_BE_SECRET:
         return fileio.fingerprint(trust.as_given(Path(path)))
-    text = host.read(path)
+    text = archive.read(host.path(path)) if path.endswith(archive.NAME) else host.read(path)
     needed = 0o005 if text.startswith("#!") and not path.endswith(".py") else 0o004
     return fileio.fingerprint(text if text and host.path(path).stat().st_mode & needed == needed else "")
 

@@ -22,7 +22,6 @@ def launcher_files(hub: HubContents) -> list[HubFile]:
     root = hub["root"]
     library, texts = _payload.launcher_library("launcher")
     files = as_files(texts)
-    files.append({"path": f"{library}/torchyard", "compile_with": hub["python"]})
     for release in hub["releases"]:
         folder = f"releases/{release['name']}"
         launcher = _payload.launcher(hub["python"], f"{root}/{library}", f"{root}/{folder}")
