@@ -9,11 +9,14 @@ from ._problem_table import ERROR, IGNORABLE, OF_HARDWARE, OF_HEALTH, OF_IMAGE, 
 from ._types import Card, DeviceResult, Problem, Unit
 
 __all__ = [
-    "CODES", "ERROR", "IGNORABLE", "OF_HEALTH", "WARNING", "Failure",
-    "category_of", "errors", "of_card", "of_device", "place_of", "problem", "subject_of", "with_place_from_message", "without_ignored",
+    "CODES", "COMPUTED", "ERROR", "IGNORABLE", "OF_HEALTH", "WARNING", "Failure",
+    "category_of", "errors", "of_card", "of_device", "place_of", "problem", "status_of", "subject_of", "with_place_from_message",
+    "without_ignored",
 ]  # fmt: skip
 
 CODES = {code: entry for topic in TOPICS.values() for code, entry in topic.items()}
+# The statuses of a device that computed correctly.
+COMPUTED = ("pass", "warn")
 
 
 def category_of(code: str) -> str:
@@ -64,6 +67,15 @@ def with_place_from_message(stored: Problem) -> Problem:
 def errors(problems: Iterable[Problem]) -> list[Problem]:
     """Return the problems that are errors, without the warnings."""
     return [each for each in problems if each["severity"] == ERROR]
+
+
+def status_of(problems: Collection[Problem], devices: Iterable[DeviceResult] | None = None) -> str:
+    """Sum problems up as fail, untested, warn or pass. Give the devices where one of them has to have computed."""
+    if errors(problems):
+        return "fail"
+    if devices is not None and not any(device["status"] in COMPUTED for device in devices):
+        return "untested"
+    return "warn" if problems else "pass"
 
 
 def without_ignored(problems: Iterable[Problem], ignore_checks: Collection[str]) -> list[Problem]:

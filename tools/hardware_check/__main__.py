@@ -18,7 +18,7 @@ from plugins.module_utils._health.judging import without_repeats
 from plugins.module_utils._launcher.check_text import device_lines, problem_lines
 from plugins.module_utils._node import finding, verify
 from plugins.module_utils._node.container import Runner, scripts_folder
-from plugins.module_utils._problems import Failure, errors
+from plugins.module_utils._problems import COMPUTED, Failure, errors, status_of
 from plugins.module_utils._system import probing, process
 from plugins.module_utils._system.host import Host
 from plugins.module_utils._types import Accelerator, Deployment, DeviceResult, ProbeResult, Problem
@@ -93,7 +93,7 @@ def _compare(deployment: Deployment, devices: list[DeviceResult], params: verify
     spec, comparisons = deployment["spec"], []
     units = {unit["device"]: unit for unit in spec["units"]}
     for device in devices:
-        if device["status"] not in probing.COMPUTED or spec["backend"] == "hpu":
+        if device["status"] not in COMPUTED or spec["backend"] == "hpu":
             continue
         name = str(device["device"])
         request = probing.request(spec, [units[name]], size=device["matrix_size"], formats=" ".join(device["matmul_tflops"]))
@@ -118,7 +118,7 @@ def _test(report: Report, options: argparse.Namespace) -> None:
         print("Running the full probe. This takes a minute or more.", flush=True)
         report["probe"] = result = verify.verify(found.deployment, params)
         report["problems"] = without_repeats([*found.problems, *result["problems"]])
-        report["status"] = verify.status_of({**result, "problems": report["problems"]})
+        report["status"] = status_of(report["problems"], result["devices"])
         report["comparisons"] = _compare(found.deployment, result["devices"], params)
 
 
@@ -167,7 +167,7 @@ def main() -> int:
     except OSError as error:
         sys.exit(f"Cannot write {options.output}: {error.strerror}")
     print(f"\n{report['status'].upper()}. Attach {options.output} to your report. It has no host name, user name, serial number or UUID.")
-    return 0 if report["status"] in probing.COMPUTED else 1
+    return 0 if report["status"] in COMPUTED else 1
 
 
 if __name__ == "__main__":

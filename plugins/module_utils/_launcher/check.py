@@ -21,7 +21,7 @@ from .._node.busy import in_use, why_left_alone
 from .._node.command import container_for_test, scripts_inside
 from .._node.evidence import unprobed_cards, with_evidence
 from .._node.state import build_of, offered_builds, versions_in
-from .._problems import errors, place_of
+from .._problems import COMPUTED, place_of, status_of
 from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._system.host import Host
@@ -127,14 +127,6 @@ def _by_health_alone(scope: Scope, accelerator: Accelerator) -> list[DeviceResul
     return [{**probing.identity(unit), "status": "pass"} for unit in scope.units if unit["pci_address"] in present]
 
 
-def _status(level: str, devices: list[DeviceResult], problems: list[Problem]) -> str:
-    if errors(problems):
-        return "fail"
-    if level != findings.HEALTH and not any(device["status"] in probing.COMPUTED for device in devices):
-        return "untested"
-    return "warn" if problems else "pass"
-
-
 def _counts(scope: Scope, is_shared: bool) -> bool:
     """A check is not recorded if a running program may have spoilt it."""
     return _may_count(scope) and not is_shared
@@ -145,7 +137,7 @@ def _check(scope: Scope, accelerator: Accelerator, of_health: list[Problem], out
     checking = Checking(devices, [build_of(image), *offered_builds(versions_in(versions.own_state()))])
     checking.add_health(accelerator, of_health)
     if level != findings.HEALTH:
-        swept = all("memory_swept_mib" in device for device in devices if device["status"] in probing.COMPUTED)
+        swept = all("memory_swept_mib" in device for device in devices if device["status"] in COMPUTED)
         checking.add_probe(devices, output["problems"], build_of(image), level, swept=swept)
         checking.check["digest"] = image["digest"]
     return checking.check
@@ -186,7 +178,7 @@ def _report(scope: Scope, membership: Membership | None) -> CheckReport:
     devices = with_evidence(devices, accelerator, problems)
     return {
         **_empty_report(scope.options),
-        "status": _status(level, devices, problems),
+        "status": status_of(problems, None if level == findings.HEALTH else devices),
         "image": scope.active["image"],
         "torch": output["torch"],
         "devices": devices,

@@ -12,9 +12,9 @@ from .._node import state as node_state
 from .._node.evidence import unprobed_cards, with_evidence
 from .._node.state import NodeState
 from .._node.survey import pci_addresses
-from .._node.verify import Verified, VerifyParams, status_of
-from .._problems import place_of
-from .._system.probing import COMPUTED, identity
+from .._node.verify import Verified, VerifyParams
+from .._problems import COMPUTED, place_of, status_of
+from .._system.probing import identity
 from .._types import Check, Deployment
 from . import own_health
 from .acting import act
@@ -67,5 +67,5 @@ def record(result: Verified, deployment: Deployment, params: VerifyParams) -> bo
     counting = findings.in_force(open_now, result["devices"], settings)
     own = [each for each in counting if place_of(each) in places and (each["drains"] or each["image"] in images)]
     result["problems"] += findings.reminders(own, result["problems"])
-    result["status"] = status_of(result)
+    result["status"] = status_of(result["problems"], result["devices"])
     return changed

@@ -10,7 +10,7 @@ from typing import TypedDict
 from .._engines.hosted import HostedEngine
 from .._engines.known import engine_of
 from .._health.judging import without_repeats
-from .._problems import Failure, errors, problem
+from .._problems import COMPUTED, Failure, errors, problem, status_of
 from .._system import probing
 from .._system.host import Host
 from .._types import Deployment, DeviceResult, ProbeResult, Problem, Unit, VersionProbe
@@ -90,7 +90,7 @@ def _chosen_units(deployment: Deployment, names: list[str] | None) -> list[Unit]
 def _passing_in(other: Deployment, runner: Runner, units: list[Unit], params: VerifyParams) -> list[Unit]:
     """Probe units in another deployment, and return those that pass there."""
     output = _probe(dataclasses.replace(runner, deployment=other), units, params)
-    return _with_status(units, output["devices"], *probing.COMPUTED)
+    return _with_status(units, output["devices"], *COMPUTED)
 
 
 def _blame_settings(result: ProbeResult, runner: Runner, unit: Unit, params: VerifyParams) -> bool:
@@ -136,7 +136,7 @@ def _test(runner: Runner, units: list[Unit], neighbours: list[Unit], params: Ver
         "allreduce": None,
         "allreduce_failed": False,
     }
-    passed, failed = _with_status(units, output["devices"], *probing.COMPUTED), _with_status(units, output["devices"], "fail")
+    passed, failed = _with_status(units, output["devices"], *COMPUTED), _with_status(units, output["devices"], "fail")
     did_not_start = failed and not passed and all(each["code"] in OF_THE_START for each in result["problems"])
     is_explained = did_not_start and _blame_settings(result, runner, failed[0], params)
     if params["compare_with"] and failed and not is_explained:
@@ -181,15 +181,6 @@ def verify(deployment: Deployment, params: VerifyParams) -> ProbeResult:
     return result
 
 
-def status_of(result: ProbeResult) -> str:
-    """Sum a result up as fail, untested, warn or pass."""
-    if errors(result["problems"]):
-        return "fail"
-    if not any(device["status"] in probing.COMPUTED for device in result["devices"]):
-        return "untested"
-    return "warn" if result["problems"] else "pass"
-
-
 def _subject(params: VerifyParams) -> tuple[Deployment, list[Problem]]:
     """Return the deployment to test, and the problems that were met in working it out."""
     if params["deployment"]:
@@ -215,7 +206,7 @@ def verify_image(params: VerifyParams, record: Callable[[Verified, Deployment, V
     except Failure as failure:
         return NotRun(status="fail", problems=[failure.problem])
     result["problems"] = without_repeats(problems + result["problems"])
-    verified: Verified = {**result, "status": status_of(result)}
+    verified: Verified = {**result, "status": status_of(result["problems"], result["devices"])}
     if params["name"] and verified["status"] != "fail":
         verified["deployment"] = deployment
     if record:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from .._problems import COMPUTED as COMPUTED
 from .._problems import of_device, problem
 from .._types import BurnIn, DeviceResult, LaunchSpec, Problem, RanOn, TorchBuild, Unit
 from .diagnosis import diagnose
@@ -24,8 +25,6 @@ CERTAIN_CODES = ("wrong_result", "wrong_build", "device_hung")
 # Of a device's first rate, during a burn-in. A healthy card loses its boost clock as it warms up, which is less.
 MOST_SLOWDOWN = 0.35
 LONGEST_BURN_IN = 7 * 24 * 3600
-# The statuses of a device that computed correctly.
-COMPUTED = ("pass", "warn")
 
 
 class ProbeOutput(TypedDict):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ...module_utils._node.evidence import problems_of
-from ...module_utils._problems import errors
+from ...module_utils._problems import errors, status_of
 from ...module_utils._system.diagnosis import printable
 from ...module_utils._system.probing import label
 from ...module_utils._types import DeviceResult, Problem
@@ -49,7 +49,7 @@ def render(nodes: dict[str, ReportEntry], shared: list[Problem]) -> str:
     root = Element("testsuites", name="torchyard")
     if shared:
         suite = SubElement(root, "testsuite", name="(cluster)")
-        _add_case(suite, "run", "fail" if errors(shared) else "warn", shared)
+        _add_case(suite, "run", status_of(shared), shared)
     for host, node in nodes.items():
         suite = SubElement(root, "testsuite", name=printable(host), timestamp=node["checked_at"].rstrip("Z"))
         _add_case(suite, "node", node["status"], node["problems"])
