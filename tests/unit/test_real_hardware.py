@@ -78,7 +78,7 @@ def test_a_fault_of_another_gaudi_card_is_not_pinned_on_this_one(tree):
 )
 def test_gaudi_logs_go_where_the_user_can_write(tree, engine, who, folder):
     hardware.gaudi(tree)
-    assert command.container_for_test(deployment(facts(tree, engine)), ["true"], who, "/s").env.get("HABANA_LOGS") == folder
+    assert command.container_for_test(deployment(facts(tree, engine)), "probe.py", "{}", who, "/s").env.get("HABANA_LOGS") == folder
 
 
 def test_gaudi_cards_that_swap_indexes_in_a_reboot_keep_their_names_and_get_their_new_files(tree):
@@ -250,7 +250,7 @@ def test_ngcs_banner_stays_off_stdout_and_its_entry_point_still_runs(tree, monke
     hardware.nvidia(tree, hook=True)
     entrypoint = tree.write("entrypoint", '#!/bin/sh\necho == PyTorch ==\nexport COMPAT=on\nexec "$@"\n', 0o755 if has_entrypoint else 0)
     monkeypatch.setattr(command, "NGC_ENTRYPOINT", str(entrypoint))
-    container = command.container_for_test(deployment(facts(tree)), ["a b", "$HOME"], USER, "/s")
+    container = command.container_for(deployment(facts(tree)), ["a b", "$HOME"], USER, "/s", command.Wish())[0]
     tree.write("bin/python3", '#!/bin/sh\nshift 3; echo "$COMPAT|$1|$2"; exit 7\n', 0o755)
     done = subprocess.run([container.entrypoint, *container.command], capture_output=True, text=True, check=False)
     expected = ("on|a b|$HOME\n", "== PyTorch ==\n") if has_entrypoint else ("|a b|$HOME\n", "")

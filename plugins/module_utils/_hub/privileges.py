@@ -56,10 +56,6 @@ def _nobody(groups: Iterable[int] = ()) -> Iterator[Caller]:
         yield replace(who, groups=tuple(sorted({who.gid, *groups})), home=home)
 
 
-def _run_as(who: Caller, argv: list[str], timeout: float, env: dict[str, str]) -> process.Outcome:
-    return process.run(argv, timeout, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
-
-
 @contextlib.contextmanager
 def tester(who: Caller, deployment: Deployment, is_named: bool = False) -> Iterator[Caller]:
     """Yield the user who tests a deployment for who. In a hub, nobody takes the place of root.
@@ -72,7 +68,7 @@ def tester(who: Caller, deployment: Deployment, is_named: bool = False) -> Itera
         return
     image = deployment["image"]["local_reference"]
     with _nobody(_device_groups(deployment["spec"])) as nobody:
-        is_closed = os.path.exists(image) and not _run_as(nobody, ["test", "-r", image], 60, {}).ok
+        is_closed = os.path.exists(image) and not process.run_as(nobody, ["test", "-r", image], 60).ok
         if is_closed and _weak_spot(deployment):
             remedy = "Name a user who can in pytorch_verify_user, or let everybody read the hub."
             raise Failure("user_denied", f"The hub is tested as {NOBODY}, who cannot read {image}", remedy)
@@ -84,7 +80,7 @@ def tester(who: Caller, deployment: Deployment, is_named: bool = False) -> Itera
 def as_job_of_root(who: Caller, env: dict[str, str], argv: list[str]) -> list[str]:
     """Return a command that becomes the user, and takes their variables, only after root has started it."""
     groups = ",".join(map(str, who.groups))
-    variables = [f"{name}={value}" for name, value in env.items()]
+    variables = [f"{name}={value}" for name, value in {**env, **who.login_env}.items()]
     return ["setpriv", f"--reuid={who.uid}", f"--regid={who.gid}", f"--groups={groups}", "env", *variables, *argv]
 
 
@@ -93,4 +89,4 @@ def examine(image: str, argv: list[str], timeout: float, env: dict[str, str]) ->
     if os.geteuid() != 0 or trust.is_roots_alone(image):
         return process.run(argv, timeout, env)
     with _nobody() as who:
-        return _run_as(who, argv, timeout, env)
+        return process.run_as(who, argv, timeout, env)

@@ -18,7 +18,7 @@ from .._monitoring import own_health
 from .._monitoring.settings import CheckSettings
 from .._node import open_findings
 from .._node.busy import in_use, why_left_alone
-from .._node.command import container_for_test, scripts_inside
+from .._node.command import container_for_test
 from .._node.evidence import unprobed_cards, with_evidence
 from .._node.state import build_of, offered_builds, versions_in
 from .._problems import COMPUTED, place_of, status_of
@@ -81,18 +81,14 @@ def _start(scope: Scope, spec: LaunchSpec, sweep: bool) -> process.Outcome | Non
     if not scope.options.dry_run:
         starting.require_usable(engine, active["image"]["local_reference"])
     request = probing.request(spec, spec["units"], level=scope.options.level, timeout=TIMEOUT, sweep=sweep)
-    command = ["python3", f"{scripts_inside(active, scope.scripts_folder)}/probe.py", request]
-    container = container_for_test(active, command, who, scope.scripts_folder)
+    container = container_for_test(active, "probe.py", request, who, scope.scripts_folder)
     container.env = {**starting.callers_variables(active, who, None), **container.env, **scope.options.env}
     argv, env = starting.command_for(active, spec, container, who, scope.options.dry_run)
     if scope.options.dry_run:
         sys.stdout.write(f"{shlex.join(argv)}\n")
         return None
     sudo.end_with_sudo()
-    limit = TIMEOUT + probing.GRACE
-    if engine.uses_hub and who.is_served_by_root:
-        return process.run(argv, limit, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
-    return process.run(argv, limit, env, cwd="/")
+    return process.run_as(who if engine.uses_hub else None, argv, TIMEOUT + probing.GRACE, env)
 
 
 def _is_shared(scope: Scope) -> bool:

@@ -51,10 +51,7 @@ def _work(apptainer: int, listener: socket.socket, scontrol: str | None) -> None
             sys.stderr.write(f"pytorch-run: a signal to this whole job will make the image unreadable. ptrace: {error.strerror}.\n")
             sys.stderr.flush()
     if scontrol:
-        # Whoever reads the program's output, or any other pipe that it was given, must not wait for us.
-        null = os.open(os.devnull, os.O_RDWR)
-        for descriptor in {int(name) for name in os.listdir("/proc/self/fd")} - {null, listener.fileno()}:
-            os.dup2(null, descriptor)
+        process.release_descriptors(kept=[listener.fileno()])
         _serve(listener, scontrol, apptainer)
 
 

@@ -12,6 +12,7 @@ import signal
 import time
 
 from .._engines.base import Container
+from .._system import process
 from . import sudo
 
 MARK = "TORCHYARD_START"  # Every process in the container inherits it.
@@ -45,7 +46,7 @@ def _guard(apptainer: int, parent_sudo: int | None, entry: bytes) -> None:
     os.setsid()
     signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     os.chdir("/")
-    os.closerange(1 if has_own_terminal else 0, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    process.release_descriptors(kept=[0] if has_own_terminal else [])
     if has_own_terminal:
         terminal.register(0, select.POLLHUP)
     servers: list[int] = []

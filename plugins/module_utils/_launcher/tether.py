@@ -15,7 +15,7 @@ import socket
 from .._engines.base import Container, Mount
 from .._engines.known import engine_of
 from .._node.view import holder_of
-from .._system import mount_table
+from .._system import mount_table, process
 from .._system.caller import Caller
 from .._system.trust import is_roots_alone
 from .._types import Bind, Deployment
@@ -54,10 +54,8 @@ def _become_guard(reader: int, output: socket.socket | None, argv: list[str]) ->
     if output:
         with contextlib.suppress(OSError):  # The container has ended already.
             direct_output.hand_over(output, reader)
-    null = os.open(os.devnull, os.O_WRONLY)
-    for source, descriptor in ((reader, 0), (null, 1), (null, 2)):
-        os.dup2(source, descriptor)
-    os.closerange(3, max(map(int, os.listdir("/proc/self/fd"))) + 1)
+    os.dup2(reader, 0)
+    process.release_descriptors(kept=[0])
     os.execve(argv[0], argv, {**os.environ, "PATH": sudo.ROOTS_PATH})
 
 

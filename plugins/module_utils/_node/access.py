@@ -20,10 +20,8 @@ def _may_use(engine: Engine, who: Caller) -> bool:
     """Tell whether the user can reach the engine: directly, or with sudo for pytorch-run."""
     if engine.uses_hub or who.uid == 0:
         return True
-    if engine.users_socket:
-        argv = ["test", "-w", engine.users_socket]
-        if process.run(argv, 30, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups).ok:
-            return True
+    if engine.users_socket and process.run_as(who, ["test", "-w", engine.users_socket], 30).ok:
+        return True
     rules = process.run(["sudo", "--non-interactive", "--list", f"--other-user={who.name}"], 30).stdout
     return bool(re.search(rf"^\s+\(.*\).*\s(ALL\b|{re.escape(launcher.LAUNCHER)}|{re.escape(launcher.LINK)})", rules, re.MULTILINE))
 

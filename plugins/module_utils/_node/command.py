@@ -86,6 +86,7 @@ def container_for(deployment: Deployment, command: list[str], who: Caller, scrip
     return container, silent
 
 
-def container_for_test(deployment: Deployment, command: list[str], who: Caller, scripts_folder: str) -> Container:
+def container_for_test(deployment: Deployment, script: str, request: str, who: Caller, scripts_folder: str) -> Container:
     """Describe the container for one of our tests. Nobody has asked root to give the host's files to an image, so it gets none."""
+    command = ["python3", f"{scripts_inside(deployment, scripts_folder)}/{script}", request]
     return container_for(deployment, command, who, scripts_folder, Wish(is_contained=who.uid == 0))[0]

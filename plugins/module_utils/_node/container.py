@@ -16,7 +16,7 @@ from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._types import Deployment
 from . import slurm
-from .command import container_for_test, scripts_inside
+from .command import container_for_test
 
 NAME = "torchyard-probe"
 
@@ -54,27 +54,23 @@ class Runner:
 
     def _run_as(self, who: Caller, script: str, request: str, timeout: float, host_network: bool) -> process.Outcome:
         engine = engine_of(self.deployment["engine"])
-        command = ["python3", f"{scripts_inside(self.deployment, self.folder)}/{script}", request]
-        container = container_for_test(self.deployment, command, who, self.folder)
+        container = container_for_test(self.deployment, script, request, who, self.folder)
         container.name, container.host_network = NAME, host_network
         spec = who.adapt(self.deployment["spec"])
 
         env = {"PATH": process.search_path(*spec["path"])}
-        uid, gid, groups = None, None, None
-        if engine.uses_hub and who.uid != os.getuid():  # What runs from the hub is started as the user.
-            env.update(who.login_env)
-            uid, gid, groups = who.uid, who.gid, who.groups
         env.update(engine.run_env(container, env))
+        starter = who if engine.uses_hub and who.uid != os.getuid() else None  # What runs from the hub is started as the user.
 
         argv, limit = engine.run_argv(spec, container), timeout + probing.GRACE
-        if self.slurm_job and uid is not None and not self.user:  # The user nobody has no account with Slurm, so root asks for the node.
-            argv, env, uid, gid, groups = privileges.as_job_of_root(who, env, argv), {}, None, None, None
+        if self.slurm_job and starter and not self.user:  # The user nobody has no account with Slurm, so root asks for the node.
+            argv, env, starter = privileges.as_job_of_root(who, env, argv), {}, None
         if self.slurm_job:
             argv = [*slurm.srun(limit, self.slurm_job), *argv]
             limit += self.slurm_job.wait
 
         def attempt() -> process.Outcome:
-            outcome = process.run(argv, limit, env, cwd="/", user=uid, group=gid, extra_groups=groups)
+            outcome = process.run_as(starter, argv, limit, env)
             if not outcome.ok:
                 engine.remove_container(NAME)
             return outcome

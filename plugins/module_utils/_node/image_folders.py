@@ -61,10 +61,7 @@ def _ask(deployment: Deployment, engine: Engine, who: Caller, scripts_folder: st
     mounts = [Mount(scripts_folder, probing.MOUNT, read_only=True)]
     container = Container(image, ["python3", "-s", f"{probing.MOUNT}/own_folders.py"], mounts=mounts, sealed=engine.uses_hub)
     argv, env = engine.run_argv(spec, container), engine.run_env(container, {"PATH": process.search_path()})
-    if engine.uses_hub and who.is_served_by_root:
-        outcome = process.run(argv, TIMEOUT, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
-    else:
-        outcome = process.run(argv, TIMEOUT, env, cwd="/")
+    outcome = process.run_as(who if engine.uses_hub else None, argv, TIMEOUT, env)
     for answer in probing.parse(outcome.stdout):
         entry = [os.path.dirname(word) for word in engine.entrypoint_of(image) if os.path.isabs(word) and os.path.normpath(word) == word]
         return ImageFolders([folder for folder in (*answer["own"], *entry) if folder.strip("/")], answer["writable"])

@@ -98,10 +98,7 @@ def _has_no_device_to_give(deployment: Deployment) -> bool:
 def failure_of(path: str, deployment: Deployment, version: str = UNNAMED, who: Caller | None = None) -> Problem | None:
     """Start a pytorch-run as a user would, and say why it would not run this deployment, if it would not."""
     argv, env = [path, "--dry-run", *([f"--use={version}"] if version else [])], {"SUDO_UID": "0", "PYTORCH_RELEASE": ""}
-    if who and who.uid != os.getuid():
-        outcome = process.run(argv, 60, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
-    else:
-        outcome = process.run(argv, 60, env, cwd="/")
+    outcome = process.run_as(who, argv, 60, env)
     image = deployment["image"]
     if not outcome.ok and _has_no_device_to_give(deployment):
         return None

@@ -11,11 +11,12 @@ import os
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from .._problems import Failure
+from .caller import Caller
 from .diagnosis import diagnose, last_words
 
 # sudo's secure_path often leaves these out.
@@ -114,3 +115,17 @@ def run(
             child.wait(0.5)
         return Outcome(None, _text(expired.stdout), _text(expired.stderr), timeout)
     return Outcome(child.returncode, _text(stdout), _text(stderr), tool=os.path.basename(argv[0]))
+
+
+def run_as(who: Caller | None, argv: Sequence[str], timeout: float, env: Mapping[str, str] | None = None) -> Outcome:
+    """Run a command in /, with a user's rights and the variables of their login. None stands for our own."""
+    if not who or who.uid == os.getuid():
+        return run(argv, timeout, env, cwd="/")
+    return run(argv, timeout, {**(env or {}), **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
+
+
+def release_descriptors(kept: Collection[int] = ()) -> None:
+    """Point our other descriptors at /dev/null, so that nobody who reads a pipe that we inherited waits for us."""
+    null = os.open(os.devnull, os.O_RDWR)
+    for descriptor in set(map(int, os.listdir("/proc/self/fd"))) - {null, *kept}:
+        os.dup2(null, descriptor, inheritable=descriptor <= 2)
