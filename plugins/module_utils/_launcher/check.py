@@ -165,7 +165,7 @@ def _report(scope: Scope, membership: Membership | None) -> CheckReport:
     devices = with_evidence([*output["devices"], *unprobed_cards(output["devices"], accelerator)], accelerator, problems)
     check, open_now, reason = _check(scope, accelerator, of_health, output, devices), open_findings.load()["findings"], None
     if _counts(scope, is_shared) and (scope.settings.wants_action or open_now or check["findings"]):
-        from .._monitoring.acting import act  # only here, since pytorch-run compiles all that it imports at every start
+        from .._monitoring.acting import act  # only here, since every import delays every start
 
         acted = act(check, scope.settings)
         open_now, reason, problems = acted["findings"], acted["drain_reason"], problems + acted["problems"]

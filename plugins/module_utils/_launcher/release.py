@@ -18,7 +18,7 @@ from .._types import Deployment, ImageTraits
 
 def _unverified(release: Release) -> Deployment:
     """Detect the hardware and choose a build, for a host that the playbook did not test, such as a login node."""
-    # Imported only here: pytorch-run compiles all that it imports at every start, and a tested host needs no vendor.
+    # Imported only here: every import delays every start, and a tested host needs no vendor.
     from .._vendors.detection import detect
     from .._vendors.known import VENDORS
 

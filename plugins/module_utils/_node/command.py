@@ -26,7 +26,7 @@ def as_it_is_now(deployment: Deployment) -> Deployment:
     if "rdma" in spec:
         spec = {**spec, "rdma": [path for path in spec["rdma"] if os.path.exists(path)]}
     if "renumbered_by" in spec:
-        from .._vendors.known import VENDORS  # only here, since pytorch-run compiles all that it imports at every start
+        from .._vendors.known import VENDORS  # only here, since every import delays every start
 
         spec = VENDORS[spec["renumbered_by"]].as_numbered_now(Host(), spec)
     return {**deployment, "spec": spec}
