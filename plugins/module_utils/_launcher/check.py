@@ -18,10 +18,10 @@ from .._monitoring import own_health
 from .._monitoring.settings import CheckSettings
 from .._node import open_findings
 from .._node.busy import in_use, why_left_alone
-from .._node.command import container_for_test, scripts_inside
+from .._node.command import container_for_test
 from .._node.evidence import unprobed_cards, with_evidence
 from .._node.state import build_of, offered_builds, versions_in
-from .._problems import errors, place_of
+from .._problems import COMPUTED, place_of, status_of
 from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._system.host import Host
@@ -81,18 +81,14 @@ def _start(scope: Scope, spec: LaunchSpec, sweep: bool) -> process.Outcome | Non
     if not scope.options.dry_run:
         starting.require_usable(engine, active["image"]["local_reference"])
     request = probing.request(spec, spec["units"], level=scope.options.level, timeout=TIMEOUT, sweep=sweep)
-    command = ["python3", f"{scripts_inside(active, scope.scripts_folder)}/probe.py", request]
-    container = container_for_test(active, command, who, scope.scripts_folder)
+    container = container_for_test(active, "probe.py", request, who, scope.scripts_folder)
     container.env = {**starting.callers_variables(active, who, None), **container.env, **scope.options.env}
     argv, env = starting.command_for(active, spec, container, who, scope.options.dry_run)
     if scope.options.dry_run:
         sys.stdout.write(f"{shlex.join(argv)}\n")
         return None
     sudo.end_with_sudo()
-    limit = TIMEOUT + probing.GRACE
-    if engine.uses_hub and who.is_served_by_root:
-        return process.run(argv, limit, {**env, **who.login_env}, cwd="/", user=who.uid, group=who.gid, extra_groups=who.groups)
-    return process.run(argv, limit, env, cwd="/")
+    return process.run_as(who if engine.uses_hub else None, argv, TIMEOUT + probing.GRACE, env)
 
 
 def _is_shared(scope: Scope) -> bool:
@@ -127,14 +123,6 @@ def _by_health_alone(scope: Scope, accelerator: Accelerator) -> list[DeviceResul
     return [{**probing.identity(unit), "status": "pass"} for unit in scope.units if unit["pci_address"] in present]
 
 
-def _status(level: str, devices: list[DeviceResult], problems: list[Problem]) -> str:
-    if errors(problems):
-        return "fail"
-    if level != findings.HEALTH and not any(device["status"] in probing.COMPUTED for device in devices):
-        return "untested"
-    return "warn" if problems else "pass"
-
-
 def _counts(scope: Scope, is_shared: bool) -> bool:
     """A check is not recorded if a running program may have spoilt it."""
     return _may_count(scope) and not is_shared
@@ -145,7 +133,7 @@ def _check(scope: Scope, accelerator: Accelerator, of_health: list[Problem], out
     checking = Checking(devices, [build_of(image), *offered_builds(versions_in(versions.own_state()))])
     checking.add_health(accelerator, of_health)
     if level != findings.HEALTH:
-        swept = all("memory_swept_mib" in device for device in devices if device["status"] in probing.COMPUTED)
+        swept = all("memory_swept_mib" in device for device in devices if device["status"] in COMPUTED)
         checking.add_probe(devices, output["problems"], build_of(image), level, swept=swept)
         checking.check["digest"] = image["digest"]
     return checking.check
@@ -177,7 +165,7 @@ def _report(scope: Scope, membership: Membership | None) -> CheckReport:
     devices = with_evidence([*output["devices"], *unprobed_cards(output["devices"], accelerator)], accelerator, problems)
     check, open_now, reason = _check(scope, accelerator, of_health, output, devices), open_findings.load()["findings"], None
     if _counts(scope, is_shared) and (scope.settings.wants_action or open_now or check["findings"]):
-        from .._monitoring.acting import act  # only here, since pytorch-run compiles all that it imports at every start
+        from .._monitoring.acting import act  # only here, since every import delays every start
 
         acted = act(check, scope.settings)
         open_now, reason, problems = acted["findings"], acted["drain_reason"], problems + acted["problems"]
@@ -186,7 +174,7 @@ def _report(scope: Scope, membership: Membership | None) -> CheckReport:
     devices = with_evidence(devices, accelerator, problems)
     return {
         **_empty_report(scope.options),
-        "status": _status(level, devices, problems),
+        "status": status_of(problems, None if level == findings.HEALTH else devices),
         "image": scope.active["image"],
         "torch": output["torch"],
         "devices": devices,

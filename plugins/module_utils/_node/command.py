@@ -26,7 +26,7 @@ def as_it_is_now(deployment: Deployment) -> Deployment:
     if "rdma" in spec:
         spec = {**spec, "rdma": [path for path in spec["rdma"] if os.path.exists(path)]}
     if "renumbered_by" in spec:
-        from .._vendors.known import VENDORS  # only here, since pytorch-run compiles all that it imports at every start
+        from .._vendors.known import VENDORS  # only here, since every import delays every start
 
         spec = VENDORS[spec["renumbered_by"]].as_numbered_now(Host(), spec)
     return {**deployment, "spec": spec}
@@ -86,6 +86,7 @@ def container_for(deployment: Deployment, command: list[str], who: Caller, scrip
     return container, silent
 
 
-def container_for_test(deployment: Deployment, command: list[str], who: Caller, scripts_folder: str) -> Container:
+def container_for_test(deployment: Deployment, script: str, request: str, who: Caller, scripts_folder: str) -> Container:
     """Describe the container for one of our tests. Nobody has asked root to give the host's files to an image, so it gets none."""
+    command = ["python3", f"{scripts_inside(deployment, scripts_folder)}/{script}", request]
     return container_for(deployment, command, who, scripts_folder, Wish(is_contained=who.uid == 0))[0]
