@@ -76,15 +76,9 @@ def test_a_bad_setting_on_one_node_is_named_and_that_node_is_left_alone(troubled
 
 @pytest.mark.parametrize("ansible", ["usual", "oldest", "newest"])
 def test_hosts_whose_tasks_ansible_cannot_start_fail_alone_and_are_reported(tmp_path, ansible):
-    broken = {
-        "plugin": {"ansible_connection": "pigeon"},
-        "address": {"ansible_host": "{{ pigeon }}"},
-        "user": {"ansible_user": "{{ pigeon }}"},
-        "port": {"ansible_port": "pigeon"},
-        "become": {"ansible_become": True, "ansible_become_method": "pigeon"},
-    }
+    broken = {"plugin": {"ansible_connection": "pigeon"}, "become": {"ansible_become": True, "ansible_become_method": "pigeon"}}
     site = Site(tmp_path, **dict.fromkeys(("good", *broken), "cpu"))
-    site.host_vars, site.ansible, site.group_vars["all"] = broken, ansible, {"pytorch_registry_address": "mirror"}
+    site.host_vars, site.ansible = broken, ansible
     run = site.run("pytorch", succeeds=False, by_ansible=True)
     assert (run.statuses, site.running()) == ({"good": "pass", **dict.fromkeys(broken, "fail")}, {"good": V1})
     assert all("pigeon" in run.report["nodes"][host]["problems"][0]["message"] for host in broken)

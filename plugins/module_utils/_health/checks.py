@@ -5,8 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 
-from .._problems import ERROR, OF_HEALTH, place_of, subject_of
-from .._system.probing import COMPUTED
+from .._problems import COMPUTED, ERROR, OF_HEALTH, place_of, subject_of
 from .._types import Accelerator, Check, DeviceResult, Finding, Problem
 from .findings import BURN_IN, FULL, HEALTH, RUN, SMOKE, in_order
 

@@ -44,7 +44,7 @@ def _made_by_first_release(hub: Path) -> Owners:
         name, kind = release["name"], release["kind"]
         paths += [f"releases/{name}", f"nodes/{kind}", f"modulefiles/pytorch/{name}", f"modulefiles/pytorch/{kind}"]
         paths += [f"images/{os.path.basename(build['local_reference'])}" for build in release["builds"].values()]
-    for pattern in (f"envs/*/{layout.ENVIRONMENT_RECORD}", "launcher/*/torchyard"):
+    for pattern in (f"envs/*/{layout.ENVIRONMENT_RECORD}", "launcher/*/container"):
         paths += [str(path.parent.relative_to(hub)) for path in hub.glob(pattern)]
     if str(hub) in Host().read(layout.PROFILE):
         paths.append(layout.PROFILE)

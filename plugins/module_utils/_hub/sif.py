@@ -36,7 +36,7 @@ def _is_confined_root(host: Host) -> bool:
     if os.geteuid() != 0 or not bounding_set:
         return False
     last_capability = int(host.read("/proc/sys/kernel/cap_last_cap") or 0)
-    all_capabilities = 2 ** (last_capability + 1) - 1
+    all_capabilities: int = 2 ** (last_capability + 1) - 1
     return int(bounding_set[1], 16) & all_capabilities != all_capabilities
 
 

@@ -11,9 +11,9 @@ from . import state as node_state
 
 
 def _from_checks() -> list[Finding]:
-    stored = fileio.read_replaceable(node_state.PATH.with_name("checks.json"), 2, ["findings", "tested_at"])
+    stored = fileio.read_replaceable(node_state.PATH.with_name("checks.json"), 2) or {}
     findings: list[Finding] = []
-    for each in stored["findings"] if stored else []:
+    for each in stored.get("findings", []):
         found, tests = with_place_from_message(each["problem"]), each["cleared_by"]
         holds_for_one_look = tests == [RUN] or (found["category"] != "hardware" and (tests == [HEALTH] or found["severity"] != ERROR))
         if not holds_for_one_look:
@@ -23,8 +23,8 @@ def _from_checks() -> list[Finding]:
 
 def _from_label() -> list[Finding]:
     path = node_state.PATH.with_name("label.json")
-    stored = fileio.read_replaceable(path, 2, ["withheld_until"])
-    if not stored or not stored["withheld_until"]:
+    stored = fileio.read_replaceable(path, 2)
+    if not stored or not stored.get("withheld_until"):
         return []
     fault = problem("device_fault", "The node's label was withheld for an error of its hardware")
     return [finding(fault, stored["withheld_until"], timestamp(path.stat().st_mtime))]

@@ -9,6 +9,7 @@ from .._problems import problem
 from .._system import fileio, kubelet
 from .._system.host import Host
 from .._system.kube_api import Api, ApiError
+from .._system.shapes import Shape
 from .._types import Problem
 from . import state as node_state
 
@@ -27,8 +28,8 @@ def path() -> Path:
 
 def load() -> LabelRecord | None:
     """Return None if there is no record or a damaged one. The next probe makes it again."""
-    stored: LabelRecord | None = fileio.read_replaceable(path(), FORMAT, LabelRecord.__annotations__)
-    return stored
+    stored: LabelRecord | None = fileio.read_replaceable(path(), FORMAT)
+    return stored if Shape(LabelRecord).fits(stored) else None
 
 
 def set_labels(host: Host, wanted: dict[str, str | None], check: bool) -> bool:

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
+import io
 import json
-import os
 import zipfile
 from pathlib import Path
 
-from .._problems import Failure
 from . import fileio, process
 
 NAME = "pytorch-run.pyz"
@@ -41,20 +40,13 @@ def read(path: Path) -> str:
         return ""
 
 
-def _replace(path: Path, sources: dict[str, str]) -> None:
-    """Write a zipapp all at once or not at all. It has no dates and no compression, so the same sources give the same bytes."""
-    scratch = path.with_suffix(".new")
-    try:
-        fileio.make_folder(path.parent)
-        with zipfile.ZipFile(scratch, "w") as app:
-            for name, source in sources.items():
-                app.writestr(zipfile.ZipInfo(name), source)
-        scratch.chmod(0o644)
-        with open(scratch, "rb") as stream:
-            os.fsync(stream)
-        os.replace(scratch, path)
-    except OSError as error:
-        raise Failure("bad_file", f"Cannot write {path}: {error.strerror}", "Check the folder's owner and free space.") from error
+def _packed(sources: dict[str, str]) -> bytes:
+    """It has no dates and no compression, so the same sources give the same bytes."""
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as app:
+        for name, source in sources.items():
+            app.writestr(zipfile.ZipInfo(name), source)
+    return packed.getvalue()
 
 
 def _compile(path: Path, python: str) -> None:
@@ -66,7 +58,7 @@ def write(path: Path, text: str, python: str, check: bool) -> bool:
     """Make path the zipapp of these sources, and return whether it differed. Its bytecode is only a cache, and counts as no change."""
     differs = read(path) != text or path.stat().st_mode & 0o7777 != 0o644
     if differs and not check:
-        _replace(path, json.loads(text))
+        fileio.write(path, _packed(json.loads(text)))
     if not check:
         _compile(path, python)
     return differs

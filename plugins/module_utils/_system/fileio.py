@@ -10,7 +10,7 @@ import os
 import re
 import tempfile
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -30,9 +30,9 @@ def make_folder(path: Path, mode: int = 0o755) -> None:
         path.chmod(mode)
 
 
-def write(path: Path, text: str, mode: int = 0o644, check: bool = False, group: int = -1) -> bool:
+def write(path: Path, text: str | bytes, mode: int = 0o644, check: bool = False, group: int = -1) -> bool:
     """Make path hold text, all at once or not at all. Returns whether it differed."""
-    data = text.encode("utf-8", "replace")
+    data = text.encode("utf-8", "replace") if isinstance(text, str) else text
     with contextlib.suppress(OSError):
         if path.stat().st_mode & 0o7777 == mode and path.read_bytes() == data:
             return False
@@ -199,12 +199,11 @@ def read_versioned(path: Path, newest: int) -> Any:
     return document
 
 
-def read_replaceable(path: Path, newest: int, keys: Iterable[str] = ()) -> Any:
-    """Like read_versioned, for a record that later checks fill again. One that is damaged, or lacks a key, counts as absent."""
+def read_replaceable(path: Path, newest: int) -> Any:
+    """Like read_versioned, for a record that later checks fill again. One that cannot be read counts as absent."""
     try:
-        document = read_versioned(path, newest)
+        return read_versioned(path, newest)
     except Failure as failure:
         if failure.problem["code"] == "newer_format":
             raise
         return None
-    return document if document and document.keys() >= set(keys) else None

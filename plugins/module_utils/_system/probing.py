@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
-from .._problems import COMPUTED as COMPUTED
 from .._problems import of_device, problem
 from .._types import BurnIn, DeviceResult, LaunchSpec, Problem, RanOn, TorchBuild, Unit
 from .diagnosis import diagnose

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ...module_utils._node.allreduce import can_join
-from ...module_utils._system.probing import COMPUTED
+from ...module_utils._problems import COMPUTED
 from ...module_utils._types import RankResult
 from .._state.host import Host
 from .._state.version import Version

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from ...module_utils._node.state import build_of
 from ...module_utils._node.verify import OF_THE_START
-from ...module_utils._problems import errors
-from ...module_utils._system.probing import COMPUTED
+from ...module_utils._problems import COMPUTED, errors
 from .._state.host import Host
 from .._state.version import Version
 

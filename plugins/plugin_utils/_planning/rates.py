@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from ...module_utils._system.probing import COMPUTED
+from ...module_utils._problems import COMPUTED
 from ...module_utils._types import Allreduce, DeviceResult
 from .._state.records import ReportEntry
 

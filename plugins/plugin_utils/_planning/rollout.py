@@ -6,8 +6,7 @@ from collections import defaultdict
 
 from ...module_utils._node.launch import same_launch, usable_cards
 from ...module_utils._node.state import build_of
-from ...module_utils._problems import ERROR, errors, problem
-from ...module_utils._system.probing import COMPUTED
+from ...module_utils._problems import COMPUTED, ERROR, errors, problem
 from ...module_utils._types import Deployment, Problem
 from .._state.lock_file import Entries
 from .._state.run import Pins

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from ...module_utils._problems import ERROR, of_device, problem
-from ...module_utils._system.probing import COMPUTED, label
+from ...module_utils._problems import COMPUTED, ERROR, of_device, problem
+from ...module_utils._system.probing import label
 from ...module_utils._types import Allreduce, DeviceResult, Problem
 from .._settings.groups import NodeSettings
 from .._state.records import ReportEntry

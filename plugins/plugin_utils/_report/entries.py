@@ -13,9 +13,8 @@ from ...module_utils._health.checks import timestamp
 from ...module_utils._health.judging import without_repeats
 from ...module_utils._node import evidence
 from ...module_utils._node.state import build_of
-from ...module_utils._problems import OF_HEALTH, errors, problem, subject_of, without_ignored
+from ...module_utils._problems import COMPUTED, OF_HEALTH, problem, status_of, subject_of, without_ignored
 from ...module_utils._system.masking import masked
-from ...module_utils._system.probing import COMPUTED
 from ...module_utils._types import Accelerator, DeviceResult, Finding, Problem
 from .._state.history import STATUSES
 from .._state.host import Host
@@ -46,11 +45,7 @@ def hardware(accelerator: Accelerator) -> str:
 def status(problems: list[Problem], devices: list[DeviceResult]) -> str:
     if any(each["code"] in ("unreachable", "no_answer") for each in problems):
         return "unreachable"
-    if errors(problems):
-        return "fail"
-    if not any(device["status"] in COMPUTED for device in devices):
-        return "untested"
-    return "warn" if problems else "pass"
+    return status_of(problems, devices)
 
 
 def _image(image: PlannedImage) -> ReportImage:
