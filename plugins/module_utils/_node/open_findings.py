@@ -36,7 +36,7 @@ def load() -> Record:
     stored: Record = fileio.read_replaceable(path(), FORMAT)
     if Shape(Record, trusted=[Evidence]).fits(stored):  # A finding counts whatever the vendor's tool gave as evidence.
         return stored
-    from . import earlier_findings  # only here, since pytorch-run compiles all that it imports at every start
+    from . import earlier_findings  # only here, since every import delays every start of pytorch-run
 
     return _record(earlier_findings.load())
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Generic, TypedDict, TypeVar
 
 from ...module_utils._hub.environment_records import BuilderFacts, EnvironmentLock, EnvironmentResults, LackingPackages
-from ...module_utils._hub.records import BuiltSif, HubContents
+from ...module_utils._hub.records import HubContents, SifResults
 from ...module_utils._node.lock_host import Visit
 from ...module_utils._registry.serving import ReaderEndpoint
 from ...module_utils._types import (
@@ -130,12 +130,6 @@ class Records(TypedDict):
     records: list[ClusterRecord]
 
 
-class Conversions(TypedDict):
-    changed: bool
-    built: dict[str, BuiltSif]
-    problems: dict[str, Problem]
-
-
 class Downloaded(TypedDict):
     lock: EnvironmentLock
 
@@ -163,7 +157,7 @@ CLUSTER_LOCK = Module[Visit]("_cluster_lock")
 CLUSTER_RECORDS = Module[Records]("_cluster_records")
 
 # On the builder
-SIF = Module[Conversions]("_sif")
+SIF = Module[SifResults]("_sif")
 ENVIRONMENT = Module[EnvironmentResults]("_environment")
 BUILDER_INFO = Module[BuilderFacts]("_builder_info")
 HUB_INFO = Module[HubContents]("_hub_info")

@@ -6,7 +6,7 @@ import json
 
 from ...module_utils._hub import lookup
 from ...module_utils._hub.environment_records import BuiltEnvironment, EnvironmentRecipe, EnvironmentResults
-from ...module_utils._hub.records import BuiltSif, PackageSources, Release, SifOrder
+from ...module_utils._hub.records import BuiltSif, PackageSources, Release, SifOrder, SifResults
 from ...module_utils._node import launch
 from ...module_utils._problems import Failure, errors
 from ...module_utils._system.fileio import fingerprint
@@ -14,7 +14,7 @@ from ...module_utils._types import Problem
 from ...module_utils._vendors.known import VENDORS
 from .. import _payload
 from .._fleet import builder, environment_locks, mirror_host, modules, orders
-from .._fleet.modules import Conversions, Outcome
+from .._fleet.modules import Outcome
 from .._fleet.outcomes import failed_if, together
 from .._fleet.play import Play
 from .._planning import environments, scope
@@ -57,7 +57,7 @@ def _use_sif(version: Version, sif: BuiltSif) -> None:
     image.local_reference, image.recipe, image.torch = sif["path"], sif["recipe"], sif["torch"]
 
 
-def _build_sifs(play: Play, run: Run, wanted: dict[str, SifOrder], sources: PackageSources, settings: NodeSettings) -> Conversions:
+def _build_sifs(play: Play, run: Run, wanted: dict[str, SifOrder], sources: PackageSources, settings: NodeSettings) -> SifResults:
     hub = play.settings.read(HubSettings)
     options = {
         "cluster": builder.owner(run, hub.hub),
@@ -75,7 +75,7 @@ def _build_sifs(play: Play, run: Run, wanted: dict[str, SifOrder], sources: Pack
         return {"changed": False, "built": {}, "problems": dict.fromkeys(wanted, failure.problem)}
 
 
-def _convert_group(play: Play, run: Run, versions: list[Version]) -> Conversions:
+def _convert_group(play: Play, run: Run, versions: list[Version]) -> SifResults:
     """Convert the images of versions that have the same sources, and stop those whose image fails."""
     sources = builder.package_sources(play, versions[0].settings)
     waiting: dict[str, list[Version]] = {}

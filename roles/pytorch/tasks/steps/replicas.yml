@@ -8,7 +8,7 @@
   loop: "{{ __pytorch_run.replicas }}"
   loop_control:
     loop_var: __pytorch_replica
-  delegate_to: "{{ __pytorch_replica | default('localhost') }}"
+  delegate_to: "{{ __pytorch_replica }}"
   delegate_facts: true
   become: true
   run_once: true
@@ -20,7 +20,7 @@
   loop: "{{ __pytorch_run.replicas }}"
   loop_control:
     loop_var: __pytorch_replica
-  delegate_to: "{{ __pytorch_replica | default('localhost') }}"
+  delegate_to: "{{ __pytorch_replica }}"
   delegate_facts: true
   become: true
   run_once: true

@@ -10,7 +10,7 @@
       loop: "{{ __pytorch_run.reported }}"
       loop_control:
         loop_var: __pytorch_host
-      delegate_to: "{{ __pytorch_host | default('localhost') }}"
+      delegate_to: "{{ __pytorch_host }}"
       delegate_facts: true
       run_once: true
       vars:  # It connects to no host, so what is wrong with one's connection must not fail it for all.
