@@ -6,7 +6,7 @@ import json
 from pathlib import Path
 from unittest import mock
 
-from ansible_collections.torchyard.cluster.plugins.module_utils._system import archive, disks, process
+from ansible_collections.torchyard.cluster.plugins.module_utils._system import disks, process
 from ansible_collections.torchyard.cluster.plugins.module_utils._system.process import Outcome
 
 from flow import solver, world
@@ -62,7 +62,7 @@ def environments_python(prefix):
 
 def _run(call, argv, _timeout, env=None, **_options):
     program, *words = argv
-    if archive.COMPILE in words:
+    if program == "/usr/bin/python3":  # It is asked for its version, and to compile the launcher.
         return _said()
     if program.endswith("/bin/python"):
         return environments_python(Path(program).parents[1])
