@@ -97,7 +97,7 @@ def planning(folder):
         plug(tree := hardware.Tree(folder / f"root{len(kinds)}"))
         with mock.patch.dict("os.environ", PATH=str(tree.root / "bin")):
             kinds.append(builders.facts(tree))
-    names = [each[0] for each in catalog.CATALOGS["omnia"].values() if "{" not in each[0]]
+    names = [name for names in catalog.CATALOGS["current"].values() for name in names if "{" not in name]
     locked = {name: builders.entry(name, layers=range(10**8, 10**8 + 50)) for name in names}
     many, few = (_planner(folder, kinds, count, locked) for count in (1000, 100))
     yield ratio_row("Planning for 1,000 nodes over that for 100", *alternate(many, few, 11), 12)
