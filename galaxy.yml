@@ -11,7 +11,8 @@ license:
 tags: [infrastructure, linux, hpc, pytorch, gpu, containers]
 repository: https://example.org/torchyard/cluster
 build_ignore:
-  - .*
+  - .[!a]*  # Of the hidden files, only .ansible-lint is shipped, since Galaxy lints what it imports.
+  - .ansible
   - "*.tar.gz"
   - "*/__pycache__"
   - Makefile

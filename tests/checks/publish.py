@@ -11,7 +11,8 @@ from lab import tools
 from lab.cache import sh
 from lab.packaging import build_tarball
 
-SHIPPED = {"CHANGELOG.md", "COPYING", "FILES.json", "MANIFEST.json", "README.md", "docs", "meta", "playbooks", "plugins", "roles"}
+FILES = {".ansible-lint", "CHANGELOG.md", "COPYING", "FILES.json", "MANIFEST.json", "README.md"}
+SHIPPED = {*FILES, "docs", "meta", "playbooks", "plugins", "roles"}
 
 
 def main():
