@@ -23,12 +23,12 @@ folder = {folder!r}
 sys.path += [f"{{folder}}/{{sys.implementation.cache_tag}}.zip", f"{{folder}}/{app}"]
 from torchyard._launcher import quick_start
 
-quick_start.run(folder, {release!r})
+sys.exit(quick_start.run(folder, {release!r}))
 '''
 MAIN = """import os, sys
 from torchyard._launcher import quick_start
 
-quick_start.run(os.path.dirname(os.path.abspath(sys.argv[0])))
+sys.exit(quick_start.run(os.path.dirname(os.path.abspath(sys.argv[0]))))
 """
 
 

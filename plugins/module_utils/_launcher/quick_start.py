@@ -36,9 +36,9 @@ def prepare() -> None:
     sys.path_importer_cache.clear()
 
 
-def run(library: str, release_folder: str | None = None) -> None:
-    """Run pytorch-run. library is the folder of its zipapp."""
+def run(library: str, release_folder: str | None = None) -> int:
+    """Run pytorch-run, and return its exit status. library is the folder of its zipapp."""
     prepare()
     from .cli import main
 
-    sys.exit(main(f"{library}/container", release_folder))
+    return main(f"{library}/container", release_folder)

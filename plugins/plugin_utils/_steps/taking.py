@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 import traceback
 from collections.abc import Callable
 
@@ -12,7 +11,7 @@ from .._fleet.modules import Outcome
 from .._fleet.outcomes import failed_if, nothing_to_do
 from .._fleet.play import Play
 from .._state.run import Run
-from . import (  # noqa: F401
+from . import (
     adopting,
     beginning,
     building,
@@ -31,6 +30,22 @@ from . import (  # noqa: F401
 
 Step = Callable[..., Outcome]
 
+FILES = {
+    "adopting": adopting,
+    "beginning": beginning,
+    "building": building,
+    "cleaning": cleaning,
+    "exporting": exporting,
+    "importing": importing,
+    "judging": judging,
+    "mirroring": mirroring,
+    "planning": planning,
+    "publishing": publishing,
+    "reporting": reporting,
+    "rollback": rollback,
+    "rollout": rollout,
+    "surveying": surveying,
+}
 WITHOUT_A_RUN: tuple[Step, ...] = (beginning.check_inventory, beginning.begin, reporting.finish)
 EVEN_AFTER_REFUSAL: tuple[Step, ...] = (reporting.report, surveying.report, adopting.report, mirroring.report, cleaning.report)
 
@@ -51,8 +66,8 @@ def _attempt(step: Step, play: Play, run: Run, **options: object) -> Outcome:
 
 def take(name: str, play: Play, **options: object) -> Outcome:
     """Load the run, call the function that is named as file.function, and hand out what is to be done next."""
-    file, _, function = name.partition(".")
-    step: Step = getattr(sys.modules[f"{__package__}.{file}"], function)
+    file, function = name.split(".")
+    step: Step = getattr(FILES[file], function)
     if step in WITHOUT_A_RUN:
         return step(play, **options)
     run = Run.load(play.folder)
