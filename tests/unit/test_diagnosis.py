@@ -12,8 +12,9 @@ from lab.cache import CHECKOUT
 from plugins.module_utils._engines.known import ENGINES
 from plugins.module_utils._problems import CODES, Failure
 from plugins.module_utils._system import process, transfer
-from plugins.module_utils._system.diagnosis import diagnose
-from plugins.module_utils._system.signatures import BY_TOOL, CONTAINER, of_tool
+from plugins.module_utils._system.diagnosis import diagnose, of_tool
+from plugins.module_utils._system.signatures import CONTAINER
+from plugins.module_utils._system.tool_errors import BY_TOOL
 from plugins.module_utils._vendors.known import VENDORS
 from plugins.plugin_utils._fleet.outcomes import failure_of
 
@@ -220,7 +221,7 @@ def test_whatever_explains_a_containers_output_has_the_vendors_and_the_engines_s
     assert calling
     for path in calling:
         name = ".".join(path.relative_to(CHECKOUT).with_suffix("").parts)
-        script = f"import {name}; from plugins.module_utils._system import signatures; print(len(signatures.of_tool({CONTAINER!r})))"
+        script = f"import {name}; from plugins.module_utils._system import diagnosis; print(len(diagnosis.of_tool({CONTAINER!r})))"
         assert process.run([sys.executable, "-B", "-c", script], 60, cwd=CHECKOUT).output == str(len(of_tool(CONTAINER))), name
 
 

@@ -1,12 +1,15 @@
-"""Turns what a tool printed into a problem. signatures.py has the texts that we know."""
+"""Turns what a tool printed into a problem. The files named *_errors.py have the texts that we know."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
 from .._problems import ERROR, problem
 from .._types import Problem
-from .signatures import Signature, of_tool
+from .container_errors import BY_STAGE
+from .signatures import CONTAINER, Signature, Stage, of_engines, of_vendors, programs_of_engines
+from .tool_errors import BY_TOOL, DISK, KERNEL_LIMITS, OF_ANY_OTHER_TOOL, REGISTRY_CLIENT
 
 LONGEST_LINE = 4000  # that is searched for a signature
 
@@ -34,6 +37,18 @@ def last_words(output: str, limit: int = 600, most_lines: int = 6) -> str:
     if len(text) <= limit:
         return text
     return f"{text[: limit // 3]} ... {text[-2 * limit // 3 :]}"
+
+
+def of_tool(tool: str) -> Sequence[Signature]:
+    """Return the signatures of a program, or of CONTAINER, in the order in which they are tried."""
+    if tool == CONTAINER:
+        in_stages: list[Signature] = []
+        for stage in Stage:
+            in_stages += (*of_vendors.get(stage, ()), *BY_STAGE.get(stage, ()))
+        return (*in_stages, *of_engines, *KERNEL_LIMITS, *DISK)
+    if tool in programs_of_engines:
+        return (*of_engines, *KERNEL_LIMITS, *DISK, *REGISTRY_CLIENT)
+    return of_vendors.get(tool) or BY_TOOL.get(tool, OF_ANY_OTHER_TOOL)
 
 
 def _first_signature(lines: list[str], tool: str) -> tuple[str, Signature] | None:

@@ -10,8 +10,8 @@ from .._health.rules import LogRule, Rule, Signs
 from .._problems import problem
 from .._system.host import Host, PciFunction
 from .._system.numbers import dotted, number_in, version_of
-from .._system.signatures import Signature, Stage, VendorSignatures
 from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Partition, Problem, Signals, Support, Unit
+from .amd_errors import SIGNATURES
 from .base import VGA_CLASS, Findings, Packaging, Peak, Product, Toolkit, Vendor, add_identity, missing_device_files, new_spec, new_unit
 
 KFD = "/dev/kfd"
@@ -92,25 +92,6 @@ SIGNS = Signs(
     of_interest=r"amdgpu .*(?i:reset|recovery|lost from bus|uncorrectable|bad pages|RAS records|timeout|throttl)",
     driver_loaded=r"(\[drm\] )?amdgpu kernel modesetting enabled",
 )
-
-# Sources: ROCm's code and its issue trackers.
-SIGNATURES: VendorSignatures = {
-    Stage.FAULT: (
-        Signature(r"ECCNotCorrectable|HW Exception by GPU", "device_fault"),
-        Signature(r"Memory access fault by GPU", "device_crashed"),
-    ),
-    Stage.MISFIT: (
-        Signature(
-            r"HSA_NO_SCRATCH_RECLAIM=1 must be set",
-            "settings_break_image",
-            "Update the cards' firmware, or add --env=HSA_NO_SCRATCH_RECLAIM=1 to pytorch_engine_args or pytorch_apptainer_args.",
-        ),
-    ),
-    Stage.ACCESS: (
-        Signature(r"/dev/kfd.*Permission denied", "device_permission"),
-        Signature(r"/dev/kfd.*No such file", "device_not_passed"),
-    ),
-}
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from .._system.diagnosis import last_words
 from .._system.host import Host, PciFunction, pci_address
 from .._system.numbers import dotted, number_in, version_of
 from .._system.process import which
-from .._system.signatures import Signature, Stage, VendorSignatures
 from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
 from .base import Findings, Peak, Product, Vendor, add_identity, missing_device_files, new_spec, new_unit
+from .gaudi_errors import SIGNATURES
 
 # PCI device id -> generation. Goya (0001) cannot train. Sources: pci.ids; the habanalabs driver.
 CARDS = {"1000": "gaudi", "1010": "gaudi", "1020": "gaudi2", "1021": "gaudi2", "1060": "gaudi3", "1063": "gaudi3"}
@@ -59,12 +59,6 @@ SIGNS = Signs(
     of_interest=r"(habanalabs|accel) .*(?i:reset|ECC|overheating|Thermal envelop)",
     driver_loaded=r"habanalabs.*: loading driver",
 )
-
-# Sources: the driver's code, and the issue trackers of Intel's software.
-SIGNATURES: VendorSignatures = {
-    Stage.DRIVER: (Signature(r"Device is NOT usable", "device_lost"),),
-    Stage.ACCESS: (Signature(r"synStatus=(20|26)|Device acquire failed", "device_acquire_failed"),),
-}
 
 
 @dataclass(frozen=True)
