@@ -583,6 +583,15 @@ class BurnIn(_BurnInKeys, total=False):
     hottest: int  # degrees Celsius
 
 
+class Training(TypedDict):
+    """A small transformer whose loss has fallen."""
+
+    tokens_per_second: float
+    spread: float
+    parameters: int
+    number_format: str  # of its mixed precision
+
+
 class Evidence(TypedDict):
     """What a vendor's support asks for about a card with a problem."""
 
@@ -628,12 +637,16 @@ class DeviceResult(_DeviceKeys, total=False):
     memory_spread: float
     host_to_device_gbps: float
     host_to_device_spread: float
+    attention_kernels: list[str]  # those that agreed with the plain formula
+    training: Training
     training_loss: list[float]
+    compiled: bool  # whether torch.compile worked, and gave the right result
+    left_out: dict[str, str]  # a part of the level full -> why this build or device could not run it
     checkpoint: bool
     seconds: float
     memory_swept_mib: int
     burn_in: BurnIn
-    slow: list[str]  # the number formats in which it is slow, and memory, host_to_device or burn_in
+    slow: list[str]  # the number formats in which it is slow, and memory, host_to_device, training or burn_in
     serial: str
     link_width: int
     power_limit_watts: int
@@ -659,6 +672,8 @@ class Allreduce(_AllreduceKeys, total=False):
     """An all-reduce that gave the right sum."""
 
     transport: str  # such as p2p+rdma, if the library says
+    training: Training  # within a node: of all ranks together, which ended with the same weights
+    left_out: dict[str, str]  # as for a device
     slow: bool
 
 
