@@ -1,4 +1,4 @@
-"""An all-reduce under torchrun, within a node or across nodes. It checks the sum and measures bus bandwidth.
+"""An all-reduce under torchrun, within a node or across nodes. probe_ranks.py has what each rank does.
 
 probe_records.py describes the argument and the result. It needs the probe_*.py files beside it.
 """
@@ -6,13 +6,10 @@ probe_records.py describes the argument and the result. It needs the probe_*.py 
 from __future__ import annotations
 
 import contextlib
-import datetime
 import fcntl
-import importlib
 import json
 import os
 import socket
-import statistics
 import struct
 import sys
 import time
@@ -21,51 +18,19 @@ if __name__ == "__main__":
     sys.dont_write_bytecode = True  # A __pycache__ here would be a folder on the node that nobody owns.
 
 import probe_transport
-from probe_host import load_torch, scratch_folder
-from probe_records import Fault, Record, Request, emit, failure
+from probe_host import compiler_folder, load_torch, scratch_folder
+from probe_records import LIBRARIES, Record, Request, emit, failure
 from probe_supervisor import Worker, selection
 
-LIBRARIES = {"cpu": "gloo", "cuda": "nccl", "rocm": "nccl", "hpu": "hccl"}  # ROCm's "nccl" is RCCL
 SIOCGIFADDR = 0x8915
 
 
-def reduce(request: Request) -> Record:
-    """Do one rank's part: time the all-reduce, check its sum, and learn which ranks got a wrong one."""
-    backend = request["backend"]
-    load_torch(backend)
-    import torch  # only here, and after load_torch: the process that starts the ranks does without it
-    from probe_device import Device
+def take_part(request: Request) -> Record:
+    """Be one of the ranks."""
+    load_torch(request["backend"])
+    import probe_ranks  # It imports torch, which load_torch has to do first, and which the ranks' starter does without.
 
-    device = Device(backend, int(os.environ["LOCAL_RANK"]))
-    if backend == "hpu":
-        importlib.import_module("habana_frameworks.torch.distributed.hccl")
-    group = importlib.import_module("torch.distributed")
-    group.init_process_group(LIBRARIES[backend], timeout=datetime.timedelta(seconds=request["timeout"]))
-    rank, ranks = group.get_rank(), group.get_world_size()
-    pattern = torch.arange(1 << (22 if backend == "cpu" else 26), dtype=torch.int32).remainder(7).add(1).float()
-    seconds = []
-    for _round in range(6):
-        data = pattern.to(device.where) * (rank % 251 + 1)  # whole numbers, so the sum is exact in any order
-        device.synchronize()
-        group.barrier()
-        start = time.perf_counter()
-        group.all_reduce(data)
-        device.synchronize()
-        seconds.append(time.perf_counter() - start)
-    own_sum_is_wrong = not torch.equal(data.cpu(), pattern * sum(each % 251 + 1 for each in range(ranks)))
-    wrong = torch.zeros(ranks)
-    wrong[rank] = own_sum_is_wrong
-    wrong = wrong.to(device.where)
-    group.all_reduce(wrong)
-    culprits = set(wrong.cpu().nonzero().flatten().tolist())
-    if own_sum_is_wrong:  # The second all-reduce may be as wrong as the first.
-        culprits.add(rank)
-    group.destroy_process_group()
-    if culprits:
-        raise Fault("wrong_result", f"the all-reduce gave a wrong sum on rank {', '.join(map(str, sorted(culprits)))}")
-    # Bus bandwidth as nccl-tests defines it. The first round sets up connections.
-    rate = pattern.numel() * 4 / statistics.median(seconds[1:]) * 2 * (ranks - 1) / ranks
-    return {"ranks": ranks, "library": LIBRARIES[backend], "bus_gbps": float(f"{rate / 1e9:.3g}")}
+    return probe_ranks.take_part(request)
 
 
 def hold_roll_call(request: Request) -> tuple[list[int], str]:
@@ -120,9 +85,9 @@ def interface_of(address: str) -> str | None:
 def run_ranks(argv: list[str], env: dict[str, str], request: Request) -> Record:
     """Run torchrun, and add to its result what the library logged: the transport, or after a failure its warnings."""
     library = LIBRARIES[request["backend"]]
-    with scratch_folder() as folder:
+    with scratch_folder() as folder, compiler_folder() as caches:
         logging = probe_transport.log_variables(folder) if library == "nccl" else {}
-        worker = Worker(argv, {**env, **logging}, request["timeout"])
+        worker = Worker(argv, {**env, **logging, **caches}, request["timeout"])
         while (record := worker.result()) is None:
             time.sleep(0.05)
         log = probe_transport.read_logs(folder)
@@ -164,7 +129,7 @@ def launch(request: Request) -> Record:
 
 def main(request: Request) -> int:
     try:
-        record = reduce(request) if "job" in request else launch(request)
+        record = take_part(request) if "job" in request else launch(request)
     except Exception as error:
         emit({"error": failure(error)})
         return 1

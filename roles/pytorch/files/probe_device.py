@@ -172,6 +172,7 @@ class Device:
                 return 1024
             return 2048 if threads < 64 else 4096
         free = self.free_bytes()
-        if level == "full" and free > 12 * GIB:
+        needs_more = self.kind == "hpu" and torch.hpu.get_device_name() not in ("GAUDI", "GAUDI2")  # 4096 does not fill a Gaudi 3.
+        if (level == "full" or needs_more) and free > 12 * GIB:
             return 8192
         return 4096 if free > GIB else 2048

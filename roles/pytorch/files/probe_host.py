@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import gc
 import importlib
 import math
@@ -11,6 +12,7 @@ import platform
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import IO
@@ -26,6 +28,14 @@ PRECISION_OVERRIDES = (
     "ONEDNN_DEFAULT_FPMATH_MODE",
     "DNNL_DEFAULT_FPMATH_MODE",
 )
+# For one small kernel, which must really be compiled, whatever the image's own variables say.
+COMPILER_VARIABLES = {
+    "TORCHINDUCTOR_COMPILE_THREADS": "1",
+    "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
+    "TORCHDYNAMO_SUPPRESS_ERRORS": "",
+    "TORCHDYNAMO_DISABLE": "0",
+    "TORCH_COMPILE_DISABLE": "0",
+}
 
 
 def read(path: str | Path) -> str:
@@ -116,13 +126,41 @@ def scratch_file() -> IO[bytes]:
 
 
 @contextlib.contextmanager
-def scratch_folder() -> Iterator[Path]:
+def scratch_folder(place: str | None = None) -> Iterator[Path]:
     """Make a temporary folder, and remove it afterwards."""
-    folder = tempfile.mkdtemp(prefix="torchyard-probe-", dir=_scratch_place())
+    folder = tempfile.mkdtemp(prefix="torchyard-probe-", dir=place or _scratch_place())
     try:
         yield Path(folder)
     finally:
         shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
+def compiler_folder() -> Iterator[dict[str, str]]:
+    """Make an empty cache for torch.compile, and yield the variables that name it. The import of an optimiser opens it too.
+
+    It lies where a user's would, since a container's /dev/shm runs no code. Without such a place, torch.compile will say so.
+    """
+    with contextlib.ExitStack() as stack:
+        try:
+            folder = stack.enter_context(scratch_folder(tempfile.gettempdir()))
+        except OSError:
+            folder = stack.enter_context(scratch_folder())
+        yield {"TORCHINDUCTOR_CACHE_DIR": str(folder), "TRITON_CACHE_DIR": f"{folder}/triton", **COMPILER_VARIABLES}
+
+
+@contextlib.contextmanager
+def turn(path: str, longest_wait: float) -> Iterator[None]:
+    """Wait until no other process has its turn. The wait has a limit, since that one's device may hang."""
+    give_up_at = time.monotonic() + longest_wait
+    with open(path, "ab") as file:
+        while time.monotonic() < give_up_at:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                break
+            except BlockingIOError:
+                time.sleep(0.02)
+        yield
 
 
 def load_torch(backend: str) -> TorchBuild:

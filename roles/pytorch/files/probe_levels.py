@@ -10,8 +10,7 @@ import probe_memory
 import probe_rates
 import torch
 from probe_device import Device, computing_in
-from probe_host import scratch_file
-from probe_records import Fault, Record, Request
+from probe_records import Record, Request
 
 
 def formats_to_test(device: Device, level: str, size: int) -> list[str]:
@@ -33,39 +32,6 @@ def test_matmuls(device: Device, level: str, record: Record) -> None:
         record["matmul_tflops"][name], record["matmul_spread"][name] = rate, spread
 
 
-def test_training(device: Device, record: Record) -> None:
-    """Train a small model, and then save and reload it."""
-
-    def new_model() -> torch.nn.Module:
-        return torch.nn.Sequential(torch.nn.Linear(32, 128), torch.nn.ReLU(), torch.nn.Linear(128, 1)).to(device.where)
-
-    inputs = torch.randn(256, 32)
-    inputs, targets = inputs.to(device.where), (inputs[:, :4].sum(dim=1, keepdim=True) / 2).to(device.where)
-    model, losses = new_model(), []
-    optimizer = torch.optim.SGD(model.parameters(), lr=0.05)
-    for _step in range(60):
-        optimizer.zero_grad()
-        loss = torch.nn.functional.mse_loss(model(inputs), targets)
-        loss.backward()
-        optimizer.step()
-        device.step()
-        losses.append(loss.item())
-    if not losses[-1] < losses[0] / 4:
-        went = f"went from {losses[0]:.3g} to {losses[-1]:.3g}"
-        raise Fault("wrong_result", f"a small model's loss {went}, but must fall to a quarter")
-    record["training_loss"] = [round(losses[0], 4), round(losses[-1], 4)]
-
-    restored = new_model()
-    with scratch_file() as file:
-        torch.save(model.state_dict(), file)
-        file.seek(0)
-        restored.load_state_dict(torch.load(file, map_location="cpu"))
-    # The weights are compared, not the outputs, whose sums may be added in another order each time.
-    for name, weights in model.state_dict().items():
-        probe_exact.require_equal(f"{name} of a reloaded checkpoint", restored.state_dict()[name].cpu(), weights.cpu())
-    record["checkpoint"] = True
-
-
 def open_device(backend: str, record: Record) -> Device:
     """Acquire this process's device, and record which it is."""
     # All inputs are drawn on the host. torch.manual_seed would also seed every card that torch counts, visible or not.
@@ -83,14 +49,20 @@ def test_device(request: Request, record: Record) -> None:
     probe_exact.check_backward(device)
     probe_exact.check_convolution(device)
     if request["level"] == "full":
-        probe_rates.measure_bandwidth(device, record)
-        test_training(device, record)
+        import probe_training  # only here and below, since smoke would spend time on compiling them
+
+        probe_rates.measure_bandwidth(device, request, record)
+        probe_training.test_training(device, record)
         if request.get("sweep", True):
             record["memory_swept_mib"] = probe_memory.sweep(device, request["device_count"])
         device.release_cached_memory()
     record["seconds"] = round(time.perf_counter() - started, 2)
     if request.get("burn_in"):
         probe_load.burn_in(device, request["burn_in"], record)
+    if request["level"] == "full":
+        import probe_compile
+
+        probe_compile.try_compiling(device, record)
 
 
 def load_neighbour(request: Request, record: Record) -> None:

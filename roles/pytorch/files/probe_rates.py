@@ -9,7 +9,8 @@ from collections.abc import Callable
 import torch
 from probe_device import Device
 from probe_exact import Product, dense_operands, require_equal
-from probe_records import Record
+from probe_host import turn
+from probe_records import Record, Request
 
 # Level -> (samples, seconds for each on an accelerator, and on a CPU).
 # A CPU's sample outlasts the kernel's 100 ms quota period, so that throttling shows in every one.
@@ -18,6 +19,12 @@ SAMPLING = {"smoke": (7, 0.04, 0.12), "full": (9, 0.2, 0.2)}
 
 def four_digits(rate: float) -> float:
     return float(f"{rate:.4g}")
+
+
+def median_and_spread(samples: list[float]) -> tuple[float, float]:
+    """Return the samples' median, and their interquartile range over that median."""
+    low, median, high = statistics.quantiles(samples, n=4)
+    return four_digits(median), round((high - low) / median, 4)
 
 
 class Meter:
@@ -63,9 +70,8 @@ class Meter:
         return calls * self.amount / seconds
 
     def measure(self) -> tuple[float, float]:
-        """Return the samples' median, and their spread: the interquartile range over that median."""
-        low, median, high = statistics.quantiles([self.sample() for _sample in range(self.samples)], n=4)
-        return four_digits(median), round((high - low) / median, 4)
+        """Return the samples' median and spread."""
+        return median_and_spread([self.sample() for _sample in range(self.samples)])
 
 
 def product_meter(product: Product, level: str) -> Meter:
@@ -78,7 +84,7 @@ def measure_matmul(device: Device, name: str, size: int, level: str) -> tuple[fl
     return product_meter(Product(device, name, dense_operands(device, name, size)), level).measure()
 
 
-def measure_bandwidth(device: Device, record: Record) -> None:
+def measure_bandwidth(device: Device, request: Request, record: Record) -> None:
     """Time and check copies of 256 MB, or less on a small card: more than any cache holds."""
     words = 1 << 26
     if device.api:  # A CPU's free memory comes and goes, and its rate must not change with that.
@@ -92,6 +98,8 @@ def measure_bandwidth(device: Device, record: Record) -> None:
     if device.api:
         pinned = host.pin_memory() if device.kind == "cuda" else host
         target.zero_()
-        meter = Meter(device, "full", lambda: target.copy_(pinned, non_blocking=True), gigabytes)
-        record["host_to_device_gbps"], record["host_to_device_spread"] = meter.measure()
+        # Cards behind one switch share its lanes, so they take turns, and keep those short.
+        with turn(request["turn_file"], longest_wait=min(60, request["timeout"] / 4)):
+            meter = Meter(device, "smoke", lambda: target.copy_(pinned, non_blocking=True), gigabytes)
+            record["host_to_device_gbps"], record["host_to_device_spread"] = meter.measure()
         require_equal("a copy from the host", target.cpu(), host)

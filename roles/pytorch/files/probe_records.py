@@ -7,6 +7,7 @@ import traceback
 from typing import TypedDict
 
 MARK = "TORCHYARD-RESULT "
+LIBRARIES = {"cpu": "gloo", "cuda": "nccl", "rocm": "nccl", "hpu": "hccl"}  # ROCm's "nccl" is RCCL
 
 
 class DeviceEntry(TypedDict, total=False):
@@ -37,11 +38,13 @@ class Request(TypedDict, total=False):
     node_rank: int
     master: str
     port: int
+    train: bool  # optional: the ranks also train a model together
     env_together: dict[str, str]  # optional: more variables for the ranks, which win over the selectors
 
     # Added by a script for the processes that it starts
     job: str  # device, neighbour or rank
     device_count: int  # how many devices are tested at once, and so share the host's memory
+    turn_file: str  # whoever has locked it may copy from the host
 
 
 class ScriptError(TypedDict):
@@ -80,6 +83,15 @@ class BurnIn(TypedDict):
     tflops: float  # the median rate in the last third
 
 
+class Training(TypedDict):
+    """How fast a transformer was trained."""
+
+    tokens_per_second: float
+    spread: float
+    parameters: int
+    number_format: str
+
+
 class Record(TypedDict, total=False):
     """A result line. A failure keeps the figures from before it."""
 
@@ -97,10 +109,15 @@ class Record(TypedDict, total=False):
     memory_spread: float
     host_to_device_gbps: float
     host_to_device_spread: float
+    attention_kernels: list[str]
+    training: Training  # from allreduce.py too
     training_loss: list[float]
+    compiled: bool
+    compile_error: str
+    left_out: dict[str, str]  # a part of a test -> why this build or device cannot run it
     checkpoint: bool
     memory_swept_mib: int
-    seconds: float  # for the level's tests: without importing torch, and without the burn-in
+    seconds: float  # for the level's tests: without importing torch, the burn-in and torch.compile
     burn_in: BurnIn
 
     # From allreduce.py
@@ -117,6 +134,18 @@ class Fault(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+class Doubt(Fault):
+    """A wrong result of kernels that are intricate enough to have bugs of their own. It does not prove that the hardware is wrong."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("doubtful_result", message)
+
+
+def leave_out(record: Record, part: str, why: str) -> None:
+    """Note a part that cannot be tested, so that its silence is not taken for a pass."""
+    record.setdefault("left_out", {})[part] = why
 
 
 def emit(record: Record) -> None:

@@ -1,7 +1,7 @@
 """Starts a process for each device, keeps them in step, and ends those that hang. It never imports torch.
 
-A worker's standard input is a socket to the supervisor. The worker says when it starts and ends its imports. Its first
-record then says that it is ready: for the burn-in, or as a neighbour under load. The supervisor's only message starts
+A worker's standard input is a socket to the supervisor. The worker says when it starts and ends its imports, and
+torch.compile. Its first other record says that it is ready: for the burn-in, or as a neighbour under load. The supervisor's only message starts
 the burn-in, or stops the neighbour.
 """
 
@@ -21,7 +21,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from probe_host import scratch_file, scratch_folder
+from probe_host import compiler_folder, scratch_file, scratch_folder
 from probe_records import MARK, DeviceEntry, Record, Request, ScriptError, emit
 
 POLL_SECONDS = 0.02
@@ -29,6 +29,7 @@ LONGEST_WAIT = 120  # seconds for which devices that are ready wait for one that
 STOP_SECONDS = 10  # for a neighbour to check its last products
 OUTPUT_CHARACTERS = 3000
 IMPORTING, IMPORTED = b"importing", b"imported"
+COMPILING, COMPILED = b"compiling", b"compiled"  # The record so far follows the first.
 
 
 class Link:
@@ -43,6 +44,13 @@ class Link:
         os.write(self.descriptor, IMPORTING)
         yield
         os.write(self.descriptor, IMPORTED)
+
+    @contextlib.contextmanager
+    def compiling(self, record: Record) -> Iterator[None]:
+        """Mark the time in which this process has passed its tests, so that its death is the compiler's fault."""
+        os.write(self.descriptor, COMPILING + json.dumps(record).encode())
+        yield
+        os.write(self.descriptor, COMPILED)
 
     def report(self, record: Record) -> None:
         """Send the record as far as it has come."""
@@ -65,7 +73,7 @@ class Worker:
         self.timeout, self.deadline = timeout, time.monotonic() + timeout
         self.progress: Record = {}
         self.ready_at: float | None = None
-        self.is_importing = False
+        self.is_importing = self.is_compiling = False
         self.told = False
         self.link, other_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self.link.setblocking(False)
@@ -85,10 +93,13 @@ class Worker:
             while message := self.link.recv(1 << 16):
                 if message in (IMPORTING, IMPORTED):
                     self.is_importing = message == IMPORTING
-                    continue
-                self.progress = json.loads(message)
-                if self.ready_at is None:
-                    self.ready_at = time.monotonic()
+                elif message == COMPILED:
+                    self.is_compiling = False
+                elif message.startswith(COMPILING):
+                    self.is_compiling, self.progress = True, json.loads(message[len(COMPILING) :])
+                else:
+                    self.progress = json.loads(message)
+                    self.ready_at = self.ready_at or time.monotonic()
 
     def tell(self) -> None:
         """Send the one message. The time that the child has waited for it does not count against its timeout."""
@@ -125,7 +136,9 @@ class Worker:
         with contextlib.suppress(ValueError):
             printed = json.loads(after.partition("\n")[0]) if marked else {}
         record = printed or self.progress
-        if "error" not in record and (status != 0 or not printed):
+        if self.is_compiling and "error" not in record:
+            record["compiled"], record["compile_error"] = False, f"{self._how_it_ended(status)['message']}\n{after[:OUTPUT_CHARACTERS]}"
+        elif "error" not in record and (status != 0 or not printed):
             record["error"] = self._how_it_ended(status)
         if "error" in record:
             record["output"] = (before if marked else after)[-OUTPUT_CHARACTERS:]
@@ -150,8 +163,8 @@ def _miopen_variables(folder: Path) -> dict[str, str]:
 class Supervisor:
     """One run of the probe. It takes at most twice the timeout, the burn-in, and STOP_SECONDS."""
 
-    def __init__(self, request: Request, script: str, folder: Path) -> None:
-        self.request, self.script, self.folder = request, script, folder
+    def __init__(self, request: Request, script: str, folder: Path, variables: dict[str, str]) -> None:
+        self.request, self.script, self.folder, self.variables = request, script, folder, variables
         self.longest_wait = min(request["timeout"] / 2, LONGEST_WAIT)
         self.devices: dict[str, Worker] = {}
         self.neighbours: dict[str, Worker] = {}
@@ -159,7 +172,8 @@ class Supervisor:
     def _start(self, entry: DeviceEntry, job: str, timeout: float) -> Worker:
         asked = self.request.copy()
         asked.update({"job": job, "device_count": len(self.request["devices"]), "devices": [], "neighbours": []})
-        env = selection(self.request, [entry])
+        asked["turn_file"] = f"{self.folder}/turn"
+        env = {**self.variables, **selection(self.request, [entry])}
         if self.request["backend"] == "rocm":
             env.update(_miopen_variables(Path(tempfile.mkdtemp(dir=self.folder))))
         env.update(entry.get("env") or {})
@@ -217,8 +231,8 @@ class Supervisor:
 
 def supervise(request: Request, script: str) -> None:
     """Run the script again for each device and each neighbour, and print each result as it comes."""
-    with scratch_folder() as folder:
-        supervisor = Supervisor(request, script, folder)
+    with scratch_folder() as folder, compiler_folder() as variables:
+        supervisor = Supervisor(request, script, folder, variables)
         supervisor.start_neighbours()
         supervisor.test_devices()
         supervisor.stop_neighbours()
