@@ -13,6 +13,7 @@ import socket
 import struct
 import sys
 import time
+from typing import NamedTuple
 
 if __name__ == "__main__":
     sys.dont_write_bytecode = True  # A __pycache__ here would be a folder on the node that nobody owns.
@@ -25,6 +26,12 @@ from probe_supervisor import Worker, selection
 SIOCGIFADDR = 0x8915
 
 
+class RollCall(NamedTuple):
+    missing: list[int]  # the ranks of the nodes that did not answer
+    own_address: str = ""  # at which the other nodes reach this one
+    master_address: str = ""
+
+
 def take_part(request: Request) -> Record:
     """Be one of the ranks."""
     load_torch(request["backend"])
@@ -33,11 +40,8 @@ def take_part(request: Request) -> Record:
     return probe_ranks.take_part(request)
 
 
-def hold_roll_call(request: Request) -> tuple[list[int], str]:
-    """On the first node, wait for the others to call, and then tell them who did not.
-
-    Returns the missing node ranks, and the address at which this node was reached.
-    """
+def hold_roll_call(request: Request) -> RollCall:
+    """On the first node, wait for the others to call, and then tell them who did not."""
     deadline = time.monotonic() + request["timeout"]
     own_address = ""
     present: dict[int, socket.socket] = {}
@@ -57,19 +61,20 @@ def hold_roll_call(request: Request) -> tuple[list[int], str]:
     for link in present.values():
         with contextlib.suppress(OSError), link:
             link.sendall(json.dumps(missing).encode())
-    return missing, own_address
+    return RollCall(missing, own_address, own_address)
 
 
-def answer_roll_call(request: Request) -> tuple[list[int], str]:
-    """On any other node, call the first until it answers. Returns the missing node ranks, and this node's address."""
+def answer_roll_call(request: Request) -> RollCall:
+    """On any other node, call the first until it answers."""
     deadline = time.monotonic() + request["timeout"]
     while time.monotonic() < deadline:
         with contextlib.suppress(OSError, ValueError), socket.create_connection((request["master"], request["port"] + 1), 2) as link:
             link.sendall(str(request["node_rank"]).encode())
             link.settimeout(request["timeout"] + 5)
-            return json.loads(link.makefile().read()), link.getsockname()[0]
+            addresses = link.getsockname()[0], link.getpeername()[0]
+            return RollCall(json.loads(link.makefile().read()), *addresses)
         time.sleep(0.3)
-    return [0], ""
+    return RollCall([0])
 
 
 def interface_of(address: str) -> str | None:
@@ -100,16 +105,18 @@ def run_ranks(argv: list[str], env: dict[str, str], request: Request) -> Record:
 
 def launch(request: Request) -> Record:
     """Start this node's ranks under torchrun, and return their result."""
-    interface: str | None = "lo"
-    if request["nodes"] > 1:
-        # torchrun would only time out. A roll call first tells who is missing.
-        missing, address = hold_roll_call(request) if request["node_rank"] == 0 else answer_roll_call(request)
-        if missing:
-            return {"missing": missing}
-        interface = interface_of(address)
-    # Left alone, the libraries go by the host name, which often resolves to loopback.
-    names = (f"{library}_SOCKET_IFNAME" for library in ("GLOO", "NCCL", "HCCL"))
-    env = {name: interface for name in names if interface and name not in os.environ}
+    called = RollCall([], "127.0.0.1", "127.0.0.1")
+    if request["nodes"] > 1:  # torchrun would only time out. A roll call first tells who is missing.
+        called = hold_roll_call(request) if request["node_rank"] == 0 else answer_roll_call(request)
+    if called.missing:
+        return {"missing": called.missing}
+    master, env, interface = request["master"], {}, interface_of(called.own_address)
+    if interface:
+        # Left alone, the libraries go by the host name, which often resolves to loopback.
+        names = (f"{library}_SOCKET_IFNAME" for library in ("GLOO", "NCCL", "HCCL"))
+        env = {name: interface for name in names if name not in os.environ}
+        # Now no name is needed. torchrun looks up many for its logs, and would wait for each where the DNS is silent.
+        master, env["RES_OPTIONS"] = called.master_address, "attempts:0"
     env.update(selection(request, request["devices"]), OMP_NUM_THREADS="1")
     env.update(request.get("env_together") or {})
     torchrun = [
@@ -119,7 +126,7 @@ def launch(request: Request) -> Record:
         f"--nnodes={request['nodes']}",
         f"--node_rank={request['node_rank']}",
         f"--nproc_per_node={request['ranks']}",
-        f"--master_addr={request['master']}",
+        f"--master_addr={master}",
         f"--master_port={request['port']}",
     ]
     rank_request = request.copy()
