@@ -646,8 +646,9 @@ class DeviceResult(_DeviceKeys, total=False):
     seconds: float
     memory_swept_mib: int
     burn_in: BurnIn
-    slow: list[str]  # the number formats in which it is slow, and memory, host_to_device, training or burn_in
+    slow: list[str]  # the number formats in which it is slow, and memory, host_to_device, training, burn_in or links
     serial: str
+    firmware: str
     link_width: int
     power_limit_watts: int
     evidence: Evidence
@@ -662,6 +663,39 @@ class TorchBuild(TypedDict):
     python: str
 
 
+class PciSettings(TypedDict):
+    """What can slow or break direct traffic between a node's devices."""
+
+    acs: dict[str, list[str]] | None  # a card's address -> the switch ports above it that redirect; None if they cannot be read
+    iommu: str  # off, passthrough, translated or unknown
+
+
+class LinkPath(TypedDict):
+    """A kind of path between two cards."""
+
+    name: str  # such as NVLink x4
+    route: str  # direct or fabric over the vendor's own links; switch or cpu over PCIe; or unknown
+    peer_access: bool  # Without it, a copy goes through the host's memory.
+
+
+class _LinksKeys(TypedDict):
+    devices: list[str]  # empty if nothing was measured
+    pci_addresses: list[str]
+    gbps: list[list[float | None]]  # a row for each source, and a column for each target
+    path: list[list[int | None]]  # likewise, each a place in paths; None if the pair was not tried
+    paths: list[LinkPath]
+
+
+class Links(_LinksKeys, total=False):
+    """Copies between each pair of a node's whole cards."""
+
+    pci: PciSettings  # unless the node is a virtual machine
+    slow: list[list[int]]  # each a row and a column
+    broken: list[list[int]]  # likewise, those whose copy was wrong or did not end
+    causes: list[str]  # what can explain those, or a slow or failed all-reduce
+    left_out: str  # why some or all devices took no part
+
+
 class _AllreduceKeys(TypedDict):
     ranks: int
     library: str
@@ -674,19 +708,25 @@ class Allreduce(_AllreduceKeys, total=False):
     transport: str  # such as p2p+rdma, if the library says
     training: Training  # within a node: of all ranks together, which ended with the same weights
     left_out: dict[str, str]  # as for a device
+    pci: PciSettings  # across nodes
     slow: bool
+    slow_training: bool
 
 
-class ProbeResult(TypedDict):
-    """What the module image_verify found."""
-
+class _ProbeKeys(TypedDict):
     level: str
     devices: list[DeviceResult]
     problems: list[Problem]
     torch: TorchBuild | None
     regressed: list[str]  # the devices that fail in this image and pass in the one that it was compared with
     allreduce: Allreduce | None  # within the node
-    allreduce_failed: bool
+    allreduce_failed: bool  # or the copies between the cards did
+
+
+class ProbeResult(_ProbeKeys, total=False):
+    """What the module image_verify found."""
+
+    links: Links
 
 
 class VersionProbe(TypedDict):
@@ -707,12 +747,16 @@ class RankPlace(TypedDict):
     port: int
 
 
-class RankResult(TypedDict):
-    """One node's view of an all-reduce across nodes."""
-
+class _RankKeys(TypedDict):
     allreduce: Allreduce | None
     missing: list[int]  # the node ranks that did not answer the roll call
     problems: list[Problem]
+
+
+class RankResult(_RankKeys, total=False):
+    """One node's view of an all-reduce."""
+
+    links: Links  # within a node, whether or not that passed
 
 
 # Monitoring

@@ -6,35 +6,44 @@ from datetime import datetime, timezone
 import pytest
 from lab import fleet
 
+from plugins.module_utils._monitoring import metrics
 from plugins.module_utils._node.evidence import with_evidence
 from plugins.module_utils._problems import of_device, problem
-from plugins.plugin_utils._planning import pairs, trends, verdicts
+from plugins.plugin_utils._planning import pairs, rates, trends, verdicts
 from plugins.plugin_utils._planning.oddities import oddities
-from plugins.plugin_utils._report import html
+from plugins.plugin_utils._report import html, junit, text
 from unit.builders import codes
 
 HEALTHY = {"memory_gbps": 2900.0, "host_to_device_gbps": 50.0}
 
 
-def node(allreduce=460.0, cards=4, **last_card):
-    devices = [{**fleet.device(index, 1, random.Random(0), 0), **HEALTHY} for index in range(cards)]
-    devices[-1].update(last_card)
-    return {**fleet.node(devices), "allreduce": {"ranks": cards, "library": "nccl", "bus_gbps": allreduce}}
+def training(rate, parameters=50_000_000):
+    return {"tokens_per_second": rate, "spread": 0.01, "parameters": parameters, "number_format": "bfloat16"}
+
+
+def node(allreduce=460.0, cards=4, tokens=4e5, together=1.5e6, parameters=50_000_000, **last_card):
+    devices = [{**fleet.device(index, 1, random.Random(0), 0), **HEALTHY, "training": training(4e5)} for index in range(cards)]
+    devices[-1].update(last_card, training=training(tokens, parameters))
+    within = {"ranks": cards, "library": "nccl", "bus_gbps": allreduce, "training": training(together, parameters)}
+    return {**fleet.node(devices), "allreduce": within}
 
 
 def judged(first, again, peers=(), history=None):
     norms = verdicts.peer_norms(dict(enumerate([first, *peers])))
     suspected = verdicts.suspicions(first, norms, history or {}, fleet.DEFAULTS)
     found = verdicts.accuse(first["devices"], suspected, again["devices"], False)
-    return found + verdicts.accuse_allreduce(first["allreduce"], suspected, again["allreduce"], False)
+    found += verdicts.accuse_allreduce(first["allreduce"], suspected, again["allreduce"], False)
+    return found + verdicts.accuse_training(first["allreduce"], suspected, again["allreduce"], False)
 
 
 @pytest.mark.parametrize(
     ("slow", "words"),
     [
-        ({"memory_gbps": 2200.0}, "cuda:3 (0000:4a:00.0): memory bandwidth reaches 2.2e+03 GB/s"),
+        ({"memory_gbps": 2200.0}, "cuda:3 (0000:4a:00.0): memory bandwidth reaches 2,200 GB/s"),
         ({"host_to_device_gbps": 25.0}, "cuda:3 (0000:4a:00.0): bandwidth from the host reaches 25 GB/s"),
         ({"allreduce": 200.0}, "The all-reduce within the node reaches 200 GB/s"),
+        ({"tokens": 2e5}, "cuda:3 (0000:4a:00.0): training reaches 200,000 tokens/s"),
+        ({"together": 8e5}, "The training on all devices together reaches 800,000 tokens/s"),
     ],
 )
 def test_every_rate_is_judged_against_peers_and_history_twice(slow, words):
@@ -44,7 +53,42 @@ def test_every_rate_is_judged_against_peers_and_history_twice(slow, words):
 
     history, entry = verdicts.remembered(node(cards=2), {}), node(cards=2, **slow)
     assert codes(judged(entry, node(cards=2, **slow), history=history)) == ["slow_against_history"]
-    assert min(min(rates) for rates in verdicts.remembered(entry, history).values()) >= 50  # It does not become the norm.
+    assert {key: set(rates) for key, rates in verdicts.remembered(entry, history).items()} == {
+        key: set(rates) for key, rates in history.items()
+    }  # It does not become the norm.
+
+
+def test_training_is_compared_only_at_one_size_and_beside_one_cpu():
+    slow, peers = {"tokens": 2e5, "together": 8e5}, [node(), node()]
+    larger, older = node(parameters=9 * 10**7, **slow), {**node(cards=1, **slow), "cpu": "an older Xeon"}
+    assert judged(larger, larger, peers) == judged(older, older, peers) == judged(node(tokens=3e5), node(tokens=3e5), peers) == []
+    first = node(**slow)
+    assert judged(first, node(parameters=10**6, tokens=1e5, together=9e9), peers) == []  # That was no second measurement of it.
+    assert first["allreduce"]["training"] == training(8e5)
+
+
+def test_either_rate_of_all_devices_together_has_them_all_measured_again():
+    entry = node(allreduce=100.0, together=1e5)
+    suspected = verdicts.suspicions(entry, verdicts.peer_norms({"a": entry, "b": node(), "c": node()}), {}, fleet.DEFAULTS)
+    assert [each.device for each in suspected] == [rates.ALLREDUCE] * 2
+
+
+def test_the_reports_show_training_and_what_was_left_out():
+    entry = node(tokens=381_234.0, left_out={"flash attention": "<b>too old"})
+    entry["allreduce"]["left_out"] = {"mixed precision": "no bfloat16"}
+    page, suites = html.render({"a": entry, "b": entry}, [], datetime.now(timezone.utc)), junit.render({"a": entry}, [])
+    for words in (
+        "training 381,000 tokens/s",
+        "together: 1,500,000 tokens/s",
+        "a, b:</b> flash attention: &lt;b&gt;too old",
+        "no bfloat16",
+    ):
+        assert words in page
+    assert "training 381234 tokens/s\nLeft out: flash attention: &lt;b&gt;too old" in suites
+    assert text.training_rates(entry) == "381,000 - 400,000"
+    assert text.left_out_lines({"a": entry})[2:] == ["  a: flash attention: <b>too old", "  a: mixed precision: no bfloat16"]
+    memory = {"remarks": {}, "drained": False, "tested_at": {}, "devices": [], "measured": entry["devices"]}
+    assert 'torchyard_device_training_tokens_per_second{device="cuda:3",pci_address="0000:4a:00.0"} 381234\n' in metrics.render(memory, [])
 
 
 def test_a_card_on_the_far_numa_node_or_an_older_bus_is_not_slow():
@@ -130,5 +174,5 @@ def test_the_page_shows_a_failed_cards_evidence_as_text():
     assert [(device["status"], "evidence" in device) for device in entry["devices"]] == [("pass", False), ("fail", True)]
 
     page = html.render({"gpu1": entry}, [], datetime.now(timezone.utc))
-    for text in ("Serial number: 165", "Driver: 580.1", "dram_uncorrectable: 57", "name=&lt;script&gt;", "wrong_result: element"):
-        assert text in page
+    for words in ("Serial number: 165", "Driver: 580.1", "dram_uncorrectable: 57", "name=&lt;script&gt;", "wrong_result: element"):
+        assert words in page

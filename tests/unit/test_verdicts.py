@@ -36,6 +36,40 @@ def test_noisy_peers_do_not_excuse_a_third_of_their_rate():
     assert (flagged(nodes), codes(nodes["gpu0000"]["problems"])) == ({("gpu0000", 7)}, ["slow_against_peers"])
 
 
+@pytest.mark.parametrize(("nodes", "slow_cards"), [(1, 4), (2, 4), (25, 4), (25, 5)])
+def test_half_of_the_cards_or_more_do_not_hide_each_other(nodes, slow_cards):
+    for seed in range(10):
+        judged = fleet.judged(random.Random(seed), nodes, lambda _host, index: 0.72 if index < slow_cards else 1)
+        assert flagged(judged) == {(host, index) for host in judged for index in range(slow_cards)}
+    assert "below the upper quartile of its peers" in judged["gpu0000"]["problems"][0]["message"]
+
+
+# A card's own speed. Like GPUs differ by 8% on average and by up to 22% (arXiv 2208.11035).
+HEALTHY_SPREADS = {
+    "normal": lambda rng: rng.gauss(1, 0.025),
+    "even": lambda rng: rng.uniform(0.93, 1.07),
+    "a tail of warm ones": lambda rng: 1 - min(0.15, rng.expovariate(1 / 0.025)),
+    "air and water": lambda rng: rng.gauss(rng.choice((0.92, 1)), 0.015),
+    "a few fast ones": lambda rng: rng.gauss(1.1 if rng.random() < 0.2 else 1, 0.015),
+}
+
+
+@pytest.mark.parametrize("spread", HEALTHY_SPREADS)
+@pytest.mark.parametrize("count", [4, 8, 32, 1000])
+def test_the_upper_quartile_accuses_no_healthy_card_that_the_median_lets_pass(spread, count):
+    rng = random.Random(count)
+    for _fleet in range(8000 // count):
+        speeds = [HEALTHY_SPREADS[spread](rng) for _card in range(count)]
+        median, quartile = verdicts.Norm.of(speeds).comparisons("slow_against_peers", "float32", "its peers", fleet.DEFAULTS)
+        assert [speed for speed in speeds if median.floor <= speed < quartile.floor] == []
+
+
+def test_one_fast_card_accuses_nobody():
+    for speeds in ([1, 1, 2], [1, 1, 1, 2]):
+        node = fleet.node([fleet.device(index, speed, random.Random(0)) for index, speed in enumerate(speeds)])
+        assert verdicts.suspicions(node, verdicts.peer_norms({"a": node}), {}, fleet.DEFAULTS) == []
+
+
 def test_one_bad_measurement_accuses_nobody():
     once = iter([0.5])
     nodes = fleet.judged(random.Random(0), 2, lambda *place: next(once, 1) if place == ("gpu0001", 3) else 1)

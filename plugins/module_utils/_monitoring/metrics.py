@@ -23,6 +23,7 @@ HELP = {
     "device_matmul_flops": "The last measured rate of a matrix product, in operations per second.",
     "device_memory_bytes_per_second": "The last measured bandwidth of the device's memory.",
     "device_host_to_device_bytes_per_second": "The last measured bandwidth from the host.",
+    "device_training_tokens_per_second": "The last measured rate at which it trained a small transformer.",
 }
 
 
@@ -57,6 +58,8 @@ def _rate_samples(device: DeviceResult) -> Iterator[Sample]:
         yield "device_memory_bytes_per_second", labels, device["memory_gbps"] * 1e9
     if "host_to_device_gbps" in device:
         yield "device_host_to_device_bytes_per_second", labels, device["host_to_device_gbps"] * 1e9
+    if "training" in device:
+        yield "device_training_tokens_per_second", labels, device["training"]["tokens_per_second"]
 
 
 def _samples(memory: Memory, findings: list[Finding]) -> Iterator[Sample]:

@@ -1,4 +1,4 @@
-"""The all-reduce tests, as a node takes part in them."""
+"""The tests of several devices together, as a node takes part in them."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from typing import TypedDict
 
 from .._problems import problem
 from .._system import background, probing
-from .._types import Allreduce, Deployment, LaunchSpec, Problem, RankPlace, RankResult, Unit
+from .._system.host import Host
+from .._types import Allreduce, Deployment, LaunchSpec, Problem, RankPlace, RankResult, Training, Unit
 from .._vendors.known import VENDORS
 from . import slurm
 from .command import as_it_is_now
 from .container import Runner, scripts_folder
 
 LOCAL_PLACE: RankPlace = {"nodes": 1, "node_rank": 0, "master": "127.0.0.1", "port": 29500}
+IN_ANOTHER_IMAGE = "Test the node in another image, and like nodes in this one. If only this node fails, have the card examined."
 
 
 class AllreduceParams(TypedDict):
@@ -33,6 +35,8 @@ class _Printed(TypedDict, total=False):
     library: str
     bus_gbps: float
     transport: str  # null if the library does not say
+    training: Training
+    left_out: dict[str, str]
 
 
 def can_join(spec: LaunchSpec, units: list[Unit]) -> list[Unit]:
@@ -55,6 +59,7 @@ def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: R
         node_rank=place["node_rank"],
         master=place["master"],
         port=place["port"],
+        train=not across,
     )
     # Within the node it stays off the host's network, where a user's torchrun may have the port.
     # Across nodes there is a roll call first, which may wait as long as the test itself.
@@ -62,7 +67,7 @@ def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: R
     if runner.slurm_job and slurm.stayed_busy(outcome):
         return _stopped_by(problem("device_busy", "A Slurm job took the node before the all-reduce within it could run"))
 
-    doing = "The all-reduce across nodes" if across else "The all-reduce within the node"
+    doing = "The all-reduce across nodes" if across else "The test of all devices together"
     records: list[_Printed] = probing.parse(outcome.stdout)
     if not records:
         return _stopped_by(probing.explain(spec, doing, outcome.output, "allreduce_failed"))
@@ -71,17 +76,23 @@ def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: R
         error = record["error"]
         if error["code"] == "wrong_result":
             return _stopped_by(problem("wrong_result", f"{doing}: {error['message']}"))
+        if error["code"] == "doubtful_result":  # Training uses kernels that have bugs of their own, so this drains no node.
+            return _stopped_by({**problem("wrong_result", f"{doing}: {error['message']}", IN_ANOTHER_IMAGE), "category": "image"})
         return _stopped_by(probing.explain(spec, doing, f"{record.get('output', '')}\n{error['message']}", "allreduce_failed"))
     if "missing" in record:
         return {"allreduce": None, "missing": record["missing"], "problems": []}
     result: Allreduce = {"ranks": record["ranks"], "library": record["library"], "bus_gbps": record["bus_gbps"]}
     if record.get("transport"):
         result["transport"] = record["transport"]
+    if "training" in record:
+        result["training"] = record["training"]
+    if record.get("left_out"):
+        result["left_out"] = record["left_out"]
     return {"allreduce": result, "missing": [], "problems": []}
 
 
-def within_node(runner: Runner, passed: list[Unit], timeout: float) -> RankResult | None:
-    """Run the all-reduce between the units that passed. None if there are not two to join. A CPU plays two ranks."""
+def _reduce_within(runner: Runner, passed: list[Unit], timeout: float) -> RankResult | None:
+    """Run the all-reduce and the training between the units that passed. None if there are not two to join. A CPU plays two ranks."""
     spec = runner.deployment["spec"]
     units = can_join(spec, passed)
     ranks = 2 * len(units) if spec["backend"] == "cpu" else len(units)
@@ -93,10 +104,39 @@ def within_node(runner: Runner, passed: list[Unit], timeout: float) -> RankResul
     return _run(runner, units, ranks, timeout, LOCAL_PLACE)
 
 
+def within_node(runner: Runner, passed: list[Unit], timeout: float, host: Host | None = None) -> RankResult | None:
+    """Test the units that passed together, and then the copies between each pair. Those say most if the all-reduce has failed."""
+    reduced = _reduce_within(runner, passed, timeout)
+    problems = reduced["problems"] if reduced else []
+    if len(passed) < 2 or any(each["code"] == "device_busy" for each in problems):
+        return reduced
+    from . import links  # only here, since a converged node would spend time on compiling it in every run
+
+    measured, of_links = links.between_cards(runner, passed, timeout, host or Host())
+    return {
+        "allreduce": reduced["allreduce"] if reduced else None,
+        "missing": [],
+        "problems": [*of_links, *(links.explained_by(measured, each) for each in problems)],
+        "links": measured,
+    }
+
+
+def _add_pci_settings(result: Allreduce, units: list[Unit]) -> None:
+    """They bear on NCCL and RCCL, which let the network adapters reach the cards' memory."""
+    from . import pci_settings  # only here, as links is
+
+    pci = pci_settings.read(Host(), sorted({unit["pci_address"] for unit in units if unit["pci_address"]}))
+    if pci:
+        result["pci"] = pci
+
+
 def across_nodes(params: AllreduceParams) -> RankResult:
     """Take this node's part in an all-reduce across nodes."""
     background.doing(lambda: "The all-reduce across nodes is under way")
     deployment = as_it_is_now(params["deployment"])
     units = can_join(deployment["spec"], deployment["spec"]["units"])
     with scripts_folder(params["files"]) as folder:
-        return _run(Runner(deployment, folder, params["user"]), units, len(units), params["timeout"], params["place"])
+        result = _run(Runner(deployment, folder, params["user"]), units, len(units), params["timeout"], params["place"])
+    if result["allreduce"] and result["allreduce"]["library"] == "nccl":
+        _add_pci_settings(result["allreduce"], units)
+    return result

@@ -65,6 +65,8 @@ def _with_card(device: DeviceResult, card: Card, driver_version: str | None, pro
     width, watts = signals.get("link_width"), signals.get("power_limit")
     if "serial" in card:
         result["serial"] = card["serial"]
+    if "firmware" in card:
+        result["firmware"] = card["firmware"]
     if isinstance(width, int):
         result["link_width"] = width
     if isinstance(watts, int):

@@ -14,6 +14,8 @@ from pathlib import Path
 from . import process
 from .numbers import number_in
 
+PCI_DEVICES = "/sys/bus/pci/devices"
+
 
 @dataclass(frozen=True)
 class PciFunction:
@@ -90,6 +92,15 @@ class Host:
         except OSError:
             return ""
 
+    def register(self, path: str, offset: int, size: int) -> int | None:
+        """Return a little-endian number in a binary file, if it can be read. Nothing around it is, since sysfs asks the hardware."""
+        try:
+            with open(self.path(path), "rb", buffering=0) as file:
+                found = os.pread(file.fileno(), size, offset)
+        except OSError:
+            return None
+        return int.from_bytes(found, "little") if len(found) == size else None
+
     def names(self, folder: str, pattern: str = ".*") -> list[str]:
         """Return a folder's entries that match pattern, with 2 before 10. Empty if there is no such folder."""
         try:
@@ -132,8 +143,8 @@ class Host:
         A guest's virtual functions stay, since to the guest they are cards.
         """
         functions = []
-        for address in sorted(self.names("/sys/bus/pci/devices")):
-            folder = f"/sys/bus/pci/devices/{address}"
+        for address in sorted(self.names(PCI_DEVICES)):
+            folder = f"{PCI_DEVICES}/{address}"
             if self.link(f"{folder}/physfn"):
                 continue
             function = PciFunction(
@@ -146,13 +157,17 @@ class Host:
             functions.append(function)
         return functions
 
+    def pci_way(self, address: str) -> list[str]:
+        """Return the addresses on the way from the CPU to a card: its root port first, and itself last."""
+        card = Path(os.path.realpath(self.path(f"{PCI_DEVICES}/{address}")))
+        return [name for name in card.parts if pci_address(name) == name]
+
     def link_widths(self, address: str) -> tuple[int | None, int | None]:
         """Return the narrowest PCIe link between a card and the CPU, and the widest that all of that way could be.
 
         A card may have a switch of its own, behind which its link always looks whole.
         """
-        card = Path(os.path.realpath(self.path(f"/sys/bus/pci/devices/{address}")))
-        way = [f"/sys/bus/pci/devices/{folder.name}" for folder in (card, *card.parents) if pci_address(folder.name) == folder.name]
+        way = [f"{PCI_DEVICES}/{each}" for each in self.pci_way(address)]
 
         def narrowest(name: str) -> int | None:
             widths = [number_in(self.read(f"{folder}/{name}")) or 0 for folder in way]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from ...module_utils._problems import problem
-from ...module_utils._types import Problem
+from ...module_utils._types import DeviceResult, Problem
 from .._state.records import ReportEntry
 
 Fleet = Mapping[str, ReportEntry]  # by host
@@ -64,6 +64,31 @@ def _among(alike: Fleet, model: str | None) -> Iterator[tuple[str, Problem]]:
     yield from _lower_cards(alike, model, "link_width", "link_degraded", "its PCIe link is x{}, and no card's is below x{}")
     yield from _lower_cards(alike, model, "power_limit_watts", "power_capped", "its power limit is {} W, and no card's is below {} W")
     yield from _fewer_ports(alike, model)
+
+
+def _usual_firmware(devices: Iterable[DeviceResult]) -> dict[str | None, str]:
+    """Return model -> the firmware that two thirds of these have."""
+    counts: dict[str | None, Counter[str]] = defaultdict(Counter)
+    for device in devices:
+        if "firmware" in device:
+            counts[device["model"]][device["firmware"]] += 1
+    return {model: firmware for model, each in counts.items() for firmware, count in each.items() if 3 * count >= 2 * sum(each.values())}
+
+
+def odd_firmware(fleet: Fleet) -> dict[str, dict[str, str]]:
+    """Return host -> device -> how its firmware differs from that of the fleet's like cards, or else of its node's.
+
+    That is no problem in itself, but it can explain one.
+    """
+    in_fleet = _usual_firmware(device for entry in fleet.values() for device in entry["devices"])
+    found: dict[str, dict[str, str]] = defaultdict(dict)
+    for host, entry in fleet.items():
+        usual = {**_usual_firmware(entry["devices"]), **in_fleet}
+        for device in entry["devices"]:
+            own, of_others = device.get("firmware"), usual.get(device["model"])
+            if device["device"] and own and of_others and own != of_others:
+                found[host][device["device"]] = f"is {own}, while most like cards have {of_others}"
+    return found
 
 
 def oddities(fleet: Fleet) -> dict[str, list[Problem]]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ...module_utils._engines.known import engine_of
@@ -133,6 +133,8 @@ def _version_entry(version: Version, now: str, is_plan: bool) -> ReportEntry:
         "versions": {},
         "active_ports": len(network.active(accelerator.get("ports", []))),
     }
+    if result and "links" in result:
+        found["links"] = result["links"]
     if version.host.drain_reason:
         found["drain_reason"] = version.host.drain_reason
     if version.name:
@@ -217,6 +219,25 @@ def untested_text(nodes: Iterable[ReportEntry]) -> str:
     device_count = sum(device["status"] == "untested" and bool(device["device"]) for node in listed for device in node["devices"])
     counts = [f"{count} {noun}{'s' if count > 1 else ''}" for count, noun in ((node_count, "node"), (device_count, "device")) if count]
     return f"{' and '.join(counts)} not tested" if counts else ""
+
+
+def _left_out_of(entry: ReportEntry) -> Iterator[tuple[str, str]]:
+    for device in entry["devices"]:
+        yield from device.get("left_out", {}).items()
+    if entry["allreduce"]:
+        yield from entry["allreduce"].get("left_out", {}).items()
+    if "links" in entry and "left_out" in entry["links"]:
+        yield "copies between cards", entry["links"]["left_out"]
+
+
+def left_out(nodes: dict[str, ReportEntry]) -> dict[tuple[str, str], list[str]]:
+    """Return a part of the tests and why it was left out -> the nodes on which it was."""
+    found: dict[tuple[str, str], list[str]] = {}
+    for host, node in nodes.items():
+        for version in (node, *other_versions(node).values()):
+            for part_and_reason in dict.fromkeys(_left_out_of(version)):
+                found.setdefault(part_and_reason, []).append(label(host, version.get("version")))
+    return found
 
 
 @dataclass

@@ -14,7 +14,7 @@ from ...module_utils._problems import errors
 from ...module_utils._types import DeviceResult, Problem, TrendPoint
 from .._planning import rates, verdicts
 from .._state.records import ReportEntry, ReportImage
-from . import entries, text
+from . import entries, matrix, text
 
 # The plot's box, in SVG units.
 LEFT, WIDTH, TOP, HEIGHT = 26, 508, 10, 44
@@ -40,6 +40,7 @@ class Plot:
     kind: rates.Kind
     image: str | None
     count: int
+    noun: str  # for what a dot stands for
     median: float
     median_x: float
     ticks: list[tuple[float, str]]  # x and label
@@ -95,9 +96,10 @@ def _plot(key: rates.PeerKey, members: list[tuple[str, rates.Measurement]], imag
         kind=rates.kind_of(key.name),
         image=image,
         count=len(members),
+        noun="device" if members[0][1].device else "node",
         median=median,
         median_x=x_of(median),
-        ticks=[(x_of(rate), f"{rate:.3g}") for rate in tick_rates],
+        ticks=[(x_of(rate), rates.figure(rate)) for rate in tick_rates],
         dots="".join(sorted(dots)),
         outliers=sorted(outliers, key=lambda outlier: outlier.rate),
     )
@@ -173,7 +175,7 @@ def render(nodes: dict[str, ReportEntry], shared: list[Problem], now: datetime) 
         undefined=jinja2.StrictUndefined,
     )
     environment.filters.update(age=lambda stamp: age(stamp, now), rates=text.rates, image_text=text.image_text)
-    environment.filters.update(carrier=text.carrier, trend_bars=trend_bars)
+    environment.filters.update(carrier=text.carrier, trend_bars=trend_bars, figure=rates.figure, matrix=matrix.of)
     status, title = headline(nodes, shared)
     images = _images_in_use(nodes)
     return environment.get_template("report.html.j2").render(
@@ -184,6 +186,8 @@ def render(nodes: dict[str, ReportEntry], shared: list[Problem], now: datetime) 
         now=now.strftime("%Y-%m-%d %H:%M UTC"),
         causes=entries.causes(nodes, shared),
         sick=_cards_with_evidence(nodes),
+        troubled=[(name, node["links"]) for name, node in _rows(nodes) if matrix.is_troubled(node)],
+        left_out=entries.left_out(nodes),
         plots=_plots(nodes, images),
         images=images,
         nodes=sorted(_rows(nodes), key=lambda pair: entries.STATUSES.index(pair[1]["status"])),

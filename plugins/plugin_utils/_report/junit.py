@@ -41,8 +41,11 @@ def _add_device(suite: Element, device: DeviceResult, node_problems: list[Proble
     problems = problems_of(device, node_problems)
     if not problems and device["status"] == "fail":
         problems = errors(node_problems)
-    rates = ", ".join(f"{number_format} {rate:g} TFLOP/s" for number_format, rate in device["matmul_tflops"].items())
-    _add_case(suite, name, device["status"], problems, rates)
+    rates = [f"{number_format} {rate:g} TFLOP/s" for number_format, rate in device["matmul_tflops"].items()]
+    if "training" in device:
+        rates.append(f"training {device['training']['tokens_per_second']:.0f} tokens/s")
+    left_out = [printable(f"Left out: {part}: {why}") for part, why in device.get("left_out", {}).items()]
+    _add_case(suite, name, device["status"], problems, "\n".join([", ".join(rates), *left_out]))
 
 
 def render(nodes: dict[str, ReportEntry], shared: list[Problem]) -> str:

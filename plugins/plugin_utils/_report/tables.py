@@ -88,6 +88,7 @@ def _verdict(entry: ReportEntry) -> str:
 def _details(run: Run) -> list[str]:
     return (
         text.network_lines(run.verdict.entries)
+        + text.left_out_lines(run.verdict.entries)
         + text.rejection_lines(run.verdict.entries)
         + text.problem_lines(run.verdict.entries, run.problems)
     )
@@ -121,15 +122,19 @@ def _by_version(header: list[str], rows: list[list[str | None]], versions: list[
 
 
 def results(run: Run) -> list[str]:
-    """The table of a deployment or a test. It has the columns CHANGE and REASON only if there is a change to tell of."""
+    """The table of a deployment or a test. It has the columns TOKENS/S, CHANGE and REASON only if they have something to say."""
     versions = _versions(run)
-    header = ["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "TORCH", "FP32 TFLOP/S", "VERDICT"]
+    header = ["NODE", "ACCELERATOR", "IMAGE", "DIGEST", "TORCH", "FP32 TFLOP/S"]
     rows: list[list[str | None]] = []
     for host, _version, entry in versions:
         image = entry["image"]
         digest = (image["recipe"] or image["digest"] or "")[7:19] if image else None
         figures = entry["torch_version"], text.rates(entry)
-        rows.append([host, entry["accelerator"], text.image_text(image), digest or None, *figures, _verdict(entry)])
+        rows.append([host, entry["accelerator"], text.image_text(image), digest or None, *figures])
+    _with_column("TOKENS/S", [text.training_rates(entry) for _host, _version, entry in versions], header, rows)
+    header.append("VERDICT")
+    for row, (_host, _version, entry) in zip(rows, versions):
+        row.append(_verdict(entry))
     on_nodes = [version for _host, version, _entry in versions]
     _with_column("CHANGE", [change(version) if version else None for version in on_nodes], header, rows)
     _with_column("REASON", [_reason(version) for version in on_nodes], header, rows)

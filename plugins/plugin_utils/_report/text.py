@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from ...module_utils._system.diagnosis import printable
 from ...module_utils._types import Allreduce, DeployedImage, Problem
+from .._planning.rates import figure
 from .._state.records import NetworkAllreduce, ReportEntry, ReportImage
 from . import entries
 
@@ -70,6 +71,12 @@ def rejection_lines(nodes: dict[str, ReportEntry]) -> list[str]:
     return lines
 
 
+def left_out_lines(nodes: dict[str, ReportEntry]) -> list[str]:
+    """Say which parts of the tests could not run, so that their silence is not taken for a pass."""
+    lines = [line for (part, why), hosts in entries.left_out(nodes).items() for line in paragraph(f"{names(hosts)}: {part}: {why}")]
+    return ["", "Left out of the tests", *lines] if lines else []
+
+
 def carrier(test: Allreduce) -> str:
     """Say what carried an all-reduce, such as "nccl over p2p+rdma"."""
     return f"{test['library']} over {test['transport']}" if test.get("transport") else test["library"]
@@ -101,10 +108,16 @@ def image_text(image: ReportImage | DeployedImage | None) -> str | None:
     return f"{name} (site image)" if image.get("recipe") else name
 
 
+def _span(found: list[float]) -> str | None:
+    """Return the lowest and the highest rate, or one figure if they look the same."""
+    return " - ".join(dict.fromkeys((figure(min(found)), figure(max(found))))) if found else None
+
+
 def rates(node: ReportEntry) -> str | None:
-    """Return the float32 TFLOP/s of the node's slowest and fastest device, or one figure if they look the same."""
-    found = [device["matmul_tflops"]["float32"] for device in node["devices"] if "float32" in device["matmul_tflops"]]
-    if not found:
-        return None
-    slowest, fastest = f"{min(found):.3g}", f"{max(found):.3g}"
-    return slowest if slowest == fastest else f"{slowest} - {fastest}"
+    """Return the float32 TFLOP/s of the node's slowest and fastest device."""
+    return _span([device["matmul_tflops"]["float32"] for device in node["devices"] if "float32" in device["matmul_tflops"]])
+
+
+def training_rates(node: ReportEntry) -> str | None:
+    """Return the tokens a second of the node's slowest and fastest device."""
+    return _span([device["training"]["tokens_per_second"] for device in node["devices"] if "training" in device])

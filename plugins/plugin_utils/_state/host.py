@@ -71,6 +71,7 @@ class Host:
     is_left_out: bool = False  # True once nothing more is to change on it
     replicas: list[str] = field(default_factory=list)  # the hosts that it asks for layers, in order
     suspicions: list[Suspicion] = field(default_factory=list)
+    odd_firmware: dict[str, str] = field(default_factory=dict)  # device -> how its firmware differs from that of like cards
     network: NetworkAllreduce | None = None
     found_across_nodes: list[Problem] = field(default_factory=list)  # those of its problems that the all-reduce found
     partners: dict[str, float] = field(default_factory=dict)  # host -> the rate of their all-reduce as a pair

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TypedDict
 
 from ...module_utils._hub.environment_records import EnvironmentLock, Target
-from ...module_utils._types import Allreduce, DeviceResult, Donor, Finding, Hold, HostHolds, MirrorImage, Problem
+from ...module_utils._types import Allreduce, DeviceResult, Donor, Finding, Hold, HostHolds, Links, MirrorImage, Problem
 
 
 class Rejection(Problem):
@@ -60,6 +60,7 @@ class ReportEntry(_EntryKeys, total=False):
     """A node in report.json, and the variable pytorch_result."""
 
     version: str  # the name of the one that this entry describes, if it has one
+    links: Links
     active_ports: int  # of its RDMA adapters
     drain_reason: str  # ours, if its scheduler has the node drained for it
 

@@ -22,3 +22,4 @@ class Suspicion:
     device: str  # or allreduce, for all of the node's together
     rate_name: str
     failed: list[Comparison]  # the most telling first
+    pair: tuple[str, str] | None = None  # of a link: the source and the target

@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections import defaultdict
 
 from ...module_utils._health import network
+from ...module_utils._node import link_causes
 from ...module_utils._problems import ERROR, problem
-from ...module_utils._types import Problem
+from ...module_utils._types import ProbeResult, Problem
 from .._fleet import modules, orders, ranks, results
 from .._fleet.modules import Outcome
 from .._fleet.outcomes import failed_if, nothing_to_do, together
 from .._fleet.play import Play
-from .._planning import allreduce_groups, consequences, damage, pairs, rates, verdicts
-from .._planning.oddities import oddities
+from .._planning import allreduce_groups, consequences, damage, links, pairs, rates, verdicts
+from .._planning.oddities import odd_firmware, oddities
 from .._report import entries
 from .._report.entries import hardware
 from .._state.host import Host
@@ -54,12 +55,26 @@ def _find_suspects(play: Play, run: Run, measured: list[Host]) -> None:
     others = [host for host in play.batch.peers(play.groups["all"]) if host not in fresh]
     fleet = {**run.state.last_reports(others), **fresh}
     norms, odd = verdicts.peer_norms(fleet), oddities(fleet)
+    link_norms, firmware = links.peer_norms(fleet), odd_firmware(fleet)
     for node in measured:
-        suspected = verdicts.suspicions(fresh[node.name], norms, run.state.history(node.name)["rates"], node.settings)
+        entry, earlier = fresh[node.name], run.state.history(node.name)["rates"]
+        suspected = verdicts.suspicions(entry, norms, earlier, node.settings) + links.suspicions(entry, link_norms, earlier, node.settings)
+        node.odd_firmware = firmware.get(node.name, {})
         _judge_burn_in(node.lead, suspected)
         node.suspicions = [suspicion for suspicion in suspected if suspicion.rate_name != "burn_in"]
         node.to_probe_again = sorted({suspicion.device for suspicion in node.suspicions})
         node.add_problems(*odd.get(node.name, []))
+
+
+def _accuse(node: Host, first: ProbeResult, again: ProbeResult) -> list[Problem]:
+    is_error = node.settings.slow_is_error
+    found = verdicts.accuse(first["devices"], node.suspicions, again["devices"], is_error)
+    found += links.accuse(first, node.suspicions, again, node.odd_firmware, is_error)
+    together = verdicts.accuse_allreduce(first["allreduce"], node.suspicions, again["allreduce"], is_error)
+    training = verdicts.accuse_training(first["allreduce"], node.suspicions, again["allreduce"], is_error)
+    if not found and not together:  # Whatever else is slow holds the training back too, and is the better thing to name.
+        together = training
+    return found + [links.explained(each, first, node.odd_firmware) for each in together]
 
 
 def _judge_slow(run: Run, suspects: list[Host]) -> Outcome:
@@ -69,9 +84,8 @@ def _judge_slow(run: Run, suspects: list[Host]) -> Outcome:
         node.to_probe_again = []
         first, again = node.lead.result, results.probe_result(node.lead, results.one_of(run, modules.IMAGE_VERIFY, node.name))
         if first and again:
-            is_error = node.settings.slow_is_error
-            found = verdicts.accuse(first["devices"], node.suspicions, again["devices"], is_error)
-            found += verdicts.accuse_allreduce(first["allreduce"], node.suspicions, again["allreduce"], is_error)
+            found = _accuse(node, first, again)
+            first["allreduce_failed"] = first["allreduce_failed"] or again["allreduce_failed"]
             first["problems"] += again["problems"] + found
             slow += found
     return failed_if(slow)
@@ -166,6 +180,9 @@ def _judge_link(run: Run, node: Host, against_pairs: Comparison | None) -> Probl
     node.network["slow"] = True
     how = f" at best, with {' and '.join(node.partners)}" if node.partners else ""
     found = verdicts.slow_problem("Its ", rates.NETWORK, measured.rate, failed[0], node.settings.slow_is_error, how)
+    is_direct = "pci" in node.network and "tcp" not in node.network.get("transport", "")  # TCP goes through the host's memory.
+    causes = link_causes.of_network(node.network["pci"]) if is_direct else []
+    found = link_causes.explained(found, causes + link_causes.of_firmware(node.odd_firmware, node.odd_firmware))
     node.add_network_problems(found)
     return found
 

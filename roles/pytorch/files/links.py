@@ -47,7 +47,7 @@ class Copies(Record, total=False):
     """The result line. A failure keeps the pairs from before it."""
 
     pairs: list[Pair]
-    copying: list[int]  # with an error: the source and the target, if it came while they were copying
+    copying: Pair  # with an error: the one that was under way, if any
 
 
 class Card(NamedTuple):
@@ -80,10 +80,13 @@ def time_copies(source: Card, target: Card, count: int) -> float:
     return seconds / count
 
 
-def measure(source: Card, target: Card) -> Pair:
+def describe(source: Card, target: Card) -> Pair:
     api = source.device.api
     peer_access = bool(api and api.can_device_access_peer(source.number, target.number))
-    pair: Pair = {"source": source.number, "target": target.number, "peer_access": peer_access}
+    return {"source": source.number, "target": target.number, "peer_access": peer_access}
+
+
+def measure(source: Card, target: Card, pair: Pair) -> None:
     try:
         time_copies(source, target, 1)  # At the first copy, torch turns peer access on where the cards can have it.
         give_up_at = time.monotonic() + PAIR_SECONDS
@@ -95,7 +98,6 @@ def measure(source: Card, target: Card) -> Pair:
         pair["wrong"] = str(fault).partition(": ")[2]
     else:
         pair["gbps"] = float(f"{source.pattern.numel() * 4 / statistics.median(samples) / 1e9:.3g}")
-    return pair
 
 
 def open_cards(backend: str, numbers: list[int]) -> dict[int, Card]:
@@ -120,10 +122,10 @@ def work(request: Request, pairs: list[list[int]]) -> Copies:
             load_torch(request["backend"])
         cards = open_cards(request["backend"], sorted({number for pair in pairs for number in pair}))
         for source, target in pairs:
-            copies["copying"] = [source, target]
+            copies["copying"] = describe(cards[source], cards[target])
             supervisor.report(copies)
-            copies["pairs"].append(measure(cards[source], cards[target]))
-        del copies["copying"]
+            measure(cards[source], cards[target], copies["copying"])
+            copies["pairs"].append(copies.pop("copying"))
     except Exception as error:
         copies["error"] = failure(error)
     return copies
