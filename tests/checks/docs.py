@@ -72,16 +72,18 @@ def problems():
 
 
 def health_rules():
-    def rows(of_signals, of_log):
+    def rows(of_signals, of_log, of_start=()):
         for rule in of_signals:
             yield rule.words.format(value="N", peer="M"), f"`{rule.code}`", CODES[rule.code][0], rule.source
         for rule in of_log:
-            yield f"the kernel logs {rule.words}", f"`{rule.code}`", CODES[rule.code][0], rule.source
+            yield f"the kernel logs {rule.words.format(value='N')}", f"`{rule.code}`", CODES[rule.code][0], rule.source
+        for rule in of_start:
+            yield f"the driver refuses it, and logs {rule.words}", f"`{rule.code}`", CODES[rule.code][0], rule.source
 
     tables = {"Any card": rows(rules.ANY_CARD, ())}
     for vendor in VENDORS.values():
         if vendor.signs != rules.Signs():
-            tables[vendor.title] = rows(vendor.signs.in_signals, vendor.signs.in_log + vendor.signs.of_switches)
+            tables[vendor.title] = rows(vendor.signs.in_signals, vendor.signs.in_log + vendor.signs.of_switches, vendor.signs.start.causes)
     return "".join(f"\n### {title}\n\n" + table(("Sign", "Code", "Severity", "Source"), *body) for title, body in tables.items())
 
 

@@ -10,6 +10,7 @@ from lab import hardware
 from lab.hardware import address, uuid
 
 from plugins.module_utils._health import rules
+from plugins.module_utils._problems import CODES
 from plugins.module_utils._system import kernel_log
 from plugins.module_utils._system.host import Host
 from plugins.module_utils._vendors import nvidia_signals, nvidia_smi
@@ -61,6 +62,7 @@ NVIDIA_SIGNS = [
 ]
 ERRORS = ("device_lost", "reset_needed", "memory_failed")
 CARD = address(1).removesuffix(".0")
+HBM = "HBM1_MC0_SEI_SEVERE: System {} Error Interrupt - HBM(1) MC(0) MC_CH(2) MC_PC(1). Error cause: {}"
 LOG_SIGNS = [
     ("nvidia", f"NVRM: Xid (PCI:{CARD}): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.", "device_lost"),
     ("nvidia", f"NVRM: GPU {address(1)}: GPU has fallen off the bus.", "device_lost"),
@@ -76,6 +78,28 @@ LOG_SIGNS = [
     ("amd", f"amdgpu {address(1)}: amdgpu: socket: 1, die: 0, 4 new uncorrectable hardware errors detected in umc block", "ecc_errors"),
     ("amd", f"amdgpu {address(1)}: amdgpu: GPU reset begin!", "driver_errors"),
     ("amd", f"amdgpu {address(1)}: amdgpu: WARN: GPU is throttled, expect performance decrease. PPT and HBM.", "device_throttled"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: This GPU is in BAD status.", "memory_failed"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: RAS records:118 exceeds 90% of threshold:128", "ecc_errors"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: {{3}}GPU reset for gfx RAS poison consumption is issued!", "ecc_errors"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: Uncorrectable error detected in UMC inst: 2, chan_idx: 5", "ecc_errors"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: socket: 1, aid: 2, fw_status: 0x3, xgmi link training failed", "link_degraded"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: XGMI: Failed to add node 1, hive 0x5a ret: -22", "link_degraded"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: MES might be in unrecoverable state, issue a GPU reset", "driver_errors"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: SMU: I'm not done with your previous command: SMN_C2PMSG_66:0x0000000E", "driver_errors"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: SMU: response:0xFFFFFFFF for index:18 param:0x00000005 message:GetMetrics?", "driver_errors"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: ERROR: GPU over temperature range(SW CTF) detected!", "device_hot"),
+    ("amd", f"amdgpu {address(1)}: amdgpu: ERROR: GPU HW Critical Temperature Fault(aka CTF) detected!", "device_hot"),
+    ("gaudi", f"habanalabs {address(1)}: {HBM.format('Critical', 'SEI read data error')}", "ecc_errors"),
+    ("gaudi", f"habanalabs {address(1)}: {HBM.format('Critical', 'SEI CATTRIP asserted')}", "device_hot"),
+    ("gaudi", f"habanalabs {address(1)}: Beat2 ECC DERR: DM: 0x1, Syndrome: 0x4", "ecc_errors"),
+    ("gaudi", "habanalabs hl1: HBM2 pc7 interrupts info: WR_PAR=0, RD_PAR=0, CA_PAR=0, SERR=0, DERR=1", "ecc_errors"),
+    ("gaudi", f"habanalabs {address(1)}: HBM_CATTRIP_3: temperature error cause: 0x1", "device_hot"),
+    ("gaudi", "habanalabs hl1: Received high temp H/W interrupt 0 (cause 1)", "device_hot"),
+    ("gaudi", f"habanalabs {address(1)}: PCIE_FATAL_ERR: 612", "link_degraded"),
+    ("gaudi", f"habanalabs {address(1)}: Device heartbeat failed! PCI link is broken", "link_degraded"),
+    ("gaudi", f"habanalabs {address(1)}: Device heartbeat failed! PCI link is healthy", "driver_errors"),
+    ("gaudi", f"habanalabs {address(1)}: CPLD shutdown event, reset reason: 0x2", "driver_errors"),
+    ("gaudi", f"habanalabs {address(1)}: PWR_BRK_ENTRY event received", "device_throttled"),
     ("gaudi", "accel accel1: Failed to reset! Device is NOT usable", "device_lost"),
     ("gaudi", f"habanalabs {address(1)}: ECC error detected. address: 0x10. Syndrom: 0x3. block id 1. critical 1.", "ecc_errors"),
     ("gaudi", f"habanalabs {address(1)}: Clock throttling due to overheating", "device_throttled"),
@@ -166,7 +190,7 @@ def test_every_rule_has_a_source_and_a_case_above():
     signals = {name for name, paths in nvidia_signals.PATHS.items() for path, *_ in NVIDIA_SIGNS if path in paths}
     assert {rule.signal for rule in VENDORS["nvidia"].signs.in_signals + rules.ANY_CARD} - signals == {"driver_says", "nvlinks"}
     for signs in (vendor.signs for vendor in VENDORS.values()):
-        assert all(rule.source for rule in (*rules.ANY_CARD, *signs.in_signals, *signs.in_log, *signs.of_switches))
+        assert all(rule.source for rule in (*rules.ANY_CARD, *signs.in_signals, *signs.in_log, *signs.of_switches, *signs.start.causes))
 
 
 @pytest.mark.parametrize(
@@ -181,6 +205,15 @@ def test_every_rule_has_a_source_and_a_case_above():
         ("amd", [f"amdgpu {address(1)}: GPU reset(1) failed", f"amdgpu {address(1)}: GPU reset(2) succeeded!"]),
         ("amd", [f"amdgpu {address(1)}: socket: 1, die: 0, 0 uncorrectable hardware errors detected in total in umc block"]),
         ("amd", [f"amdgpu {address(1)}: amdgpu: WARN: GPU is throttled, expect performance decrease. PPT."]),
+        ("amd", [f"amdgpu {address(1)}: GPU reset(1) failed", "amdgpu: Virtual CRAT table created for CPU"]),
+        ("amd", [f"amdgpu {address(1)}: device lost from bus!", f"[drm] Initialized amdgpu 3.61.0 for {address(1)} on minor 1"]),
+        ("amd", [f"amdgpu {address(1)}: amdgpu: ring comp_1.0.0 timeout, but soft recovered"]),
+        ("amd", [f"amdgpu {address(1)}: amdgpu: Process information: process GPU reset begin pid 7 thread a pid 7"]),
+        ("amd", [f"amdgpu {address(1)}: amdgpu: SMU: response:0x000000FE for index:9 param:0x00000000 message:GetMetrics?"]),
+        ("gaudi", [f"habanalabs {address(1)}: {HBM.format('Non-critical', 'SEI read data error')}"]),
+        ("gaudi", [f"habanalabs {address(1)}: READ ERROR count: ECC SERR: 1, ECC DERR: 0, RD_PARITY: 0"]),
+        ("gaudi", ["habanalabs hl1: HBM2 pc7 interrupts info: WR_PAR=0, RD_PAR=0, CA_PAR=0, SERR=1, DERR=0"]),
+        ("gaudi", [f"habanalabs {address(1)}: Going to reset device", f"habanalabs {address(1)}: Clock throttling due to power"]),
         ("gaudi", ["accel accel11: Failed to reset! Device is NOT usable", "accel accel1: Failed to do compute reset"]),
     ],
 )
@@ -214,7 +247,7 @@ def test_healthy_cards_that_look_odd(tree, extra):
     assert_clean(tree)
 
 
-def test_a_card_with_several_faults_has_each_named_and_the_gravest_first(tree):
+def test_a_card_with_several_causes_has_each_named_and_the_gravest_first(tree):
     signs = {
         WIDTH: "2x",
         f"{SLOWDOWN}hw_slowdown": "Active",
@@ -223,8 +256,46 @@ def test_a_card_with_several_faults_has_each_named_and_the_gravest_first(tree):
         "remapped_rows/remapped_row_failure": "Yes",
     }
     hardware.nvidia(tree, extra={0: xml(WIDTH, "16x"), 1: "".join(xml(path, text) for path, text in signs.items())})
-    expected = ["memory_failed", "reset_needed", "ecc_errors", "device_throttled", "link_degraded"]
+    expected = ["memory_failed", "device_throttled", "link_degraded"]
     assert summary(accelerator(tree))[1:] == ("degraded", [True, False], expected)
+
+
+@pytest.mark.parametrize(
+    ("signs", "lines", "code", "words"),
+    [
+        (["hw_slowdown", "hw_thermal_slowdown"], [], "device_throttled", ["hardware thermal slowdown"]),
+        (["hw_slowdown", "hw_power_brake_slowdown"], [], "device_throttled", ["the power brake is on"]),
+        (["gpu_temp", "sw_thermal_slowdown"], [], "device_throttled", ["software thermal slowdown", "96 C"]),
+        (["remapped_row_pending", "dram_uncorrectable"], ["48, DBE", "63, Row"], "reset_needed", ["waits", "57", "Xid 48", "Xid 63"]),
+        (["remapped_row_failure", "gpu_recovery_action"], ["64, Row"], "memory_failed", ["not be remapped", "Xid 64", "action"]),
+        (["gpu_recovery_action"], ["62, halt"], "reset_needed", ["recovery action", "Xid 62"]),
+        ([], ["95, Uncontained", "154, GPU recovery action changed from 0x0 (None) to 0x1 (GPU Reset Required)"], "ecc_errors",
+         ["Xid 95", "GPU Reset Required"]),
+        ([], ["119, Timeout", "79, GPU has fallen off the bus."], "device_lost", ["Xid 79", "Xid 119"]),
+    ],
+)  # fmt: skip
+def test_one_cause_has_one_problem_that_tells_of_all_its_signs(tree, signs, lines, code, words):
+    sick = [next(xml(path, text) for path, _healthy, text, _code in NVIDIA_SIGNS[3:] if path.endswith(sign)) for sign in signs]
+    hardware.nvidia(tree, extra={1: "".join(sick)})
+    hardware.kernel_log(tree, *(f"NVRM: Xid (PCI:{CARD}): {line}" for line in lines))
+    found = assert_only_the_second_card_has(tree, code)
+    told = found["message"].split("; ")
+    assert [word in part for word, part in zip(words, told)] == [True] * len(words) == [True] * len(told)
+    assert found["remedy"] == CODES[code][2]
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        (["4 uncorrectable hardware errors detected in umc block", "GPU reset begin!"], ["ecc_errors"]),
+        (["GPU reset begin!", "GPU reset(1) failed"], ["device_lost"]),
+        (["GPU reset begin!", "WARN: GPU thermal throttling temperature reached"], ["driver_errors", "device_throttled"]),
+    ],
+)
+def test_a_reset_is_part_of_the_fault_that_caused_it(tree, lines, expected):
+    hardware.amd(tree)
+    hardware.kernel_log(tree, *(f"amdgpu {address(1)}: amdgpu: {line}" for line in lines))
+    assert codes(accelerator(tree)["problems"]) == expected
 
 
 def test_a_process_name_that_is_no_xml_hides_no_fault(tree):

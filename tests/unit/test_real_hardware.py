@@ -131,6 +131,9 @@ def test_hip_counts_the_devices_that_rocr_selects(tree):
         ("6.7.0", "rocm/pytorch:rocm6.3.2_ubuntu22.04", False),
         ("6.19.14", "rocm/pytorch:rocm6.3.2_ubuntu22.04", True),
         ("6.16.6", "rocm/pytorch:latest", False),
+        ("6.12.12", "rocm/pytorch:rocm7.14_ubuntu24.04", True),
+        ("6.19.14", "rocm/pytorch:rocm10.1_ubuntu26.04", False),
+        ("7.3.1", "rocm/pytorch:rocm11.0_ubuntu26.04", False),
         ("", "rocm/pytorch:latest", False),
     ],
 )
@@ -147,6 +150,44 @@ def test_rccl_gets_its_variable_only_on_old_firmware(tree, target, firmware, is_
     properties = tree.root / "sys/class/kfd/kfd/topology/nodes/1/properties"
     properties.write_text(f"{properties.read_text()}fw_version {firmware}\n")
     assert ("--env=HSA_NO_SCRATCH_RECLAIM=1" in launch(tree)[0]) == is_set
+
+
+@pytest.mark.parametrize(("version", "is_set"), [(None, True), ("6.16.6", False)])
+def test_only_the_kernels_own_amdgpu_shares_memory_through_dma_buf(tree, version, is_set):
+    hardware.amd(tree)
+    if version:
+        tree.write("/sys/module/amdgpu/version", version)
+    assert ("--env=HSA_ENABLE_IPC_MODE_LEGACY=0" in launch(tree)[0]) == is_set
+    assert ("HSA_ENABLE_IPC_MODE_LEGACY=0" in hosted_words(tree, {})) == is_set
+
+
+@pytest.mark.parametrize(
+    ("targets", "expected"),
+    [
+        ("gfx90a;gfx942:xnack-", []),
+        ("gfx90a;gfx1100", ["arch_unsupported"]),
+        ("gfx90a;gfx94X-dcgpu", ["compatibility_unknown"]),
+        ("gfx90a;gfx9-4-generic", ["compatibility_unknown"]),
+    ],
+)
+def test_a_later_rocm_that_names_families_of_cards_is_tried(targets, expected):
+    image = {"name": "a/b:1", "env": {"ROCM_VERSION": "10.1.0", "PYTORCH_ROCM_ARCH": targets}}
+    assert codes(VENDORS["amd"].judge([{"model": "MI300X", "arch": "gfx942"}], None, image)) == expected
+
+
+@pytest.mark.parametrize(("driver", "best"), [("6.19.14", "rocm7.14"), (None, "rocm7.14"), ("6.12.12", "rocm7.2")])
+def test_the_newest_wheels_that_amd_supports_on_the_driver_go_first(driver, best):
+    builds = VENDORS["amd"].builds([{"model": "MI300X", "arch": "gfx942"}], driver, wheels=True, torch="2.14.0")
+    assert (builds[0], "rocm7.14" in builds) == (best, True)
+    assert "rocm7.14" not in VENDORS["amd"].builds([], driver, wheels=True, torch="2.13.0")
+
+
+def test_each_card_has_one_peak_and_todays_cards_have_theirs():
+    for vendor in VENDORS.values():
+        ids = [each for peak in vendor.peaks for each in peak.device_ids.split()]
+        assert len(ids) == len(set(ids))
+    attainable = {card: ATTAINABLE[card, "bfloat16"] for card in ("10de:2321", "10de:2330", "10de:3182", "1002:75a0", "1002:75a3")}
+    assert attainable["10de:2321"] < attainable["10de:2330"] < attainable["1002:75a0"] < attainable["1002:75a3"] < attainable["10de:3182"]
 
 
 def test_partitions_whose_number_is_in_the_highest_bits(tree):
@@ -195,6 +236,42 @@ def test_cards_count_as_busy_if_nobody_can_say_unless_the_admin_overrides(tree, 
     tree.tool("nvidia-smi", "--query-compute-apps=*", **answer) if answer else (tree.root / "bin/nvidia-smi").unlink()
     assert ["nvidia-smi cannot say" in user for user in in_use(host, active).values()] == [True, True]
     assert in_use(host, active, ["device_busy"]) == {}
+
+
+CONTROL = """#!/bin/sh
+[ "$CUDA_MPS_PIPE_DIRECTORY" = {pipes} ] || {{ echo Cannot find MPS control daemon process; exit 1; }}
+read -r command
+case $command in get_server_list) echo 17;; "get_client_list 17") printf '{clients}';; esac
+"""
+
+
+@pytest.mark.parametrize(
+    ("variable", "pipes", "clients", "words"),
+    [
+        ("", "/tmp/nvidia-mps", "", None),
+        ("CUDA_MPS_PIPE_DIRECTORY=/mps/pipe", "/mps/pipe", "", None),
+        ("CUDA_MPS_PIPE_DIRECTORY=/mps/pipe", "/mps/pipe", "81\\n82\\n", "clients of the MPS server, process 900"),
+        ("", "/tmp/nvidia-mps", "Server 17 not found", "could not list"),
+        ("", "/elsewhere", "", "could not list"),
+        ("", None, "", "could not list"),
+    ],
+)
+def test_a_card_with_an_mps_server_is_free_only_if_that_has_no_clients(tree, variable, pipes, clients, words):
+    hardware.nvidia(tree, hook=True)
+    tree.tool("nvidia-smi", "--query-compute-apps=*", f"0000{address(1).upper()}, 900, /usr/bin/nvidia-cuda-mps-server\n")
+    tree.write("/proc/900/environ", f"HOME=/\0{variable}\0")
+    if pipes:
+        tree.write("bin/nvidia-cuda-mps-control", CONTROL.format(pipes=f"{tree.root}/proc/900/root{pipes}", clients=clients), 0o755)
+    users = in_use(Host(str(tree.root)), deployment(facts(tree)))
+    assert {device: words in user for device, user in users.items()} == ({"cuda:1": True} if words else {})
+
+
+def test_a_process_beside_an_idle_mps_server_counts(tree):
+    hardware.nvidia(tree, hook=True)
+    rows = [f"0000{address(0).upper()}, {process}\n" for process in ("900, nvidia-cuda-mps-server", "901, /opt/python")]
+    tree.tool("nvidia-smi", "--query-compute-apps=*", "".join(rows))
+    tree.write("bin/nvidia-cuda-mps-control", CONTROL.format(pipes=f"{tree.root}/proc/900/root/tmp/nvidia-mps", clients=""), 0o755)
+    assert in_use(Host(str(tree.root)), deployment(facts(tree))) == {"cuda:0": "process 901 (python)"}
 
 
 @pytest.mark.parametrize(("stale", "expected"), [("/etc/cdi", []), ("/var/run/cdi", ["cdi_stale"])])

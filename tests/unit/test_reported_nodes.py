@@ -4,6 +4,7 @@ import json
 import re
 
 import pytest
+from lab import hardware
 
 from plugins.module_utils._registry import oci
 from plugins.module_utils._system.host import pci_address
@@ -56,8 +57,41 @@ def test_a_real_capture_with_five_faults_put_in(tree, captures):
         text = re.sub(f"<{tag}>[^<]*", f"<{tag}>{value}", text, count=1)
     tree.tool("nvidia-smi", "-q -x", text)
     found = accelerator(tree)
-    expected = ["memory_failed", "reset_needed", "ecc_errors", "device_throttled", "link_degraded"]
-    assert summary(found)[1:] == ("degraded", [False] + [True] * 7, expected)
+    assert summary(found)[1:] == ("degraded", [False] + [True] * 7, ["memory_failed", "device_throttled", "link_degraded"])
+    assert all(words in found["problems"][0]["message"] for words in ("remapped", "recovery action Reset", "57 uncorrectable"))
+
+
+SICK = "0000:19:00.0"
+LOGS = {
+    "amd-init-failed": (("amd", "broken", [False], ["device_lost"]), "error", "Fatal error during GPU init"),
+    "nvidia-rminit": (("nvidia", "degraded", [True, False], ["device_lost"]), "error", "RmInitAdapter failed! (0x24:0x72:1568)"),
+    "xid-62": (("nvidia", "ready", [True, True], ["driver_errors"]), "warning", "): 62, "),
+    "gaudi-port-flapping": (("gaudi", "ready", [True, True], ["link_degraded"]), "warning", "Port 9: link down"),
+}
+
+
+@pytest.mark.parametrize("name", LOGS)
+def test_each_kernel_log_gets_its_answer(tree, captures, monkeypatch, name):
+    path = next((captures.parent / "cases").glob(f"*/{name}.kmsg"))
+    monkeypatch.setattr(hardware, "address", lambda index: f"0000:{0x18 + index:x}:00.0")
+    expected, severity, logged = LOGS[name]
+    if expected[0] == "amd":
+        tree.pci(SICK, "1002", "740f", "0380")
+    else:
+        getattr(hardware, expected[0])(tree)
+    if name == "nvidia-rminit":
+        tree.tool("nvidia-smi", "-q -x", hardware.nvidia_xml([0]))
+    if expected[0] == "gaudi":
+        for command, answer in re.findall(r"\$ hl-smi (.*)\n([^$]*)", path.with_suffix(".hl-smi").read_text()):
+            tree.tool("hl-smi", command, answer)
+    hardware.kernel_log(tree, *path.read_text().splitlines())
+    found = accelerator(tree)
+    assert summary(found) == expected
+    (problem,) = found["problems"]
+    assert (problem["severity"], problem["pci_address"], problem["message"].startswith(SICK)) == (severity, SICK, True)
+    assert any(logged in line for line in found["devices"][-1]["log"])
+    assert severity == "warning" or logged in problem["message"]
+    assert expected[0] != "gaudi" or "port 9 is down; its internal port 9 keeps" in problem["message"]
 
 
 def test_ngcs_cuda_13_is_accepted_on_driver_570(tree, captures):

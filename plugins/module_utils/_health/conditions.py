@@ -26,6 +26,15 @@ def says(pattern: str) -> Condition:
     return lambda reading: bool(re.fullmatch(pattern, str(reading.value), re.IGNORECASE))
 
 
+def unless_explained(condition: Condition, *reasons: str) -> Condition:
+    """The condition holds, and for none of the signals that would say why."""
+
+    def unexplained(reading: Reading) -> bool:
+        return condition(reading) and not any(condition(reading._replace(value=reading.card.get(name, ""))) for name in reasons)
+
+    return unexplained
+
+
 def above(limit: int) -> Condition:
     return lambda reading: isinstance(reading.value, int) and reading.value > limit
 

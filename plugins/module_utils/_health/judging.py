@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 from .._problems import ERROR, OF_HEALTH, of_card, problem, subject_of
 from .._system.kernel_log import Line
 from .._types import Card, Problem
 from .conditions import Reading
-from .rules import ANY_CARD, LogRule, Rule, Signs
+from .rules import ANY_CARD, PART_OF, LogRule, Rule, Signs
 
 # A line of the log that only warns is forgotten after this long, since a reset of the card leaves no trace there.
 WARNING_SECONDS = 24 * 3600
 MOST_LINES = 12  # that are kept for each card
+
+
+class Sign(NamedTuple):
+    """A rule that a card meets."""
+
+    code: str
+    words: str
+    remedy: str
+    follows: tuple[str, ...] = ()
 
 
 def card_name(card: Card) -> str:
@@ -23,8 +33,7 @@ def card_name(card: Card) -> str:
     return f"{card['pci_address']} ({', '.join(known)})" if known else card["pci_address"]
 
 
-def _signs_in_signals(rules: Sequence[Rule], card: Card, cards: list[Card]) -> Iterator[tuple[str, str]]:
-    """Yield the code and the words of each rule that the card's signals meet."""
+def _signs_in_signals(rules: Sequence[Rule], card: Card, cards: list[Card]) -> Iterator[Sign]:
     signals = card.get("signals", {})
     alike = [other.get("signals", {}) for other in cards if other is not card and other["pci_id"] == card["pci_id"]]
     for rule in rules:
@@ -32,20 +41,27 @@ def _signs_in_signals(rules: Sequence[Rule], card: Card, cards: list[Card]) -> I
             continue
         peers = [value for value in (other.get(rule.signal) for other in alike) if isinstance(value, int)]
         if rule.condition(Reading(signals[rule.signal], signals, peers)):
-            yield rule.code, rule.words.format(value=signals[rule.signal], peer=max(peers, default=0))
+            yield Sign(rule.code, rule.words.format(value=signals[rule.signal], peer=max(peers, default=0)), rule.remedy)
 
 
-def signs_in_log(rules: Sequence[LogRule], lines: list[Line]) -> Iterator[tuple[str, str]]:
-    """Yield the code and the words of each rule that a line meets, unless that is over or too long ago."""
-    for rule in rules:
-        last = None
-        for line in lines:
-            if re.search(rule.pattern, line.text):
-                last = line
-            elif rule.ended_by and re.search(rule.ended_by, line.text):
-                last = None
-        if last and (last.age < WARNING_SECONDS or problem(rule.code, "")["severity"] == ERROR):
-            yield rule.code, f"the kernel logged {rule.words} {last.age / 3600:.1f} hours ago"
+def _last_lines(rule: LogRule, lines: list[Line]) -> dict[str, Line]:
+    """Return the rule's words -> the last line that gives them, unless it is over."""
+    wanted, last = re.compile(rule.pattern), {}
+    for line in lines:
+        found = wanted.search(line.text)
+        if found:
+            last[rule.words.format(value=found[1] if wanted.groups else "")] = line
+        elif last and rule.ended_by and re.search(rule.ended_by, line.text):
+            last = {}
+    return last
+
+
+def signs_in_log(rules: Sequence[LogRule], lines: list[Line]) -> Iterator[Sign]:
+    """Yield each rule that a line meets, unless that is over or too long ago."""
+    for rule in rules if lines else ():
+        for words, line in _last_lines(rule, lines).items():
+            if line.age < WARNING_SECONDS or problem(rule.code, "")["severity"] == ERROR:
+                yield Sign(rule.code, f"the kernel logged {words} {line.age / 3600:.1f} hours ago", rule.remedy, rule.follows)
 
 
 def relevant_lines(signs: Signs, log: list[Line]) -> list[Line]:
@@ -62,20 +78,45 @@ def relevant_lines(signs: Signs, log: list[Line]) -> list[Line]:
     return lines
 
 
-def keep_lines(card: Card, lines: list[Line]) -> None:
+def keep_lines(card: Card, signs: Signs, lines: list[Line]) -> None:
+    """Keep a card's last lines. Those that meet a rule go first, since a flood of lesser ones often follows a fault."""
+    lines = [line for line in lines if not re.match(signs.start.succeeded, line.text)]
+    if len(lines) > MOST_LINES:
+        telling = {line for rule in (*signs.in_log, *signs.start.causes) for line in _last_lines(rule, lines).values()}
+        lines = sorted(sorted(lines, key=lambda line: line in telling)[-MOST_LINES:])
     if lines:
-        card["log"] = [str(line) for line in lines[-MOST_LINES:]]
+        card["log"] = [str(line) for line in lines]
+
+
+def _by_cause(signs: list[Sign]) -> dict[str, list[Sign]]:
+    """Return code -> the signs that its problem tells of, its own first."""
+    shown = {sign.code for sign in signs}
+
+    def whole_of(code: str, follows: tuple[str, ...] = ()) -> str:
+        graver = [each for each in (*PART_OF.get(code, ()), *follows) if each in shown]
+        return whole_of(graver[0]) if graver else code
+
+    causes: dict[str, list[Sign]] = {}
+    for sign in signs:
+        causes.setdefault(whole_of(sign.code, sign.follows), []).append(sign)
+    return {code: sorted(own, key=lambda sign: sign.code != code) for code, own in causes.items()}
+
+
+def _remedy(code: str, signs: list[Sign]) -> str:
+    usual = problem(code, "")["remedy"]
+    return " ".join(dict.fromkeys(sign.remedy or usual for sign in signs if sign.remedy or sign.code == code))
 
 
 def judge_card(signs: Signs, card: Card, cards: list[Card], lines: list[Line]) -> list[Problem]:
-    """Return a problem for each kind of sign that the card shows, and mark it unusable if any is an error.
+    """Return a problem for each cause of the signs that the card shows, and mark it unusable if any is an error.
 
     cards are all of the vendor's on the node, and lines those of the kernel's log that name this one.
     """
-    shown: dict[str, list[str]] = {}
-    for code, words in (*_signs_in_signals(signs.in_signals + ANY_CARD, card, cards), *signs_in_log(signs.in_log, lines)):
-        shown.setdefault(code, []).append(words)
-    problems = [of_card(card, problem(code, f"{card_name(card)}: {'; '.join(words)}")) for code, words in shown.items()]
+    shown = [*_signs_in_signals(signs.in_signals + ANY_CARD, card, cards), *signs_in_log(signs.in_log, lines)]
+    problems = [
+        of_card(card, problem(code, f"{card_name(card)}: {'; '.join(sign.words for sign in own)}", _remedy(code, own)))
+        for code, own in _by_cause(shown).items()
+    ]
     if any(each["severity"] == ERROR for each in problems):
         card["usable"] = False
     return problems

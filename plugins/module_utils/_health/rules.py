@@ -19,14 +19,27 @@ class Rule(NamedTuple):
     code: str
     words: str  # {value} is the reading, and {peer} the highest of its peers'
     source: str
+    remedy: str = ""  # in place of the code's usual one
 
 
 class LogRule(NamedTuple):
     pattern: str  # in a line that names the card
     code: str
-    words: str
+    words: str  # {value} is the pattern's first group
     source: str
     ended_by: str = ""  # a later line by which it is over
+    remedy: str = ""
+    follows: tuple[str, ...] = ()  # the codes of the faults after which the driver logs this too, besides those of PART_OF
+
+
+class Start(NamedTuple):
+    """What a vendor's driver logs as it takes a card into use. The kernel's own "probe failed" counts besides."""
+
+    begins: str = NO_LINE  # what it logs as it loads, before it tries any card
+    of_interest: str = NO_LINE  # the start of the lines that tell of trouble
+    refused: str = NO_LINE  # in one of those by which it gives a card up
+    succeeded: str = NO_LINE  # the start of a line by which it has taken a card after all
+    causes: tuple[LogRule, ...] = ()  # the reasons that it may give. The first that fits decides.
 
 
 class Signs(NamedTuple):
@@ -37,7 +50,17 @@ class Signs(NamedTuple):
     of_switches: tuple[LogRule, ...] = ()  # for Vendor.judge_switches
     of_interest: str = NO_LINE  # the start of the log's lines that are judged, and kept as evidence
     driver_loaded: str = NO_LINE  # what the driver logs as it loads. Whatever it said before is over.
+    start: Start = Start()
 
+
+# One cause has one problem. A code -> the codes of which it is a part on a card that has both, the gravest first.
+PART_OF = {
+    "reset_needed": ("device_lost", "memory_failed"),
+    "ecc_errors": ("memory_failed", "reset_needed"),
+    "driver_errors": ("device_lost", "memory_failed", "reset_needed"),
+    "link_degraded": ("device_lost",),
+    "device_hot": ("device_throttled",),
+}
 
 PEERS = "Our own: healthy cards differ too much for a fixed limit"
 

@@ -27,8 +27,9 @@ class Line(NamedTuple):
 
 
 def parse(text: str, uptime: float) -> list[Line]:
-    """Read the records of /dev/kmsg, oldest first."""
-    return [Line(int(micros) / 1e6, max(0, uptime - int(micros) / 1e6), words) for micros, words in RECORD.findall(text)]
+    """Read the records of /dev/kmsg, oldest first. A record of several lines, whose breaks the kernel escapes, becomes one line."""
+    records = RECORD.findall(text.replace(r"\x0a", " "))
+    return [Line(int(micros) / 1e6, max(0, uptime - int(micros) / 1e6), words) for micros, words in records]
 
 
 def read(host: Host) -> list[Line]:

@@ -5,16 +5,16 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from .._health.conditions import above, reaches
-from .._health.rules import LogRule, Rule, Signs
 from .._problems import problem
 from .._system.host import Host, PciFunction
 from .._system.numbers import dotted, number_in, version_of
-from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Partition, Problem, Signals, Support, Unit
+from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Partition, Problem, Support, Unit
+from . import amd_health
 from .amd_errors import SIGNATURES
 from .base import VGA_CLASS, Findings, Packaging, Peak, Product, Toolkit, Vendor, add_identity, missing_device_files, new_spec, new_unit
 
 KFD = "/dev/kfd"
+VERSION = "/sys/module/amdgpu/version"  # The kernel's own amdgpu has none.
 # VGA, 3D and other display controllers, and processing accelerators.
 PCI_CLASSES = ("0300", "0302", "0380", "1200")
 TOPOLOGY = ("/sys/class/kfd/kfd/topology/nodes", "/sys/devices/virtual/kfd/kfd/topology/nodes")
@@ -22,7 +22,8 @@ TOPOLOGY = ("/sys/class/kfd/kfd/topology/nodes", "/sys/devices/virtual/kfd/kfd/t
 CARDS = {
     "738c": ("MI100", "gfx908"), "740f": ("MI210", "gfx90a"), "7408": ("MI250X", "gfx90a"), "740c": ("MI250X/MI250", "gfx90a"),
     "74a0": ("MI300A", "gfx942"), "74a1": ("MI300X", "gfx942"), "74b5": ("MI300X VF", "gfx942"), "74a5": ("MI325X", "gfx942"),
-    "75a0": ("MI350X", "gfx950"), "75a3": ("MI355X", "gfx950"),
+    "74a2": ("MI308X", "gfx942"), "74b9": ("MI325X VF", "gfx942"),
+    "75a0": ("MI350X", "gfx950"), "75a3": ("MI355X", "gfx950"), "75a8": ("MI350P", "gfx950"),
 }  # fmt: skip
 # Graphics inside Ryzen and older APUs (but for Strix Halo, which ROCm serves), then the ATI chips on server BMCs. Source: pci.ids.
 NOT_ACCELERATORS = (
@@ -46,6 +47,8 @@ ROCM_WINDOWS: dict[tuple[int, ...], tuple[tuple[int, ...], tuple[int, ...] | Non
 }  # fmt: skip
 # The ROCm releases that PyTorch's wheels are built for. conda-forge has no ROCm build. Source: PyTorch's binary build matrix.
 WHEELS = ("7.2", "7.1", "7.0", "6.4", "6.3", "6.2.4", "6.1", "6.0")
+# Later ones, oldest first -> the first PyTorch for each. An earlier PyTorch is not offered them, so its environments keep their digests.
+LATER_WHEELS = {"7.14": (2, 14)}
 # MI250X is from ROCm's page on its architecture. MI300A and MI325X are scaled from MI300X by their compute units, and have not been
 # checked against their datasheets.
 PEAKS = (
@@ -53,45 +56,15 @@ PEAKS = (
     Peak("7408 740c", (23.9, None, 191.5, 191.5)),  # MI250X, each die
     Peak("74a0", (122.6, 490.3, 980.6, 980.6), 0.51),  # MI300A
     Peak("74a1 74b5 74a5 74b9", (163.4, 653.7, 1307, 1307), 0.51),  # MI300X and MI325X
+    Peak("75a3", (157.3, None, 2500, 2500), 0.63),  # MI355X
+    # These two have less power for each unit, so we assume less. Sources: PyTorch's torchtitan; Hugging Face's list of hardware.
+    Peak("75a0", (None, None, 2300, 2300), 0.5),  # MI350X
+    Peak("75a8", (None, None, 1153, 1153), 0.5),  # MI350P
 )
 
-# hwmon's label of a sensor -> its signal. The edge sensor is left out, as the junction is always hotter.
-SENSORS = {"junction": "temperature", "mem": "memory_temperature"}
-BAD_PAGE_FLAGS = {"R": "pages_retired", "P": "pages_pending", "F": "pages_unreservable"}
 
-RAS = "amdgpu, amdgpu_ras.c and amdgpu_ras_eeprom.c"
-AMDGPU = "amdgpu, amdgpu_device.c"
-AMD_PM = "amdgpu, amdgpu_pm.c and swsmu"
-
-RULES = (
-    Rule("pages_unreservable", above(0), "memory_failed", "{value} bad pages of its memory could not be taken out of use", RAS),
-    Rule("pages_pending", above(0), "ecc_errors", "{value} bad pages of its memory wait to be taken out of use", RAS),
-    Rule("dram_uncorrectable", above(0), "ecc_errors", "{value} uncorrectable memory errors", RAS),
-    Rule("chip_uncorrectable", above(0), "ecc_errors", "{value} uncorrectable errors outside its memory", RAS),
-    Rule("xgmi_uncorrectable", above(0), "link_degraded", "{value} uncorrectable errors on its XGMI links", RAS),
-    Rule("temperature", reaches("temperature_limit", 110), "device_hot", "it is at {value} C, which is its limit or more", AMD_PM),
-    Rule("memory_temperature", reaches("memory_temperature_limit", 105), "device_hot", "its memory is at {value} C", AMD_PM),
-)
-
-RESET_DONE = r"GPU reset\([0-9]+\) succeeded"
-LOG_RULES = (
-    LogRule(r"device lost from bus", "device_lost", "that it is lost from the bus", AMDGPU, RESET_DONE),
-    LogRule(r"GPU reset\([0-9]+\) failed|GPU Recovery Failed", "device_lost", "a reset that failed", AMDGPU, RESET_DONE),
-    LogRule(r"bad pages [0-9]+ reaches threshold|RAS records:[0-9]+ exceed threshold", "memory_failed", "too many bad pages", RAS),
-    LogRule(
-        r"\b[1-9][0-9]* (new )?uncorrectable hardware errors|uncorrectable hardware error\(", "ecc_errors", "an uncorrectable error", RAS
-    ),
-    LogRule(r"GPU reset begin", "driver_errors", "a reset", AMDGPU),
-    # Reaching the power cap, which the driver calls PPT, is normal under load.
-    LogRule(r"WARN: GPU (thermal throttling|is throttled.*\b(Prochot|SOC|VR|HBM)\b)", "device_throttled", "thermal throttling", AMD_PM),
-)
-
-SIGNS = Signs(
-    RULES,
-    LOG_RULES,
-    of_interest=r"amdgpu .*(?i:reset|recovery|lost from bus|uncorrectable|bad pages|RAS records|timeout|throttl)",
-    driver_loaded=r"(\[drm\] )?amdgpu kernel modesetting enabled",
-)
+class AmdSupport(Support, total=False):
+    kernels_own: bool  # whether amdgpu is the kernel's own, and not AMD's package
 
 
 @dataclass(frozen=True)
@@ -172,50 +145,6 @@ def _partition(node: KfdNode, mode: str) -> Partition:
     }
 
 
-def _error_counts(host: Host, folder: str) -> Signals:
-    """Add up the uncorrectable errors of the card's blocks. A file has lines such as "ue: 4"; MI300 calls it aca_BLOCK."""
-    counts: dict[str, int] = {}
-    for name in host.names(folder, r"\w+_err_count|aca_\w+"):
-        found = re.search(r"^ue: *([0-9]{1,20})", host.read(f"{folder}/{name}"), re.MULTILINE)
-        if found:
-            signal = "dram_uncorrectable" if "umc" in name else "xgmi_uncorrectable" if "xgmi" in name else "chip_uncorrectable"
-            counts[signal] = counts.get(signal, 0) + int(found[1])
-    return {**counts}
-
-
-def _bad_pages(host: Host, path: str) -> Signals:
-    """Count the pages by their flags. A line is such as "0x00000001 : 0x00001000 : R"."""
-    if not host.exists(path):
-        return {}
-    flags = re.findall(r": *([RPF])\s*$", host.read(path), re.MULTILINE)
-    return {signal: flags.count(flag) for flag, signal in BAD_PAGE_FLAGS.items()}
-
-
-def _sensors(host: Host, folder: str) -> Signals:
-    files = {"power_limit": ("power1_cap", 10**6), "default_power_limit": ("power1_cap_default", 10**6)}
-    for label_file in host.names(folder, r"temp[0-9]+_label"):
-        signal, sensor = SENSORS.get(host.read(f"{folder}/{label_file}")), label_file.removesuffix("_label")
-        if signal:
-            files.update({signal: (f"{sensor}_input", 1000), f"{signal}_limit": (f"{sensor}_crit", 1000)})
-    signals: Signals = {}
-    for signal, (name, scale) in files.items():
-        value = number_in(host.read(f"{folder}/{name}"))
-        if value:
-            signals[signal] = value // scale
-    return signals
-
-
-def _signals(host: Host, address: str) -> Signals:
-    folder = f"/sys/bus/pci/devices/{address}"
-    signals = {**_error_counts(host, f"{folder}/ras"), **_bad_pages(host, f"{folder}/ras/gpu_vram_bad_pages")}
-    for name in host.names(f"{folder}/hwmon"):
-        signals.update(_sensors(host, f"{folder}/hwmon/{name}"))
-    replays = number_in(host.read(f"{folder}/pcie_replay_count"))
-    if replays is not None:
-        signals["pcie_replays"] = replays
-    return signals
-
-
 def _complete_card(host: Host, card: Card, nodes: list[KfdNode]) -> None:
     """Add what sysfs and the card's KFD nodes say to its record."""
     folder = f"/sys/bus/pci/devices/{card['pci_address']}"
@@ -231,7 +160,7 @@ def _complete_card(host: Host, card: Card, nodes: list[KfdNode]) -> None:
     card["memory_mib"] = vram_mib or sum(node.memory_mib or 0 for node in nodes) or None
     if first.mec_firmware:
         card["mec_firmware"] = first.mec_firmware
-    card["signals"] = _signals(host, card["pci_address"])
+    card["signals"] = amd_health.signals_of(host, card["pci_address"])
     if INTEGRATED.fullmatch(card["arch"] or ""):
         card["integrated"] = True
     if len(nodes) > 1:
@@ -247,11 +176,11 @@ def _image_rocm(image: ImageTraits) -> tuple[int, ...]:
 
 
 def _judge_model(model: str, arch: str | None, image: ImageTraits) -> list[Problem]:
-    """Judge by the targets that the image lists, or else by its ROCm version."""
-    targets = re.findall(r"gfx[0-9a-f]+\b(?!-)", image["env"].get("PYTORCH_ROCM_ARCH", ""))
-    if targets and arch in targets:
+    """Judge by the targets that the image lists, or else by its ROCm version. A family, such as gfx11-generic, may have any card."""
+    targets = re.findall(r"gfx[\w-]+", image["env"].get("PYTORCH_ROCM_ARCH", ""))
+    if arch in targets:
         return []
-    if targets and arch:
+    if targets and arch and all(re.fullmatch("gfx[0-9a-f]+", target) for target in targets):
         return [problem("arch_unsupported", f"{model} is {arch}, and the image is built for {', '.join(targets)}")]
     rocm = _image_rocm(image)
     needed = FIRST_ROCM.get(arch or "", ())
@@ -267,7 +196,7 @@ def _judge_driver(driver_version: str | None, image: ImageTraits) -> list[Proble
     window = f"On amdgpu {driver_version}, AMD supports ROCm {dotted(oldest)} {f'to {dotted(newest)}' if newest else 'and later'}"
     if rocm and (rocm < oldest or (newest and rocm > newest)):
         return [problem("driver_unsupported", f"{window}, and the image has {dotted(rocm)}")]
-    if not rocm and newest and newest < version_of(WHEELS[0]) and image["name"].endswith("rocm/pytorch:latest"):
+    if not rocm and newest and image["name"].endswith("rocm/pytorch:latest"):
         return [problem("driver_unsupported", f"{window}, and {image['name']} follows the newest")]
     return []
 
@@ -320,7 +249,7 @@ class Amd(Vendor):
     )
     omnia_images = ("docker.io/rocm/pytorch:latest",)
     peaks = PEAKS
-    signs = SIGNS
+    signs = amd_health.SIGNS
     signatures = SIGNATURES
     device_variables = ("GPU_DEVICE_ORDINAL",)
 
@@ -334,12 +263,16 @@ class Amd(Vendor):
         model, arch = CARDS[function.device_id]
         return Product(f"AMD Instinct {model}", arch, virtual=model.endswith("VF"))
 
+    def names_in_log(self, card: Card) -> list[str]:
+        """KFD names a card that it turns down only by its model."""
+        return [*super().names_in_log(card), f"device {card['pci_id']}"]
+
     def keeps_its_lanes(self, card: Card) -> bool:
         """A Radeon gives up lanes when it is idle."""
         return card["pci_class"] != VGA_CLASS
 
     def inspect(self, host: Host, cards: list[Card]) -> Findings:
-        findings = Findings(host.read("/sys/module/amdgpu/version") or None)  # the kernel's own amdgpu has no version
+        findings = Findings(host.read(VERSION) or None)
         slots = kfd_nodes(host)
         for card in cards:
             folder = f"/sys/bus/pci/devices/{card['pci_address']}"
@@ -354,7 +287,8 @@ class Amd(Vendor):
     def support(self, host: Host, cards: list[Card], engine: EngineFacts) -> Support:
         dri_files = [f"/dev/dri/{name}" for name in host.names("/dev/dri", "(card|renderD)[0-9]+")]
         order = sorted(node.index for nodes in kfd_nodes(host).values() for node in nodes)
-        return {"groups": host.groups([KFD, *dri_files]), "order": order}
+        support: AmdSupport = {"groups": host.groups([KFD, *dri_files]), "order": order, "kernels_own": not host.read(VERSION)}
+        return support
 
     def busy(self, host: Host, units: list[Unit]) -> dict[str, str]:
         """A unit is in use while a process has memory on it."""
@@ -372,10 +306,15 @@ class Amd(Vendor):
             problems += _judge_model(model, arch, image)
         return problems
 
-    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
+    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool, torch: str = "") -> list[str]:
         if not wheels:
             return []
-        return [f"rocm{release}" for release in WHEELS if self.fits(cards, driver_version, ROCM_VERSION=release)]
+        fitting = [release for release in WHEELS if self.fits(cards, driver_version, ROCM_VERSION=release)]
+        for release, first_torch in LATER_WHEELS.items():
+            if version_of(torch) >= first_torch:
+                is_unsupported = _judge_driver(driver_version, {"name": "", "env": {"ROCM_VERSION": release}})
+                fitting = [*fitting, release] if is_unsupported else [release, *fitting]
+        return [f"rocm{release}" for release in fitting]
 
     def launch(
         self, cards: list[Card], support: Support, engine: EngineFacts, cpu_name: str, omnia_flags: bool
@@ -387,7 +326,11 @@ class Amd(Vendor):
         # torch 2.4 and 2.5 count the cards by this alone, and then use some that ROCR_VISIBLE_DEVICES hides.
         spec["ordinal_variable"] = "HIP_VISIBLE_DEVICES"
         if any(0 < card.get("mec_firmware", 0) < FIRST_RECLAIMING_FIRMWARE.get(card["arch"] or "", 0) for card in cards):
-            spec["env"] = {"HSA_NO_SCRATCH_RECLAIM": "1"}
+            spec["env"]["HSA_NO_SCRATCH_RECLAIM"] = "1"
+        if support.get("kernels_own"):
+            # It lacks the calls by which ROCm up to 7.2 shares memory between processes, and this chooses DMA-BUF instead.
+            # AMD's package has them, and AMD found races in DMA-BUF. Sources: ROCm/ROCR-Runtime#270; ROCm/rocm-systems#1744.
+            spec["env"]["HSA_ENABLE_IPC_MODE_LEGACY"] = "0"
         spec["grant_variables"] = ["ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES"]
         if omnia_flags:
             spec["devices"] += [path for path in groups if "/card" in path]

@@ -10,7 +10,7 @@ from .._problems import errors, of_card, problem
 from .._system.host import Host, PciFunction
 from .._system.kernel_log import Line
 from .._system.signatures import VendorSignatures
-from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
+from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Signals, Support, Unit
 
 VGA_CLASS = "0300"
 
@@ -200,6 +200,10 @@ class Vendor:
         """Return the texts by which the kernel's log names a card. NVIDIA leaves out the function of its address."""
         return [card["pci_address"].rpartition(".")[0]]
 
+    def signals_in_log(self, card: Card, own_lines: list[Line], lines: list[Line]) -> Signals:
+        """Return the signals that only many lines of the log give together. lines are the driver's for the whole node."""
+        return {}
+
     def judge_network(self, host: Host, cards: list[Card]) -> list[Problem]:
         """Return what keeps the cards from using the node's RDMA ports, of which some are active."""
         return []
@@ -244,8 +248,11 @@ class Vendor:
         """Return the problems with running an image on these cards."""
         return []
 
-    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
-        """Return the builds of PyTorch's wheels, or else of its conda packages, that fit these cards, best first."""
+    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool, torch: str = "") -> list[str]:
+        """Return the builds of PyTorch's wheels, or else of its conda packages, that fit these cards, best first.
+
+        torch is the version that is wanted, for builds that only later ones have.
+        """
         return []
 
     def judge_pypi(self, cards: list[Card], driver_version: str | None, torch: str) -> list[Problem]:

@@ -17,7 +17,7 @@ class Cpu(Vendor):
     )
     omnia_images = ("docker.io/pytorch/pytorch:latest",)
 
-    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
+    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool, torch: str = "") -> list[str]:
         return ["cpu"]
 
     def launch(

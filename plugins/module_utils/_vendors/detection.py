@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from .._health import judging, network
+from .._health import judging, network, refusals
 from .._problems import WARNING, of_card, problem
 from .._system import kernel_log
 from .._system.host import Host, PciFunction
+from .._system.kernel_log import Line
 from .._types import Accelerator, Card, Problem
 from .base import VGA_CLASS, Findings, Vendor, addresses
 from .known import VENDORS
@@ -39,12 +40,12 @@ def _cards_on_bus(vendor: Vendor, functions: list[PciFunction]) -> list[Card]:
     return cards
 
 
-def _state(cards: list[Card], any_bound: bool) -> str:
+def _state(cards: list[Card], has_driver: bool) -> str:
     if all(card["usable"] for card in cards):
         return "ready"
     if any(card["usable"] for card in cards):
         return "degraded"
-    return "broken" if any_bound else "no_driver"
+    return "broken" if has_driver else "no_driver"
 
 
 def _cards(host: Host, vendor: Vendor, functions: list[PciFunction], ignore: Collection[str]) -> list[Card]:
@@ -62,29 +63,55 @@ def _add_link_widths(host: Host, card: Card) -> None:
         signals["slot_width"] = possible
 
 
-def _judge_health(host: Host, vendor: Vendor, cards: list[Card], has_signals: bool) -> list[Problem]:
+def _judge_health(host: Host, vendor: Vendor, cards: list[Card], findings: Findings, log: list[Line]) -> None:
     """Apply the health rules. A card that the driver has rejected gets only its lines of the log, as evidence."""
     for card in cards:
         if vendor.keeps_its_lanes(card):
             _add_link_widths(host, card)
-    lines = judging.relevant_lines(vendor.signs, kernel_log.read(host))
-    problems = vendor.judge_switches(lines)
+    lines = judging.relevant_lines(vendor.signs, log)
+    findings.problems += vendor.judge_switches(lines)
     working = [card for card in cards if card["usable"]]
     for card in cards:
-        own_lines = [line for line in lines if any(name in line.text for name in vendor.names_in_log(card))]
-        judging.keep_lines(card, own_lines)
+        names = vendor.names_in_log(card)
+        own_lines = [line for line in lines if any(name in line.text for name in names)]
         if card["usable"]:
-            card["health_read"] = has_signals
-            problems += judging.judge_card(vendor.signs, card, working, own_lines)
-    return problems
+            card["health_read"] = findings.has_signals
+            card.setdefault("signals", {}).update(vendor.signals_in_log(card, own_lines, lines))
+            findings.problems += judging.judge_card(vendor.signs, card, working, own_lines)
+        else:
+            refusal = _refusal(vendor, card, log)
+            if refusal:
+                findings.problems = [_explained(each, card, refusal) for each in findings.problems]
+                own_lines = sorted({*own_lines, *refusal.lines})
+        judging.keep_lines(card, vendor.signs, own_lines)
 
 
-def _judge_unbound(vendor: Vendor, unbound: list[Card], any_bound: bool) -> list[Problem]:
+def _refusal(vendor: Vendor, card: Card, log: list[Line]) -> refusals.Refusal | None:
+    return refusals.find(vendor.signs.start, vendor.drivers[0], vendor.names_in_log(card), log)
+
+
+def _explained(found: Problem, card: Card, refusal: refusals.Refusal) -> Problem:
+    """Add the kernel's words to a problem which says only that this card cannot be reached."""
+    if found["pci_address"] != card["pci_address"] or found["code"] not in ("device_lost", "tool_failed"):
+        return found
+    return of_card(card, problem(refusal.code, f"{found['message'].rstrip('.')}. {refusal.words}", refusal.remedy))
+
+
+def _judge_unbound(vendor: Vendor, unbound: list[Card], any_bound: bool, log: list[Line]) -> list[Problem]:
     """A node may have a display card only for its screen. A compute card is there to be used."""
     where = ", ".join(f"{card['pci_address']} ({card['driver'] or 'no driver'})" for card in unbound)
     code, message = "device_unbound" if any_bound else "no_driver", f"Not bound to the {vendor.drivers[0]} driver: {where}"
-    for_display = [] if any_bound else [card for card in unbound if card["pci_class"] == VGA_CLASS]
-    return [of_card(card, problem(code, message, severity=WARNING if card in for_display else None)) for card in unbound]
+    problems = []
+    for card in unbound:
+        for_display = not any_bound and card["pci_class"] == VGA_CLASS
+        found = problem(code, message, severity=WARNING if for_display else None)
+        refusal = None if card["driver"] else _refusal(vendor, card, log)  # Whoever gave it to another driver meant that.
+        if refusal:
+            judging.keep_lines(card, vendor.signs, refusal.lines)
+            words = f"{card['pci_address']} ({card['model']}): the {vendor.drivers[0]} driver refused it as it started. {refusal.words}"
+            found = problem(code, words, refusal.remedy, WARNING) if for_display else problem(refusal.code, words, refusal.remedy)
+        problems.append(of_card(card, found))
+    return problems
 
 
 def _detect_vendor(host: Host, vendor: Vendor, functions: list[PciFunction], ignore: Collection[str]) -> Accelerator:
@@ -99,13 +126,15 @@ def _detect_vendor(host: Host, vendor: Vendor, functions: list[PciFunction], ign
 
     unbound = [card for card in cards if card["driver"] not in vendor.drivers]
     any_bound = len(unbound) < len(cards)
+    log = kernel_log.read(host) if cards else []
     if any_bound:
-        findings.problems += _judge_health(host, vendor, [card for card in cards if card["driver"] in vendor.drivers], findings.has_signals)
-    if unbound:
-        findings.problems += _judge_unbound(vendor, unbound, any_bound)
+        _judge_health(host, vendor, [card for card in cards if card["driver"] in vendor.drivers], findings, log)
+    of_unbound = _judge_unbound(vendor, unbound, any_bound, log) if unbound else []
+    findings.problems += of_unbound
+    has_driver = any_bound or any(each["code"] != "no_driver" for each in of_unbound)
     return {
         "vendor": vendor.name,
-        "state": _state(cards, any_bound),
+        "state": _state(cards, has_driver),
         "driver_version": findings.driver_version,
         "devices": cards,
         "problems": findings.problems,
@@ -119,7 +148,8 @@ def _rank(accelerator: Accelerator) -> tuple[int, bool, int]:
     """
     cards = accelerator["devices"]
     compute_cards = [card for card in cards if card["pci_class"] != VGA_CLASS]
-    return len(compute_cards), accelerator["state"] != "no_driver", len(cards)
+    any_bound = any(card["driver"] in VENDORS[card["vendor"]].drivers for card in cards)
+    return len(compute_cards), any_bound, len(cards)
 
 
 def _detect_cards(host: Host, vendor: str | None, ignore: Collection[str]) -> Accelerator:

@@ -7,14 +7,14 @@ import os
 import re
 from dataclasses import dataclass
 
-from .._health.conditions import above
-from .._health.rules import LogRule, Rule, Signs
 from .._problems import Failure, problem
 from .._system.diagnosis import last_words
 from .._system.host import Host, PciFunction, pci_address
+from .._system.kernel_log import Line
 from .._system.numbers import dotted, number_in, version_of
 from .._system.process import which
-from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Support, Unit
+from .._types import Card, EngineFacts, ImageTraits, LaunchSpec, Problem, Signals, Support, Unit
+from . import gaudi_health, gaudi_ports
 from .base import Findings, Peak, Product, Vendor, add_identity, missing_device_files, new_spec, new_unit
 from .gaudi_errors import SIGNATURES
 
@@ -41,24 +41,6 @@ SIGNALS = {
 }
 # A healthy card's status in sysfs, in lower case. The second follows every job.
 HEALTHY = ("operational", "in reset after device release")
-
-HL_SMI = "Intel's manual of hl-smi"
-HABANALABS = "The driver habanalabs"
-RULES = (
-    Rule("dram_uncorrectable_ever", above(0), "ecc_errors", "{value} uncorrectable memory errors in its life", HL_SMI),
-    Rule("dram_uncorrectable", above(0), "ecc_errors", "{value} uncorrectable memory errors since the driver was loaded", HL_SMI),
-)
-LOG_RULES = (
-    LogRule(r"Device is NOT usable", "device_lost", "a reset that failed", HABANALABS, r"Successfully finished resetting"),
-    LogRule(r"ECC error detected.*critical 1", "ecc_errors", "an uncorrectable error", HABANALABS),
-    LogRule(r"Clock throttling due to overheating", "device_throttled", "thermal throttling", HABANALABS),
-)
-SIGNS = Signs(
-    RULES,
-    LOG_RULES,
-    of_interest=r"(habanalabs|accel) .*(?i:reset|ECC|overheating|Thermal envelop)",
-    driver_loaded=r"habanalabs.*: loading driver",
-)
 
 
 @dataclass(frozen=True)
@@ -227,7 +209,7 @@ class Gaudi(Vendor):
     images = omnia_images = (IMAGE,)
     name_fields = ("version", "os", "torch")
     peaks = PEAKS
-    signs = SIGNS
+    signs = gaudi_health.SIGNS
     signatures = SIGNATURES
     own_adapters = ("hbl_", "hlib_")
     device_variables = ("HLS_MODULE_ID",)
@@ -263,10 +245,15 @@ class Gaudi(Vendor):
                 findings.reject([card], "device_lost", "on the PCI bus, but the driver did not bring it up")
             elif entry.status and entry.status.lower() not in HEALTHY:
                 findings.reject([card], "device_lost", f"its status is {entry.status}")
+        if rows:
+            gaudi_ports.add_ports_down(host, [card for card in cards if card["usable"]])
         return findings
 
     def names_in_log(self, card: Card) -> list[str]:
         return [card["pci_address"], *(f"{prefix}{card.get('index')}:" for prefix in (" accel", " hl"))]
+
+    def signals_in_log(self, card: Card, own_lines: list[Line], lines: list[Line]) -> Signals:
+        return gaudi_ports.flapping(card, own_lines, lines)
 
     def as_numbered_now(self, host: Host, spec: LaunchSpec) -> LaunchSpec:
         entries, units = _read_sysfs(host), []

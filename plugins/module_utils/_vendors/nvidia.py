@@ -34,6 +34,20 @@ PEAKS = (
     Peak("2330 2335 2342 2348", (67, 494.5, 989, 989), 0.80),  # H100 and H200 SXM, GH200
     Peak("2901", (80, 1125, 2250, 2250), 0.78),  # B200
     Peak("2941", (80, 1250, 2500, 2500), 0.73),  # GB200
+    # From here on, the ids are from pci.ids and the README of NVIDIA's open kernel modules.
+    Peak("3182", (80, 1125, 2250, 2250), 0.79),  # B300
+    Peak("31c2 31c3", (80, 1250, 2500, 2500)),  # GB300
+    # Sources: NVIDIA's product pages and its white paper on RTX PRO Blackwell, as others quote them.
+    Peak("2321 233b", (60, 417.5, 835.5, 835.5)),  # H100 NVL and H200 NVL
+    Peak("2bb1", (126, 251.9, 503.8, 503.8)),  # RTX PRO 6000 Blackwell Workstation Edition
+    Peak("2bb4", (109.7, 219.5, 438.9, 438.9), 0.5),  # its Max-Q, for whose 300 W we assume less
+    Peak("2bb5", (None, None, 500, 500)),  # its Server Edition
+    # Source: the table in PyTorch's torchtitan.
+    Peak("2329 232c 230e", (None, None, 148, 148)),  # H20
+    # Sources: NVIDIA's datasheets, as PyTorch Lightning and astroC86/gpu-datasheet have them.
+    Peak("26b5", (90.5, 90.5, 181, 181)),  # L40
+    Peak("2235", (37.4, 74.8, 149.7, 149.7)),  # A40
+    Peak("2236", (31.2, 62.5, 125, 125), 0.5),  # A10, for whose 150 W we assume less
 )
 UVM = "/dev/nvidia-uvm"
 WSL_DEVICE = "/dev/dxg"  # does the work of all the driver's device files there
@@ -130,7 +144,7 @@ class Nvidia(Vendor):
             problems += nvidia_cuda.judge_gpu(card, image)
         return problems
 
-    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool) -> list[str]:
+    def builds(self, cards: list[Card], driver_version: str | None, wheels: bool, torch: str = "") -> list[str]:
         """Only wheels drop old cards early. conda-forge keeps CUDA 12 to cuDNN 9.10, the last that serves them."""
         versions = list(nvidia_cuda.BUILDS)
         capabilities = [version_of(card["arch"]) for card in cards]

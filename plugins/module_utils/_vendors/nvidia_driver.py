@@ -11,7 +11,7 @@ from .._system.host import Host, pci_address
 from .._system.numbers import number_in
 from .._system.process import Outcome, UnknownUser, which
 from .._types import Card, Partition, Unit
-from . import nvidia_signals, nvidia_smi
+from . import nvidia_mps, nvidia_signals, nvidia_smi
 from .base import Findings, add_identity
 from .nvidia_smi import Gpu, Listing
 
@@ -65,15 +65,17 @@ def inspect(host: Host, cards: list[Card]) -> Findings:
     return findings
 
 
-def _processes(table: str) -> dict[str | None, str]:
-    """Return a card's PCI address -> a process that computes on it. The MPS server does not count."""
-    found = {}
+def _user(host: Host, table: str, card: str | None) -> str | None:
+    """Name a process that computes on the card at this PCI address. An MPS server counts unless it has no clients."""
     for line in table.splitlines():
         cells = [cell.strip() for cell in line.split(",")]
-        address, pid, program = [*cells, "", ""][:3]  # A message in place of a row has fewer cells.
-        if number_in(pid) and "nvidia-cuda-mps-server" not in program:
-            found[pci_address(address)] = f"process {pid} ({os.path.basename(program)})"
-    return found
+        address, number, path = [*cells, "", ""][:3]  # A message in place of a row has fewer cells.
+        pid, program = number_in(number), os.path.basename(path)
+        if pid and pci_address(address) == card:
+            user = nvidia_mps.user(host, pid) if program == nvidia_mps.SERVER else f"process {pid} ({program})"
+            if user:
+                return user
+    return None
 
 
 def users(host: Host, units: list[Unit]) -> dict[str, str]:
@@ -84,7 +86,7 @@ def users(host: Host, units: list[Unit]) -> dict[str, str]:
     for unit in units:
         # One lost card silences the answer for all.
         answer = smi(host, *query, "-i", str(unit["number"])) if of_all and of_all.rc else of_all
-        user = _processes(answer.stdout).get(unit["pci_address"]) if answer and answer.ok else UnknownUser.of("nvidia-smi", answer)
+        user = _user(host, answer.stdout, unit["pci_address"]) if answer and answer.ok else UnknownUser.of("nvidia-smi", answer)
         if user:
             found[unit["device"]] = user
     return found

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import re
 
-from .._health.conditions import above, at_most, below_peers, reaches, says
+from .._health.conditions import above, at_most, below_peers, reaches, says, unless_explained
 from .._health.judging import signs_in_log
-from .._health.rules import LogRule, Rule, Signs
+from .._health.rules import LogRule, Rule, Signs, Start
 from .._problems import problem
 from .._system.kernel_log import Line
 from .._types import Problem
+from . import nvidia_xids
 
 DIAG = "NVIDIA/DCGM, nvvs/src/Software.cpp"
 WATCH = "NVIDIA/DCGM, modules/health/DcgmHealthWatch.cpp"
 GPUD = "leptonai/gpud, components/accelerator/nvidia"
-XIDS = "NVIDIA's Xid catalog, as leptonai/gpud has it"
+MODULES = "NVIDIA/open-gpu-kernel-modules, nv-pci.c and osinit.c"
 SMI = "nvidia-smi's own wording"
 
 YES, ACTIVE = says("Yes"), says("Active")
+# The driver sets hw_slowdown along with either of these.
+ONLY_SLOWED = unless_explained(ACTIVE, "hw_thermal_slowdown", "hw_power_brake_slowdown")
 
 RULES = (
     Rule("driver_says", says("GPU is lost"), "device_lost", "the driver calls it lost", SMI),
@@ -39,7 +42,7 @@ RULES = (
     Rule("sram_parity", above(0), "ecc_errors", "{value} SRAM parity errors since its last reset", WATCH),
     Rule("rows_remapped", above(511), "ecc_errors", "{value} rows have been remapped for uncorrectable errors", WATCH),
     Rule("pages_retired", above(15), "ecc_errors", "{value} pages have been retired for uncorrectable errors", WATCH),
-    Rule("hw_slowdown", ACTIVE, "device_throttled", "hardware slowdown", GPUD),
+    Rule("hw_slowdown", ONLY_SLOWED, "device_throttled", "hardware slowdown", GPUD),
     Rule("hw_thermal_slowdown", ACTIVE, "device_throttled", "hardware thermal slowdown", GPUD),
     Rule("hw_power_brake_slowdown", ACTIVE, "device_throttled", "the power brake is on", GPUD),
     Rule("sw_thermal_slowdown", ACTIVE, "device_throttled", "software thermal slowdown", WATCH),
@@ -52,36 +55,32 @@ RULES = (
     Rule("fabric_route_unhealthy", says("True|Yes"), "link_degraded", "a route of its NVLink fabric is unhealthy", WATCH),
 )
 
-
-def _xid(number: int, code: str, meaning: str) -> LogRule:
-    return LogRule(rf"NVRM: Xid \([^)]*\): {number},", code, f"Xid {number} ({meaning})", XIDS)
-
-
-# Most Xids ask for a reset, and a reset leaves no line in the log. So they only warn, and nvidia-smi says whether one is
-# still due. Xids that a program can cause, such as 13, 31, 43 and 45, are no sign.
-LOG_RULES = (
-    LogRule(r"NVRM: (Xid \([^)]*\): 79,|GPU \S+ GPU has fallen off the bus)", "device_lost", "Xid 79 (fallen off the bus)", XIDS),
-    _xid(64, "memory_failed", "a remapping failed"),
-    _xid(48, "ecc_errors", "a double-bit error"),
-    _xid(63, "ecc_errors", "a row was remapped or a page retired"),
-    _xid(92, "ecc_errors", "many single-bit errors"),
-    _xid(94, "ecc_errors", "a contained memory error"),
-    _xid(95, "ecc_errors", "an uncontained memory error"),
-    _xid(140, "ecc_errors", "an unrecovered memory error"),
-    _xid(74, "link_degraded", "an NVLink error"),
-    _xid(119, "driver_errors", "its firmware did not answer"),
-    _xid(120, "driver_errors", "an error in its firmware"),
-    _xid(143, "driver_errors", "it failed to start"),
-    LogRule(r"NVRM: Xid \([^)]*\): 1(4[4-9]|50),.* Fatal ", "link_degraded", "a fatal NVLink error (Xid 144 to 150)", XIDS),
-)
 SWITCH_RULES = (LogRule(r"SXid \([^)]*\): [0-9]+, Fatal,", "link_degraded", "a fatal SXid", WATCH),)
+
+START = Start(
+    begins=r"nvidia-nvlink: Nvlink Core is being initialized",  # "NVRM: loading" comes only after the cards were tried.
+    of_interest=r"NVRM: (?!Xid|GPU at )",
+    refused=r"(RmInitAdapter|rm_init_adapter|Device start) failed|The NVIDIA v?GPU [0-9a-f]+:|ignoring the legacy GPU",
+    causes=(
+        LogRule(r"fallen off the bus", "device_lost", "that it has fallen off the bus", MODULES),
+        LogRule(r"necessary power cables", "device_lost", "that it lacks a power cable", MODULES,
+                remedy="Connect the card's power cables, and start the node again."),
+        LogRule(r"PCI I/O region assigned to your NVIDIA device is invalid", "device_lost", "that it has no address space", MODULES,
+                remedy="Turn on Above 4G Decoding in the node's firmware, or boot with pci=realloc."),
+        LogRule(r"requires use of the NVIDIA open kernel modules", "device_lost", "that it needs the open kernel modules",
+                "Public logs of the closed kernel modules", remedy="Change to NVIDIA's open kernel modules."),
+        LogRule(r"is not supported by|legacy GPU", "device_lost", "that this driver does not support it", MODULES,
+                remedy="Install a driver that supports this card. The open kernel modules need Turing or later."),
+    ),
+)  # fmt: skip
 
 SIGNS = Signs(
     RULES,
-    LOG_RULES,
+    nvidia_xids.RULES,
     SWITCH_RULES,
     of_interest=r"NVRM: (Xid|GPU \S+ GPU has fallen)|nvidia-nvswitch[0-9]*: SXid",
     driver_loaded=r"NVRM: loading ",
+    start=START,
 )
 
 
@@ -92,7 +91,7 @@ def judge_switches(lines: list[Line]) -> list[Problem]:
         if found:
             by_switch.setdefault(found[1], []).append(line)
     return [
-        {**problem(code, f"The NVSwitch {address}: {words}: {own[-1]}"), "device": f"nvswitch:{address}"}
+        {**problem(sign.code, f"The NVSwitch {address}: {sign.words}: {own[-1]}"), "device": f"nvswitch:{address}"}
         for address, own in by_switch.items()
-        for code, words in signs_in_log(SWITCH_RULES, own)
+        for sign in signs_in_log(SWITCH_RULES, own)
     ]
