@@ -11,9 +11,9 @@ from .cache import CACHE, cached, sh
 
 NODES_PYTHON = "3.11"  # which the images have too
 TORCH = "2.13.0"
-CPU = ("python=3.11", "pip", f"pytorch={TORCH}=cpu_generic*", "nomkl", "torchvision")
+CPU = ("python=3.11", "pip", f"pytorch={TORCH}=cpu_generic*", "nomkl", "torchvision", "gxx")
 CUDA_TORCH = "2.5.1"
-CUDA = ("python=3.11", "pip", f"pytorch={CUDA_TORCH}=cuda12*")
+CUDA = ("python=3.11", "pip", f"pytorch={CUDA_TORCH}=cuda12*", "gxx", "cuda-cudart-dev")
 
 
 def _solve(specs):

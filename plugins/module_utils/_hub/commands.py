@@ -19,6 +19,8 @@ LAUNCHER = "pytorch-run"
 SCRIPTS = (LAUNCHER, "python")  # in bin beside the links
 # The user's own must stay in reach, and an image's could change nothing.
 PACKAGE_MANAGERS = re.compile(r"(conda|mamba|micromamba)(-.*)?|(de)?activate")
+# An environment has these for torch.compile. On PATH they would hide those of the site's modules.
+COMPILERS = re.compile(r"cc|cpp|[cg]\+\+|gcc(-.*)?|gcov(-.*)?|\w+-conda(_cos\d)?-linux-gnu-.*")
 
 
 def _ask_image(path: str, sources: CommandSources) -> list[str] | None:
@@ -56,7 +58,7 @@ def link(folder: Path, sources: CommandSources, check: bool) -> bool:
     """Make a release's bin hold these links, and no others of ours. Returns whether that is a change."""
     found = {*sources["programs"], *_of_images(folder.with_name("commands.json"), sources, check)}
     harmless = {name for name in found if "/" not in name and not system_program(name) and not PACKAGE_MANAGERS.fullmatch(name)}
-    wanted = {*ALWAYS, *harmless} - set(SCRIPTS)
+    wanted = {*ALWAYS, *(name for name in harmless if not COMPILERS.fullmatch(name))} - set(SCRIPTS)
     present = {path.name for path in folder.glob("*") if path.is_symlink() and os.readlink(path) == LAUNCHER}
     missing = {name for name in wanted if not os.path.lexists(folder / name)}
     if not check:

@@ -24,6 +24,12 @@ SUBDIRS = {
     "linux/ppc64le": ("linux-ppc64le", "ppc64le"),
 }
 
+# What torch.compile needs: g++, and for conda's Triton also gcc and cuda.h. They are no part of a recipe, so that a locked
+# environment stays as it is.
+COMPILER, CUDA_HEADERS = "gxx", "cuda-cudart-dev"
+# How the three solvers say that packages are missing or do not fit together, in words and in JSON.
+UNSOLVABLE = r"Could not solve|problems while solving|solver_problems|PackagesNotFound|PackageNotFound|Unsatisfiable"
+
 Record = dict[str, Any]  # of one package, as conda writes it
 
 
@@ -109,8 +115,18 @@ class Conda:
         channels = building.channel_flags(self.runner.sources["channels"])
         return self.runner.run([solver, "create", "--yes", f"--prefix={prefix}", *channels, *arguments], env)
 
+    def _create_afresh(self, prefix: Path, *flags: str) -> process.Outcome:
+        """Ask for the recipe, and for as much of what torch.compile needs as the channels can add. The probe warns of the rest."""
+        extras = [COMPILER, CUDA_HEADERS] if self.recipe["cuda"] else [COMPILER]
+        while True:
+            outcome = self._create(prefix, [*flags, *self.recipe["specs"], *extras])
+            blamed = [name for name in extras if name in outcome.output]
+            if outcome.ok or not blamed or not re.search(UNSOLVABLE, outcome.output):
+                return outcome
+            extras.remove(blamed[-1])
+
     def _solve(self, prefix: Path, *flags: str) -> process.Outcome:
-        outcome = self._create(prefix, [*flags, *self.recipe["specs"]])
+        outcome = self._create_afresh(prefix, *flags)
         building.require(outcome, f"Solving for {' '.join(self.recipe['specs'])}")
         return outcome
 
@@ -136,7 +152,7 @@ class Conda:
     def dry_run(self) -> list[LockedPackage]:
         """Return what a fresh solve would install. The cache must be empty, since only what is to be fetched is described."""
         prefix = self.runner.scratch / "env"
-        outcome = self._create(prefix, ["--dry-run", "--json", *self.recipe["specs"]])
+        outcome = self._create_afresh(prefix, "--dry-run", "--json")
         if not outcome.ok:
             self._solve(prefix, "--dry-run")  # which gives the reason in words
         try:

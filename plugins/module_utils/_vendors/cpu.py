@@ -9,7 +9,7 @@ from .base import Packaging, Vendor, cpu_unit, new_spec
 class Cpu(Vendor):
     name = "cpu"
     title = "CPU"
-    packaging = Packaging("cpu", "cpu", size=2e9)  # measured with conda
+    packaging = Packaging("cpu", "cpu", size=3e9)  # measured with conda
     # Source: the Docker release matrix in pytorch/test-infra.
     images = (
         "docker.io/pytorch/pytorch:2.13.0-cuda12.6-cudnn9-runtime",  # PyTorch publishes no CPU image for x86_64

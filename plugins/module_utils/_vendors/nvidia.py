@@ -60,7 +60,7 @@ class Nvidia(Vendor):
     pci_vendor = "10de"
     drivers = ("nvidia",)
     toolkit = Toolkit("CUDA", "CUDA_VERSION", torch_key="cuda", prefixes=("CUDA", "CUDNN", "NCCL_ROOT"))
-    packaging = Packaging("cu[0-9]{3}", "cuda", size=12e9)  # measured with conda
+    packaging = Packaging("cu[0-9]{3}", "cuda", size=13e9)  # measured with conda
     monitor = "nvidia-smi"
     # Sources: NVIDIA's container release notes; the Docker release matrix in pytorch/test-infra.
     images = (

@@ -37,6 +37,7 @@ def test_a_cuda_environment_is_built_without_a_gpu_and_never_passes_on_the_cpu(c
         re.DOTALL,
     )
     assert centre.login.run(f"ls {HUB}/modulefiles").rc
+    centre.login.sh(f"ls {HUB}/envs/*/bin/gcc {HUB}/envs/*/targets/*/include/cuda.h")  # which Triton needs
 
 
 def test_the_manuals_command_builds_for_gpu_nodes_from_a_login_node_alone(centre, tmp_path):
@@ -60,13 +61,16 @@ def at_home(centre, solver):
     centre.variables.update(ansible_user="researcher", pytorch_hub="~/mine", pytorch_conda_program=program, pytorch_verify_user="")
 
 
-def test_a_researcher_installs_in_their_home_with_mamba(centre):
+def test_a_researcher_installs_in_their_home_with_mamba_and_can_compile(centre):
     """test_environment_bundles.py does it with conda."""
     at_home(centre, "mamba")
-    assert centre.play("python_env").statuses == {"c1": "pass"}
+    assert centre.nodes[0].run("command -v g++").rc
+    node = centre.play("python_env", pytorch_verify_level="full").nodes["c1"]
+    assert (node["status"], node["devices"][0]["compiled"]) == ("pass", True)
     assert centre.play("python_env", pytorch_verify_level="none").changed == 0
     done = as_researcher(centre.nodes[0], "module use ~/mine/modulefiles; module load pytorch; python -c 'import sys; print(sys.prefix)'")
     assert done.text.startswith("/home/researcher/mine/envs/")
+    assert as_researcher(centre.nodes[0], "module use ~/mine/modulefiles; module load pytorch; command -v g++ || command -v gcc").rc
 
 
 @pytest.mark.parametrize("solver", ["conda", "mamba"])

@@ -100,6 +100,24 @@ def server(tmp_path):
         web.shutdown()
 
 
+@pytest.mark.parametrize("site", ["micromamba", "mamba", "conda"], indirect=True)
+def test_a_fresh_solve_adds_the_compiler_where_one_fits_and_a_lock_stays_without_it(site):
+    def compilers(built):
+        return [each["version"] for each in built["lock"]["packages"] if each["name"] == "gxx"]
+
+    first = site.build()
+    tiny_packages.conda_package(site.source, "gxx", "1.0", depends=["python <3"])
+    assert (compilers(first), site.build(lock=first["lock"], update=True)["changed"]) == ([], False)
+    package = tiny_packages.conda_package(site.source, "gxx", "2.0")
+    assert site.build(lock=first["lock"])["changed"] is False
+
+    saved = package.read_bytes()
+    package.unlink()  # A download that fails is no reason to do without.
+    assert site.attempt(lock=first["lock"], update=True)["problems"]
+    package.write_bytes(saved)
+    assert compilers(site.build(lock=first["lock"], update=True)) == ["2.0"]
+
+
 def test_a_lost_hub_is_rebuilt_from_the_lock_and_only_an_update_solves_again(site):
     first = site.build()
     lock = first["lock"]
