@@ -60,7 +60,7 @@ class Report(TypedDict):
 def _options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="make hardware-check ARGS=...", description=__doc__)
     add = parser.add_argument
-    add("--python", help="a Python that has PyTorch (default: python3 if it has; else PyTorch is installed into .hardware-check/)")
+    add("--python", help="a Python that has PyTorch (default: python3 if its fits; else one is installed into .hardware-check/)")
     add("--image", help="use this image, which an engine here has already, or this SIF file")
     add("--burn-in", type=int, default=10, metavar="SECONDS", help="seconds of sustained load (default: 10)")
     add("--even-if-busy", action="store_true", help="test a card on which a process runs, as on a desktop")
@@ -112,10 +112,10 @@ def _test(report: Report, options: argparse.Namespace) -> None:
     """Fill in the report as far as the tests come."""
     params = _params(options)
     with contextlib.ExitStack() as stack:
-        name = options.image or stack.enter_context(environment.with_torch(options.python, report["accelerator"]["vendor"]))
+        name = options.image or stack.enter_context(environment.with_torch(options.python, report["accelerator"]))
         found = finding.deployment_for(name, params)
         report["engine"] = f"{found.deployment['engine']['name']} {found.deployment['engine']['version']}".strip()
-        print("Running the full probe. This takes a minute or more.", flush=True)
+        print("Running the full probe. This takes a few minutes.", flush=True)
         report["probe"] = result = verify.verify(found.deployment, params)
         report["problems"] = without_repeats([*found.problems, *result["problems"]])
         report["status"] = status_of(report["problems"], result["devices"])
