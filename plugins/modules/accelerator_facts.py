@@ -50,7 +50,7 @@ ansible_facts:
         state:
           description:
             - V(ready) if every card is usable or there is none, and V(degraded) if only some are.
-            - V(broken) if the driver holds cards of which none is usable, and V(no_driver) if it holds none.
+            - V(broken) if none of the cards that the driver holds or has refused is usable, and V(no_driver) if there are no such cards.
           type: str
           choices: [ready, degraded, broken, no_driver]
         driver_version: {description: Null where it is unknown., type: str, sample: 580.105.08}

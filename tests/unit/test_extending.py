@@ -43,7 +43,7 @@ class Acme(Vendor):
             card["signals"] = {"dents": 3}
         return Findings("1.0")
 
-    def builds(self, cards, driver_version, wheels):
+    def builds(self, cards, driver_version, wheels, torch=""):
         return ["anvil7"] if wheels else []
 """
 ENGINE = """

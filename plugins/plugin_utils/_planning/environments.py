@@ -54,10 +54,10 @@ def _has_source(vendor: str, settings: NodeSettings) -> bool:
     return PACKAGING[vendor].on_pypi or bool(settings.torch_index or settings.pip_variables)
 
 
-def _fitting_builds(facts: NodeFacts, vendor: str, wheels: bool) -> list[str]:
+def _fitting_builds(facts: NodeFacts, vendor: str, wheels: bool, torch: str = "") -> list[str]:
     """Return the builds of PyTorch's wheels, or else of its conda packages, that fit the node, best first."""
     accelerator = facts["accelerator"]
-    return VENDORS[vendor].builds(usable_cards(accelerator, vendor), accelerator["driver_version"], wheels)
+    return VENDORS[vendor].builds(usable_cards(accelerator, vendor), accelerator["driver_version"], wheels, torch)
 
 
 def newest_cuda(facts: NodeFacts, vendor: str) -> str:
@@ -71,7 +71,7 @@ def _builds_to_try(facts: NodeFacts, vendor: str, settings: NodeSettings) -> lis
     tool = settings.env_tool
     builds = [settings.env_build]
     if settings.env_build == "auto":
-        builds = _fitting_builds(facts, vendor, wheels=tool == "pip")
+        builds = _fitting_builds(facts, vendor, wheels=tool == "pip", torch=settings.env_torch)
 
     if not builds or (tool == "conda" and not PACKAGING[_vendor_of(builds[0])].in_conda):
         pip_may_help = tool == "conda" and vendor in PACKAGING
@@ -203,7 +203,7 @@ def builds_without_nodes(settings: NodeSettings, vendors: list[str]) -> list[lis
             raise Failure("no_image", f"conda has no {_toolkit_title(built_for)} build of PyTorch", "Set pytorch_env_tool=pip.")
         return [[settings.env_build]]
     served = [vendor for vendor in vendors if vendor in PACKAGING and _has_source(vendor, settings)]
-    found = [VENDORS[vendor].builds([], None, settings.env_tool == "pip") for vendor in served]
+    found = [VENDORS[vendor].builds([], None, settings.env_tool == "pip", settings.env_torch) for vendor in served]
     return [builds for builds in found if builds]
 
 
