@@ -5,7 +5,7 @@ import tempfile
 from multiprocessing import get_context
 from pathlib import Path
 
-from . import acceptance, controller, deployment, health, launcher, mirror, spreading, width
+from . import acceptance, controller, deployment, health, launcher, levels, mirror, spreading, width
 
 ALL = (
     deployment.deployment,
@@ -16,6 +16,8 @@ ALL = (
     controller.stubbed_nodes,
     width.planning,
     acceptance.probe_rate,
+    levels.level_times,
+    levels.healthy_runs,
     acceptance.throttled_node,
     acceptance.report_size,
     health.capped_link,

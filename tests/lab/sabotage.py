@@ -15,6 +15,15 @@ faults, joined by "+" or ",". A name that is not listed here, such as "healthy",
 | cell-0, cell-1 | One bit of memory, 700 MiB into what is allocated, is stuck at 0 or 1 |
 | hot-wrong, hot-slow, hot-crash | After 4 s of the same product: a wrong element, a 16th of the speed, death |
 | sum | Rank 1's all-reduce |
+| attention, attention-backward | One element of attention's output, or its queries' gradient, by a hundredth |
+| attention-mask | Attention forgets the causal mask |
+| attention-flash | Like attention, but only while the flash kernel alone is allowed |
+| optimiser, optimiser-idle | AdamW's steps are a hundredth too long, or are not taken |
+| learning | The training loss has no gradient |
+| compiled, compiler-crash, compiler-off | One element of a compiled function's result; death in torch.compile; no compiling |
+| rank-gradient | Rank 1's gradients are half too large, before they are averaged |
+| rank-average | DistributedDataParallel gives rank 1 half too large an average |
+| rank-late | One of rank 1's averaged gradients changes its sign, in the tenth step only |
 
 These are no faults, but change the machine:
 
@@ -22,6 +31,7 @@ These are no faults, but change the machine:
 | --- | --- |
 | little-memory | Allocating fails beyond 1 GiB, which also shortens the sweep |
 | has-bfloat16 | The CPU claims bfloat16, and multiplies it as such hardware does |
+| no-compiler | CXX names a program that does not exist, which also spares the time for compiling |
 | steady | Each large product takes a quarter of a second, so that other work on the host does not show in its rate |
 | witness-NAME | Each large product appends NAME to the file that FAULT_LOG names |
 """
@@ -174,6 +184,85 @@ def spoil_all_reduce():
     group.all_reduce = all_reduce
 
 
+def spoil_attention():
+    real = torch.nn.functional.scaled_dot_product_attention
+
+    def attention(queries, keys, values, is_causal):
+        if "attention-backward" in FAULTS:
+            queries = queries * 1
+            queries.register_hook(lambda gradient: gradient * 1.01)
+        result = real(queries, keys, values, is_causal=is_causal and "attention-mask" not in FAULTS)
+        if "attention" in FAULTS or ("attention-flash" in FAULTS and not torch.backends.cuda.math_sdp_enabled()):
+            result = result.clone()
+            result[1, 1, 50, 7] += 0.01
+        return result
+
+    torch.nn.functional.scaled_dot_product_attention = attention
+
+
+def spoil_optimiser():
+    class AdamW(torch.optim.AdamW):
+        steps = 0
+
+        def __init__(self, parameters, lr, **options):
+            super().__init__(parameters, lr=lr * 1.01 if "optimiser" in FAULTS else lr, **options)
+
+        def step(self):
+            self.steps += 1
+            if "rank-late" in FAULTS and self.steps == 10:
+                self.param_groups[0]["params"][3].grad.neg_()
+            if "optimiser-idle" not in FAULTS:
+                super().step()
+
+    torch.optim.AdamW = AdamW
+
+
+def spoil_loss():
+    real = torch.nn.functional.cross_entropy
+
+    def cross_entropy(scores, answers):
+        scores.register_hook(lambda gradient: gradient * (0 if "learning" in FAULTS else 1.5))
+        return real(scores, answers)
+
+    torch.nn.functional.cross_entropy = cross_entropy
+
+
+def spoil_averaging():
+    import torch.distributed as group
+
+    def average(_state, bucket):
+        factor = (1.5 if group.get_rank() == 1 else 1) / group.get_world_size()
+        return group.all_reduce(bucket.buffer(), async_op=True).get_future().then(lambda done: done.value()[0] * factor)
+
+    class Parallel(torch.nn.parallel.DistributedDataParallel):
+        def __init__(self, *arguments, **options):
+            super().__init__(*arguments, **options)
+            self.register_comm_hook(None, average)
+
+    torch.nn.parallel.DistributedDataParallel = Parallel
+
+
+def spoil_compiler():
+    """Give torch.compile a backend that does not compute what it is asked for."""
+    real = torch.compile
+
+    def backend(graph, _inputs):
+        if "compiler-crash" in FAULTS:
+            os.kill(os.getpid(), signal.SIGSEGV)
+
+        def kernel(*inputs):
+            results = graph(*inputs)
+            results[0][77] += 1
+            return results
+
+        return kernel
+
+    torch.compile = lambda function, **options: real(function, **{**options, "backend": backend})
+
+
+IS_RANK_1 = os.environ.get("RANK") == "1"
+if "no-compiler" in FAULTS:
+    os.environ["CXX"] = "/nowhere/g++"
 if "hang" in FAULTS:
     time.sleep(600)
 if "crash" in FAULTS:
@@ -196,6 +285,23 @@ if "convolution" in FAULTS:
 if "little-memory" in FAULTS or named("cell-"):
     import torch
     spoil_memory()
-if "sum" in FAULTS and os.environ.get("RANK") == "1":
+if "sum" in FAULTS and IS_RANK_1:
     spoil_all_reduce()
+if named("attention"):
+    import torch
+    spoil_attention()
+if named("optimiser") or ("rank-late" in FAULTS and IS_RANK_1):
+    import torch
+    spoil_optimiser()
+if "learning" in FAULTS or ("rank-gradient" in FAULTS and IS_RANK_1):
+    import torch
+    spoil_loss()
+if "rank-average" in FAULTS and "RANK" in os.environ:
+    import torch
+    spoil_averaging()
+if "compiler-off" in FAULTS:
+    os.environ["TORCHDYNAMO_DISABLE"] = "1"
+elif named("compile"):
+    import torch
+    spoil_compiler()
 '''

@@ -53,10 +53,10 @@ def wrong(record):
     return record["error"]["message"]
 
 
-def judged(launch, faults, backend="cpu"):
+def judged(launch, faults, backend="cpu", level="smoke", **options):
     units = [{**new_unit(f"dev:{n}"), "pci_address": f"0000:0{n}:00.0", "selector": fault} for n, fault in enumerate(faults)]
     spec = {**new_spec(backend, units), "selector_variable": "FAULT"}
-    return probing.results(spec, units, launch(probing.request(spec, units, level="smoke", timeout=240)))
+    return probing.results(spec, units, launch(probing.request(spec, units, level=level, timeout=240, **options)))
 
 
 def test_the_host_pins_each_failure_to_its_device_and_the_others_still_report(launch):
@@ -103,13 +103,26 @@ def test_smoke_finds_a_silent_error(at_smoke, fault):
 @pytest.fixture(scope="module")
 def at_full(run):
     faults = ["healthy", "cell-1", "mantissa-bfloat16-left+has-bfloat16", "mantissa-bfloat16-right+has-bfloat16"]
-    return run(faults, level="full", also="little-memory")
+    return run(faults, level="full", also="little-memory+no-compiler")
 
 
 def test_running_out_of_memory_only_shortens_the_sweep(at_full):
     assert "error" not in at_full["healthy"]
     assert at_full["healthy"]["memory_swept_mib"] == 1024 - 64
     assert at_full["healthy"]["checkpoint"]
+
+
+def test_whatever_befalls_torch_compile_is_a_warning_and_keeps_the_devices_results(launch):
+    causes = {
+        "compiled": "the compiled kernel gave a wrong result: element [77] is ",
+        "compiler-crash": "it crashed (its process was killed by signal 11",
+        "compiler-off": "it ran the function without compiling it",
+        "no-compiler": "there is no C and C++ compiler",
+    }
+    result = judged(launch, causes, level="full", sweep=False)
+    assert [(device["status"], device["compiled"], "training" in device) for device in result["devices"]] == [("pass", False, True)] * 4
+    for number, (found, words) in enumerate(zip(result["problems"], causes.values(), strict=True)):
+        assert (found["code"], found["device"], words in found["message"]) == ("compile_broken", f"dev:{number}", True), found
 
 
 def test_full_names_a_bad_cell_far_past_256_mb(at_full):
@@ -174,8 +187,22 @@ def test_a_wrong_sum_names_its_rank(run):
     assert record["error"] == {"code": "wrong_result", "message": "the all-reduce gave a wrong sum on rank 1"}
 
 
-def test_gloo_goes_over_tcp(run):
-    (record,) = run(["healthy"], **TWO_RANKS, port=29613).values()
+OF_ONE_RANK = {
+    "rank-gradient": "for the same batch, the gradients of rank 1 (b) differ from those of rank 0 (a)",
+    "rank-average": "averaging equal gradients gave other ones on rank 1 (b)",
+    "rank-late": "after training, the weights of rank 1 (b) differ from those of rank 0 (a)",
+}
+
+
+@pytest.mark.parametrize("fault", OF_ONE_RANK)
+def test_one_ranks_wrong_gradients_name_it(run, fault):
+    (record,) = run(["a", "b"], **TWO_RANKS, port=29615, train=True, env_together={"FAULT": fault}).values()
+    assert record["error"] == {"code": "wrong_result", "message": OF_ONE_RANK[fault], "doubtful": True}
+
+
+def test_healthy_ranks_train_together_over_tcp(run):
+    (record,) = run(["healthy"], **TWO_RANKS, port=29613, train=True).values()
+    assert record["training"]["tokens_per_second"] > 0
     assert (record["ranks"], record["library"], record["transport"]) == (2, "gloo", "tcp")
 
 

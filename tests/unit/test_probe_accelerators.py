@@ -138,10 +138,13 @@ class LazyGaudi:
 gaudi = LazyGaudi()
 sys.modules["habana_frameworks.torch.core"] = gaudi
 api = Stub(init=nothing, synchronize=gaudi.synchronize, memory_stats=lambda: {"Limit": 96 * GIB, "InUse": 6 * GIB})
+api.get_device_name = lambda: "GAUDI2"
 with mock.patch.object(torch, "hpu", api, create=True), mock.patch.object(probe_rates, "time", Stub(perf_counter=lambda: gaudi.now)):
     device = Device("hpu")
     seen["gaudi rate"] = probe_rates.Meter(device, "smoke", gaudi.product, 1, gaudi.check).measure()[0]
     seen["gaudi sizes"] = [device.matrix_size(level) for level in ("smoke", "full")]
+    api.get_device_name = lambda: "GAUDI3"
+    seen["gaudi 3 sizes"] = [device.matrix_size(level) for level in ("smoke", "full")]
     seen["gaudi sweep"] = probe_memory.bytes_to_sweep(device, 8) / GIB
 
 print(json.dumps(seen))
@@ -206,3 +209,4 @@ def test_gaudis_rate_includes_neither_compiling_nor_checking_and_little_waiting(
 
 def test_gaudis_free_memory_sets_its_sizes(seen):
     assert (seen["gaudi sizes"], seen["gaudi sweep"]) == ([4096, 8192], 81)
+    assert seen["gaudi 3 sizes"] == [8192, 8192]

@@ -84,6 +84,7 @@ def test_a_gaudi_card_is_known_by_its_open_file_and_not_by_a_control_file(tmp_pa
 WORKER = """
 import json, os, sys, time
 from probe_records import emit
+from probe_host import turn
 from probe_supervisor import Link
 
 request, behaviour, link = json.loads(sys.argv[1]), os.environ["SELECTOR"], Link()
@@ -104,6 +105,15 @@ note("told")
 if behaviour == "vanishes":
     link.report({"burn_in": {"seconds": 7.0}})
     os._exit(0)
+if behaviour.startswith("copies"):
+    with turn(request["turn_file"], longest_wait=60):
+        note("begins")
+        time.sleep(0.3)
+        note("ends")
+if behaviour == "compiles-for-ever":
+    with link.compiling({"checkpoint": True}):
+        print("In file included from a.c\\na.c:1:10: fatal error: cuda.h", flush=True)
+        time.sleep(600)
 if behaviour == "wrong":
     emit({"error": {"code": "wrong_result", "message": "1, not 2"}})
 else:
@@ -142,6 +152,29 @@ def test_a_hang_does_not_hold_up_the_others(supervise, monkeypatch, burn_in):
     assert list(records) == ["healthy", "hangs"]
     assert "error" not in records["healthy"]
     assert records["hangs"]["error"] == {"code": "device_hung", "message": f"no end after {3 + burn_in} s"}
+
+
+def test_devices_copy_from_the_host_in_turns(supervise):
+    _records, events = supervise(["copies-1", "copies-2", "copies-3"])
+    assert [word for event in events for word in event.split() if word in ("begins", "ends")] == ["begins", "ends"] * 3
+
+
+def test_a_device_that_hangs_in_its_turn_does_not_keep_the_others_from_theirs(tmp_path):
+    reached = []
+    with host.turn(str(tmp_path / "turn"), longest_wait=60), host.turn(str(tmp_path / "turn"), longest_wait=0.1):
+        reached.append("the second turn")
+    assert reached == ["the second turn"]
+
+
+def test_a_compiler_that_hangs_is_no_fault_of_the_device_and_leaves_no_cache(supervise):
+    records, _events = supervise(["compiles-for-ever", "healthy"], timeout=3)
+    assert records["compiles-for-ever"] == {
+        "device": "compiles-for-ever",
+        "checkpoint": True,
+        "compiled": False,
+        "compile_error": "no end after 3 s\na.c:1:10: fatal error: cuda.h",
+    }
+    assert not os.path.exists(records["healthy"]["env"]["TORCHINDUCTOR_CACHE_DIR"])
 
 
 def test_a_process_that_ends_during_the_burn_in_fails_and_keeps_its_figures(supervise):
@@ -253,6 +286,13 @@ def test_a_users_own_logging_does_not_hide_the_transport(tmp_path, backend, expe
     users = {"NCCL_DEBUG": "WARN", "NCCL_DEBUG_FILE": str(tmp_path / "theirs")}
     record = run_ranks(backend, logged(list(CONNECTIONS)[:1]), probing.MARK + json.dumps({"ranks": 2}), users)
     assert record == {"ranks": 2, "transport": expected}
+
+
+def test_torchrun_gets_an_address_and_asks_no_name_server(monkeypatch):
+    monkeypatch.setattr(allreduce, "answer_roll_call", lambda _request: allreduce.RollCall([], "127.0.0.1", "127.0.0.2"))
+    monkeypatch.setattr(allreduce, "run_ranks", lambda argv, env, _request: (argv, env))
+    argv, env = allreduce.launch({"nodes": 2, "node_rank": 1, "ranks": 1, "master": "first", "port": 29650, "devices": []})
+    assert ("--master_addr=127.0.0.2" in argv, env["RES_OPTIONS"], env["GLOO_SOCKET_IFNAME"]) == (True, "attempts:0", "lo")
 
 
 def test_a_failure_keeps_the_librarys_warnings_and_none_of_its_chatter():

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, TypedDict
 
 from .._problems import of_device, problem
-from .._types import BurnIn, DeviceResult, LaunchSpec, Problem, RanOn, TorchBuild, Unit
+from .._types import BurnIn, DeviceResult, LaunchSpec, Problem, RanOn, TorchBuild, Training, Unit
 from .diagnosis import diagnose
 from .process import Outcome
 from .signatures import CONTAINER
@@ -34,11 +34,15 @@ class ProbeOutput(TypedDict):
     torch: TorchBuild | None
 
 
-class ScriptError(TypedDict):
-    """Why probe.py or allreduce.py gave up."""
-
+class _ErrorKeys(TypedDict):
     code: str
     message: str
+
+
+class ScriptError(_ErrorKeys, total=False):
+    """Why probe.py or allreduce.py gave up."""
+
+    doubtful: bool  # set for a wrong result that a bug in a kernel can cause as well
 
 
 class _Measurements(TypedDict, total=False):
@@ -54,7 +58,11 @@ class _Measurements(TypedDict, total=False):
     host_to_device_spread: float
     memory_swept_mib: int
     burn_in: BurnIn
+    attention_kernels: list[str]
+    training: Training
     training_loss: list[float]
+    compiled: bool
+    left_out: dict[str, str]
     checkpoint: bool
     seconds: float
 
@@ -66,6 +74,7 @@ class _Report:
     error: ScriptError | None
     output: str  # the end of what the device's process printed, if it failed
     torch: TorchBuild | None
+    compile_error: str
     measurements: _Measurements
 
 
@@ -151,8 +160,14 @@ def _read_reports(output: str) -> dict[str | None, _Report]:
         error = line.pop("error", None)
         printed = line.pop("output", "")
         torch = line.pop("torch", None)
-        reports[device] = _Report(error, printed, torch, measurements=line)
+        reports[device] = _Report(error, printed, torch, line.pop("compile_error", ""), measurements=line)
     return reports
+
+
+def doubtful(message: str) -> Problem:
+    """Return a wrong result that is no proof against the hardware, and so drains no node without more evidence."""
+    remedy = "Test the node in another image, and like nodes in this one. If only this node fails, have its device examined."
+    return {**problem("wrong_result", message, remedy), "category": "setup"}
 
 
 def _reported_fault(spec: LaunchSpec, unit: Unit, report: _Report) -> Problem | None:
@@ -160,6 +175,8 @@ def _reported_fault(spec: LaunchSpec, unit: Unit, report: _Report) -> Problem | 
     if strayed:  # Whatever else it found is true of another card.
         return strayed
     error = report.error
+    if error and error.get("doubtful"):
+        return doubtful(f"{label(unit)}: {error['message']}")
     if error and error["code"] in CERTAIN_CODES:
         return problem(error["code"], f"{label(unit)}: {error['message']}")
     if error:
@@ -191,10 +208,16 @@ def _slowed_down(unit: Unit, burn_in: BurnIn | None) -> list[Problem]:
     return [of_device(unit, problem("slow_under_load", f"{label(unit)}: its rate {fall} within {burn_in['seconds']:.0f} s of load"))]
 
 
-def results(spec: LaunchSpec, units: list[Unit], outcome: Outcome, neighbours: Sequence[Unit] = ()) -> ProbeOutput:
+def _not_compiled(unit: Unit, error: str, engine: str) -> Problem:
+    from .compile_errors import compile_broken  # only here, since smoke would spend time on compiling it
+
+    return of_device(unit, compile_broken(label(unit), error, engine))
+
+
+def results(spec: LaunchSpec, units: list[Unit], outcome: Outcome, neighbours: Sequence[Unit] = (), engine: str = "") -> ProbeOutput:
     """Judge each unit by what the probe printed. A device passes only on its own report: silence is a failure.
 
-    A neighbour reports, and is listed, only if it computed wrongly.
+    A neighbour reports, and is listed, only if it computed wrongly. engine is the name of the one that ran the probe.
     """
     reports = _read_reports(outcome.stdout)
     devices: list[DeviceResult] = []
@@ -209,6 +232,8 @@ def results(spec: LaunchSpec, units: list[Unit], outcome: Outcome, neighbours: S
         found = [fault] if fault else _slowed_down(unit, measurements.get("burn_in"))
         if found and not fault:
             device["status"], device["slow"] = "warn", ["burn_in"]
+        if report and report.compile_error:
+            found.append(_not_compiled(unit, report.compile_error, engine))
         devices.append(device)
         problems += [each for each in found if each not in problems]
     torch = next((report.torch for report in reports.values() if report.torch), None)

@@ -6,9 +6,11 @@ probe_records.py describes the argument and the result. It needs the probe_*.py 
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import fcntl
 import json
 import os
+import signal
 import socket
 import struct
 import sys
@@ -24,6 +26,7 @@ from probe_records import LIBRARIES, Record, Request, emit, failure
 from probe_supervisor import Worker, selection
 
 SIOCGIFADDR = 0x8915
+PR_SET_PDEATHSIG = 1
 
 
 class RollCall(NamedTuple):
@@ -34,6 +37,8 @@ class RollCall(NamedTuple):
 
 def take_part(request: Request) -> Record:
     """Be one of the ranks."""
+    # torchrun gives each rank a session of its own. One that hangs would outlive the timeout, and keep its card busy.
+    ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     load_torch(request["backend"])
     import probe_ranks  # It imports torch, which load_torch has to do first, and which the ranks' starter does without.
 

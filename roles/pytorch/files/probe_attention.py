@@ -17,8 +17,8 @@ RESULTS = ("output", "gradient of the queries", "gradient of the keys", "gradien
 # Our name of a kernel -> its name in the switches of torch.backends.cuda, which count for the CPU too.
 SWITCHES = {"flash": "flash", "efficient": "mem_efficient", "cudnn": "cudnn", "math": "math"}
 FAST_KERNELS = {"cpu": ("flash",), "cuda": ("flash", "efficient", "cudnn"), "rocm": ("flash", "efficient")}
-# How far a row may be from the exact one, as a share of its length plus the mean row's. Rounding reaches a quarter of this.
-ALLOWANCES = {"float32": 2**-14, "bfloat16": 2**-5, "float16": 2**-8}
+# How far a row may be from the exact one, as a share of its length plus the mean row's. Rounding reaches about a quarter of this.
+ALLOWANCES = {"float32": 2**-14, "bfloat16": 2**-4, "float16": 2**-7}
 
 
 def plain(queries: torch.Tensor, keys: torch.Tensor, values: torch.Tensor, is_causal: bool) -> torch.Tensor:

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import importlib
+import os
+from pathlib import Path
 
 import torch
 from probe_device import Device
 from probe_exact import require_equal
 from probe_records import Fault, Record, leave_out
-from probe_supervisor import OUTPUT_CHARACTERS, Link
+from probe_supervisor import Link
 
 
 def _formula(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
@@ -29,13 +31,8 @@ def _compile_and_compare(device: Device) -> None:
     compiled = torch.compile(_formula, backend="hpu_backend" if device.kind == "hpu" else "inductor", fullgraph=True)
     got = compiled(left.to(device.where), right.to(device.where)).cpu()
     require_equal("the compiled kernel gave a wrong result", got.double(), _formula(left.double(), right.double()), allowance=0.05)
-
-
-def _in_words(error: Exception) -> str:
-    """Return an error's start, which names its kind, and the first of a compiler's errors, which may lie far below."""
-    text = str(error) if isinstance(error, Fault) else f"{type(error).__name__}: {error}"
-    first_errors = [line for line in text[OUTPUT_CHARACTERS:].splitlines() if "error" in line.lower()][:1]
-    return "\n".join([text[:OUTPUT_CHARACTERS], *first_errors])
+    if device.kind != "hpu" and not any(Path(os.environ["TORCHINDUCTOR_CACHE_DIR"]).rglob("*.py")):
+        raise Fault("compile_broken", "it ran the function without compiling it")
 
 
 def try_compiling(device: Device, record: Record) -> None:
@@ -48,6 +45,7 @@ def try_compiling(device: Device, record: Record) -> None:
                 return
             _compile_and_compare(device)
         except Exception as error:
-            record["compiled"], record["compile_error"] = False, _in_words(error)
+            record["compiled"] = False
+            record["compile_error"] = str(error) if isinstance(error, Fault) else f"{type(error).__name__}: {error}"
         else:
             record["compiled"] = True

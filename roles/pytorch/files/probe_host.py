@@ -28,13 +28,13 @@ PRECISION_OVERRIDES = (
     "ONEDNN_DEFAULT_FPMATH_MODE",
     "DNNL_DEFAULT_FPMATH_MODE",
 )
-# For one small kernel, which must really be compiled, whatever the image's own variables say.
+# For one small kernel, which must really be compiled, whatever the image's own variables say. To torch 2.2, 0 is true.
 COMPILER_VARIABLES = {
     "TORCHINDUCTOR_COMPILE_THREADS": "1",
     "TORCHINDUCTOR_CPP_CACHE_PRECOMPILE_HEADERS": "0",
     "TORCHDYNAMO_SUPPRESS_ERRORS": "",
-    "TORCHDYNAMO_DISABLE": "0",
-    "TORCH_COMPILE_DISABLE": "0",
+    "TORCHDYNAMO_DISABLE": "",
+    "TORCH_COMPILE_DISABLE": "",
 }
 
 

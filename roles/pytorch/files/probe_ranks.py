@@ -14,6 +14,7 @@ import torch.distributed as group
 from probe_device import Device
 from probe_records import LIBRARIES, Doubt, Fault, Record, Request, Training
 
+WORDS = 1 << 26  # in an all-reduce among cards
 # How far two ranks' gradients for one batch may differ, as a share of their length. Kernels add in any order, in 16 bits.
 GRADIENT_ALLOWANCE = 0.05
 
@@ -69,7 +70,7 @@ def _are_near(values: torch.Tensor, others: torch.Tensor, allowance: float) -> b
 def all_reduce(rank: Rank) -> float:
     """Time an all-reduce, and check its sum. Returns the bus bandwidth in GB/s, as nccl-tests defines it."""
     device = rank.device
-    pattern = torch.arange(1 << (26 if device.api else 22), dtype=torch.int32).remainder(7).add(1).float()
+    pattern = torch.arange(WORDS if device.api else WORDS // 16, dtype=torch.int32).remainder(7).add(1).float()
     seconds = []
     for _round in range(6):
         data = pattern.to(device.where) * (rank.number % 251 + 1)  # whole numbers, so the sum is exact in any order

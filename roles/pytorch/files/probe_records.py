@@ -47,11 +47,15 @@ class Request(TypedDict, total=False):
     turn_file: str  # whoever has locked it may copy from the host
 
 
-class ScriptError(TypedDict):
-    """Why a script gave up."""
-
+class _ErrorKeys(TypedDict):
     code: str
     message: str
+
+
+class ScriptError(_ErrorKeys, total=False):
+    """Why a script gave up."""
+
+    doubtful: bool  # set for a Doubt
 
 
 class TorchBuild(TypedDict):
@@ -140,7 +144,7 @@ class Doubt(Fault):
     """A wrong result of kernels that are intricate enough to have bugs of their own. It does not prove that the hardware is wrong."""
 
     def __init__(self, message: str) -> None:
-        super().__init__("doubtful_result", message)
+        super().__init__("wrong_result", message)
 
 
 def leave_out(record: Record, part: str, why: str) -> None:
@@ -155,6 +159,8 @@ def emit(record: Record) -> None:
 
 def failure(error: Exception) -> ScriptError:
     """Turn an exception into a result's error. An unexpected one also prints its traceback."""
+    if isinstance(error, Doubt):
+        return {"code": error.code, "message": str(error), "doubtful": True}
     if isinstance(error, Fault):
         return {"code": error.code, "message": str(error)}
     traceback.print_exc()

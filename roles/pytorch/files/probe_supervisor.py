@@ -1,8 +1,8 @@
 """Starts a process for each device, keeps them in step, and ends those that hang. It never imports torch.
 
 A worker's standard input is a socket to the supervisor. The worker says when it starts and ends its imports, and
-torch.compile. Its first other record says that it is ready: for the burn-in, or as a neighbour under load. The supervisor's only message starts
-the burn-in, or stops the neighbour.
+torch.compile. Its first report says that it is ready: for the burn-in, or as a neighbour under load. The supervisor's
+only message starts the burn-in, or stops the neighbour.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ import contextlib
 import json
 import math
 import os
+import re
 import select
 import signal
 import socket
@@ -63,6 +64,13 @@ class Link:
     def was_told(self) -> bool:
         """Tell whether the supervisor's message has come."""
         return bool(select.select([self.descriptor], [], [], 0)[0])
+
+
+def _with_first_errors(text: str, output: str) -> str:
+    """Shorten torch.compile's error, and add the compiler's first ones. Those are far down in it, or with Triton only printed."""
+    rest = f"{text[OUTPUT_CHARACTERS:]}\n{output}".splitlines()
+    errors = [line[:500] for line in rest if re.search(r"error\b|\bfatal\b|cannot find", line, re.IGNORECASE)]
+    return "\n".join([text[:OUTPUT_CHARACTERS], *errors[:5]])
 
 
 class Worker:
@@ -137,11 +145,14 @@ class Worker:
             printed = json.loads(after.partition("\n")[0]) if marked else {}
         record = printed or self.progress
         if self.is_compiling and "error" not in record:
-            record["compiled"], record["compile_error"] = False, f"{self._how_it_ended(status)['message']}\n{after[:OUTPUT_CHARACTERS]}"
+            record["compiled"], record["compile_error"] = False, self._how_it_ended(status)["message"]
         elif "error" not in record and (status != 0 or not printed):
             record["error"] = self._how_it_ended(status)
+        output = before if marked else after
+        if "compile_error" in record:
+            record["compile_error"] = _with_first_errors(record["compile_error"], output)
         if "error" in record:
-            record["output"] = (before if marked else after)[-OUTPUT_CHARACTERS:]
+            record["output"] = output[-OUTPUT_CHARACTERS:]
             error = record["error"]
             if "burn_in" in record and error["code"] != "wrong_result":  # A wrong result's message has its own time.
                 error["message"] = f"after {record['burn_in']['seconds']:.1f} s of burn-in: {error['message']}"

@@ -120,7 +120,8 @@ def apptainers_users(centre):
 def test_a_hub_is_tested_as_nobody_and_root_keeps_out_of_one_that_others_can_write(centre, apptainers_users):
     node = centre.nodes[0]
     level = "{{ 'full' if inventory_hostname == 'c1' else 'smoke' }}"
-    assert centre.play("verify", pytorch_verify_level=level, pytorch_verify_network=True).statuses == {"c1": "pass", "c2": "pass"}
+    run = centre.play("verify", pytorch_verify_level=level, pytorch_verify_network=True)
+    assert (run.codes("c1"), run.codes("c2"), "pytorch_site_image" in run.text) == (["compile_broken"], [], True)  # It has no compiler.
     assert apptainers_users() == {"nobody"}
     assert node.sh("bash -lec 'module load pytorch; pytorch-run id -un'") == "root\n"
     assert apptainers_users() == {"root"}

@@ -21,8 +21,11 @@ def test_verify_repeats_the_full_test_and_the_all_reduce_without_changing_a_node
     run = site.play("verify", "--forks=2", pytorch_verify_network=True)
     del site.variables["pytorch_verify_level"]
     assert (run.changed, [node.sh(SNAPSHOT) for node in site.nodes]) == (0, before)
-    assert [(node["status"], node["network_allreduce"]["nodes"]) for node in run.nodes.values()] == [("pass", 3)] * 3
+    assert [(node["status"], node["network_allreduce"]["nodes"]) for node in run.nodes.values()] == [("warn", 3), ("pass", 3), ("pass", 3)]
     node = run.nodes["node1"]
+    (warning,) = node["problems"]  # The lab's image has no compiler.
+    assert (warning["code"], "no C and C++ compiler" in warning["message"], "devel" in warning["remedy"]) == ("compile_broken", True, True)
+    assert min(each["training"]["tokens_per_second"] for each in (node["devices"][0], node["allreduce"])) > 0
     assert (node["devices"][0]["checkpoint"], node["allreduce"]["ranks"]) == (True, 2)
     assert min(node["devices"][0]["memory_gbps"], node["allreduce"]["bus_gbps"], node["network_allreduce"]["bus_gbps"]) > 0
     assert "node1, node2, node3: correct sum" in run.text
