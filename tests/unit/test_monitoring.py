@@ -21,6 +21,7 @@ from plugins.module_utils._problems import problem
 from unit import builders
 from unit.builders import codes, finding, settings
 
+REBOOTED = CHECKOUT.parent / "shared/cases/open/slurm-reboot-issued.scontrol"
 CARD = "0000:2a:00.0"
 RESET = finding("reset_needed", "health", address=CARD)
 WRONG = finding("wrong_result", "full", device="cuda:1", address=CARD)
@@ -35,18 +36,20 @@ def check(tests, *found, devices=(DEVICE,)):
     return builders.check(tests, *found, devices=devices)
 
 
-def shown(state, reason=None):
-    return f"NodeName=n1 Arch=x86_64\n   State={state} ThreadsPerCore=1\n" + (
-        f"   Reason={reason} [root@2026-12-29T10:00:00]\n" if reason else ""
-    )
+def shown(state, reason=None, version="24.11.5"):
+    lines = ["NodeName=n1 Arch=x86_64", f"NodeHostName=n1 Version={version}", f"State={state} ThreadsPerCore=1"]
+    if reason:
+        first, *more = reason.split("\n")
+        lines += [f"Reason={first} [root@2026-12-29T10:00:00]", *(7 * " " + line for line in more)]
+    return "\n   ".join([*lines, "Comment=rack 4"]) + "\n"
 
 
 @pytest.fixture
 def slurm(world, tree):
     """Applies a check to a node in this state, which has no findings on record. Returns what was done, and the words of each update."""
 
-    def apply(state, reason, one_check, others=("none",) * 19, dry_run=False):
-        tree.write("shown", shown(state, reason))
+    def apply(state, reason, one_check, others=("none",) * 19, dry_run=False, version="24.11.5", text=None):
+        tree.write("shown", text or shown(state, reason, version))
         log = tree.write("updates")
         script = f'case $1 in update) printf "%s\\n" "$@" >>{log};; --details) /bin/cat {tree.root}/shown;; *) echo n1;; esac'
         tree.write("bin/scontrol", f"#!/bin/sh\n{script}\n", 0o755)
@@ -70,6 +73,21 @@ def slurm(world, tree):
         ("IDLE+DRAIN", f"{OUR_RESET} : Not responding : reboot issued : reboot complete", check(HEALTH), ["State=RESUME"]),
         ("IDLE+DRAIN", f"{OUR_WRONG} : reboot issued", check(HEALTH), []),
         ("IDLE+DRAIN+REBOOT_REQUESTED", OUR_RESET, check(HEALTH), []),  # RESUME would call the reboot off.
+        ("IDLE+DRAIN", f"{OUR_RESET} : reboot issued : reboot timed out", check(HEALTH), ["State=RESUME"]),
+        ("IDLE+DRAIN+MAINTENANCE+RESERVED", f"{OUR_RESET} : ResumeTimeout reached", check(HEALTH), ["State=RESUME"]),
+        ("DOWN+DRAIN+REBOOT_ISSUED", f"{OUR_RESET} : reboot issued", check(HEALTH), []),
+        ("REBOOT+DRAIN", f"{OUR_RESET} : reboot issued", check(HEALTH), []),  # as Slurm 20.11 shows a reboot
+        ("MIXED@+DRAIN", OUR_RESET, check(HEALTH), []),
+        ("MIXED+DRAIN+POWER_DOWN", OUR_RESET, check(HEALTH), []),
+        ("IDLE+DRAIN+POWERING_DOWN", OUR_RESET, check(HEALTH), []),
+        ("IDLE+DRAIN+INVALID_REG", OUR_RESET, check(HEALTH), []),
+        ("DOWN+POWERED_DOWN", f"{OUR_RESET} : ResumeTimeout reached", check(HEALTH), []),
+        ("IDLE+DRAIN", "new fans : reboot issued", check(FULL), []),
+        ("IDLE+DRAIN", "reboot issued", check(FULL), []),
+        ("IDLE+DRAIN", "Reboot ASAP : reboot issued", check(FULL), []),
+        ("IDLE+DRAIN", f"{OUR_RESET} : keep for the vendor : reboot issued", check(FULL), []),
+        ("IDLE+DRAIN", f"{OUR_RESET} : reboot issued : keep for the vendor", check(FULL), []),
+        ("IDLE+DRAIN", f"{OUR_RESET}\nkeep for the vendor", check(FULL), []),
         ("IDLE+DRAIN", f"{OUR_RESET} : keep for the vendor", check(FULL), []),
         ("IDLE+DRAIN", "new fans", check(FULL), []),
         ("IDLE+DRAIN", "new fans", check(HEALTH, RESET), []),
@@ -93,6 +111,32 @@ def test_we_drain_for_hardware_and_resume_only_our_own(slurm, state, reason, one
         [],
         False,
     )
+
+
+@pytest.mark.parametrize(
+    ("version", "state", "is_written_again"),
+    [
+        ("21.08.5", "IDLE+DRAIN", True),
+        ("22.05.8", "IDLE+DRAIN", True),
+        ("22.05.8", "DOWN+DRAIN+REBOOT_ISSUED", False),
+        ("20.11.9", "IDLE+DRAIN", False),
+        ("23.02.7", "IDLE+DRAIN", False),
+    ],
+)
+def test_a_reason_that_a_second_reboot_would_wipe_is_written_again(slurm, version, state, is_written_again):
+    _drain, words = slurm(state, f"{OUR_RESET} : reboot issued", check(HEALTH, RESET), version=version)
+    assert words == (["NodeName=n1", "State=DRAIN", f"Reason={OUR_RESET}"] if is_written_again else [])
+    assert slurm(state, OUR_RESET, check(HEALTH, RESET), version=version)[1] == []
+
+
+@pytest.mark.skipif(not REBOOTED.exists(), reason="the shared cases are not beside this checkout")
+def test_the_reported_node_is_resumed_after_its_reboot(slurm):
+    assert slurm(None, None, check(HEALTH), text=REBOOTED.read_text())[1] == ["NodeName=gpu01", "State=RESUME"]
+
+
+def test_drains_to_which_slurm_has_added_count_towards_the_limit(slurm):
+    others = [f"{OUR_RESET} : reboot issued", f"{OUR_WRONG} : Not responding", *["none"] * 17]
+    assert codes(slurm("IDLE", None, check(HEALTH, RESET), others)[0]["problems"]) == ["drain_limited"]
 
 
 @pytest.mark.parametrize(

@@ -48,7 +48,7 @@ def _decide(scheduler: Scheduler, standing: Standing, sick: list[Finding], limit
         return Drain(action="resumed") if standing.may_resume else Drain(standing.our_reason)
     reason = reason_for(sick)
     if standing.our_reason:
-        return Drain(reason, None if reason == standing.our_reason else "updated")
+        return Drain(reason, "updated" if reason != standing.our_reason or standing.needs_reason_again else None)
     refusal = _limit_reached(scheduler, limit)
     return Drain(problems=[refusal]) if refusal else Drain(reason, "drained")
 

@@ -24,6 +24,7 @@ class Standing:
     our_reason: str | None = None  # set if we have drained it
     is_kept_by_others: bool = False  # An admin, or the scheduler itself, has taken it out of service.
     may_resume: bool = True
+    needs_reason_again: bool = False  # The scheduler has changed our reason, and would otherwise come to lose it.
 
 
 class Scheduler(Protocol):
@@ -65,8 +66,7 @@ class Slurm:
     def standing(self) -> Standing:
         node = self.node
         if node.our_reason:
-            # RESUME would end a DOWN and call off a reboot too, which are not ours.
-            return Standing(node.our_reason, may_resume=not {"DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED"} & set(node.states))
+            return Standing(node.our_reason, may_resume=node.may_resume, needs_reason_again=node.may_lose_reason)
         return Standing(is_kept_by_others=bool({"DRAIN", "DOWN", "FAIL"} & set(node.states)))
 
     def count(self) -> DrainCount:

@@ -20,6 +20,12 @@ GRES_USED = r"(?:^|,)(gpu|hpu|gaudi|shard|mps)(?::\(null\)|:[^:,(]+)?:([0-9]+)(?
 GRES = r"(?:^|,)(gpu|hpu|gaudi)(?::[^:,(]+)?:([0-9]+)(?=[(,]|$)"
 # What Slurm appends to a node's reason, once or several times. Source: slurmctld's node_mgr.c, ping_nodes.c and power_save.c.
 APPENDED = r"(?: : (?:reboot issued|reboot timed out|reboot complete|Not responding|ResumeTimeout reached))+$"
+# Where these releases would append the same words again, as at a second reboot, they replace the whole reason with them.
+# Source: set_node_reboot_reason in their node_mgr.c.
+REPLACING_RELEASES = ("21.08", "22.05")
+# RESUME would end or call off these too, which are not ours, or is refused. Source: update_node in node_mgr.c.
+# Before 21.08 a reboot is shown as REBOOT, or as an @ after the state.
+NOT_TO_RESUME = {"DOWN", "FAIL", "INVALID_REG", "POWER_DOWN", "POWERING_DOWN", "REBOOT_REQUESTED", "REBOOT_ISSUED", "REBOOT", "@"}
 
 
 @dataclass(frozen=True)
@@ -35,6 +41,7 @@ class SlurmNode:
     name: str
     states: list[str]  # such as IDLE and DRAIN
     reason: str
+    version: str  # of its slurmd
 
     @property
     def our_reason(self) -> str | None:
@@ -42,12 +49,27 @@ class SlurmNode:
         reason = re.sub(APPENDED, "", self.reason)
         return reason if "DRAIN" in self.states and drain_reasons.is_ours(reason) else None
 
+    @property
+    def may_resume(self) -> bool:
+        return NOT_TO_RESUME.isdisjoint(self.states)
+
+    @property
+    def may_lose_reason(self) -> bool:
+        """Whether the node is back from a reboot, and the next would wipe its reason."""
+        return self.version.startswith(REPLACING_RELEASES) and " : reboot " in self.reason and self.may_resume
+
 
 def parse_node(text: str) -> SlurmNode:
-    """Read the output of scontrol show node. Slurm ends a reason with who gave it, and when."""
+    """Read the output of scontrol show node. Slurm ends a reason's first line with who gave it and when, and indents any others."""
     name, state = re.search(r"\bNodeName=(\S+)", text), re.search(r"^\s*State=(\S+)", text, re.MULTILINE)
-    reason = re.search(r"^\s*Reason=(.*?)(?: \[[^\[\]]*@[^\[\]]*\])?$", text, re.MULTILINE)
-    return SlurmNode(name[1] if name else "", re.findall(r"[A-Z_]+", state[1]) if state else [], reason[1] if reason else "")
+    version = re.search(r"\bVersion=(\S+)", text)
+    reason = re.search(r"^( *)Reason=(.*?)(?: \[[^\[\]]*@[^\[\]]*\])?((?:\n\1 {7}.*)*)$", text, re.MULTILINE)
+    return SlurmNode(
+        name[1] if name else "",
+        re.findall(r"[A-Z_]+|@", state[1]) if state else [],
+        reason[2] + reason[3] if reason else "",
+        version[1] if version else "",
+    )
 
 
 def parse_allocation(text: str) -> tuple[int, set[int] | None]:
