@@ -313,3 +313,43 @@ class Quay(StandIn):
         if request.mount_from and not self.allows(request, request.mount_from, "pull"):
             request.query = []  # It starts an ordinary upload.
         return self.pass_on(request)
+
+
+# step -> the method and the kind of path of its requests
+STEPS = {
+    "manifest": ("GET HEAD", "manifests"),
+    "layer": ("GET", "blobs"),
+    "layer check": ("HEAD", "blobs"),
+    "upload start": ("POST", "blobs/uploads"),
+    "upload": ("PATCH", "blobs/uploads"),
+    "upload end": ("PUT", "blobs/uploads"),
+    "manifest upload": ("PUT", "manifests"),
+}
+
+
+def step_of(request):
+    """Return one of STEPS, or ping, or token. A token for a push is a step of its own."""
+    if request.path == "/token":
+        return "push token" if any("push" in actions for actions in request.scopes.values()) else "token"
+    for step, (methods, kind) in STEPS.items():
+        if request.method in methods.split() and request.part("kind") == kind:
+            return step
+    return "ping"
+
+
+class Refusing(StandIn):
+    """A registry that gives anybody a token, and works but for the steps in replies, which is step -> Reply."""
+
+    def __init__(self, host, tls, backend, replies=None):
+        super().__init__(host, tls, backend, {})
+        self.replies = replies or {}
+
+    def answer(self, request):
+        step = step_of(request)
+        if step in self.replies:
+            return self.replies[step]
+        if request.path == "/token":
+            return self.issue({})
+        if request.authorization not in self.tokens:
+            return error(401, "UNAUTHORIZED", "authentication required", f'Bearer realm="https://{self.address}/token",service="refusing"')
+        return self.pass_on(request)

@@ -21,6 +21,7 @@ from unit.modules import load
 
 LOOPBACK = "127.0.0.1"
 PLATFORM = f"linux/{images.ARCH}"
+CURRENT_SKOPEO = "skopeo=1.22"
 PASSWORD = "correct horse"
 ACCOUNTS = {"robot": Account(PASSWORD), "reader": Account(PASSWORD, may=("pull",))}
 
@@ -55,6 +56,14 @@ def store(tmp_path_factory):
     """One Distribution is the upstream and the stand-ins' storage. Each test has names of its own in it."""
     with serving(tmp_path_factory.mktemp("store")) as address:
         yield Backend(address)
+
+
+@pytest.fixture(params=["old", "current"])
+def skopeo(request, monkeypatch):
+    """Runs a test with the oldest skopeo that we support and with a current one, since they print the same answer in different words."""
+    program = tools.old_skopeo() if request.param == "old" else tools.conda_env("skopeo", [CURRENT_SKOPEO]) / "bin/skopeo"
+    monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
+    return request.param
 
 
 @dataclass
@@ -92,6 +101,10 @@ class Registries:
             projects = {self.project: Project(public, self.store if cache else None)}
             server = stand_ins.Harbor(LOOPBACK, self.tls, self.store, ACCOUNTS, projects)
         return self.stack.enter_context(server)
+
+    def refusing(self, replies):
+        """Start a registry that answers these steps of stand_ins.step_of with these replies."""
+        return self.stack.enter_context(stand_ins.Refusing(LOOPBACK, self.tls, self.store, replies))
 
     def endpoint(self, server, username="robot", password=PASSWORD, project=None):
         address = f"{server.address}/{self.project if project is None else project}"

@@ -15,9 +15,11 @@ from plugins.module_utils._engines import containerd, daemon_proxy, docker
 from plugins.module_utils._engines.base import Container
 from plugins.module_utils._engines.daemon_proxy import DaemonProxy
 from plugins.module_utils._engines.known import engine_of, find_engine
-from plugins.module_utils._node import options
+from plugins.module_utils._node import options, prefetch, pull
 from plugins.module_utils._node import state as node_state
+from plugins.module_utils._problems import Failure
 from plugins.module_utils._system import kubelet
+from plugins.module_utils._system.diagnosis import diagnose
 from plugins.module_utils._system.reference import parse_address
 from plugins.module_utils._vendors.base import new_spec
 from unit.builders import codes, digest, facts, plan
@@ -30,6 +32,7 @@ DOCKER_29 = {
     "Containerd": {"Address": "/run/other.sock"},
     "CDISpecDirs": ["/etc/cdi", "/var/run/cdi"],
 }
+ON_NFS = CHECKOUT.parent / "shared/cases/open/store-nfs-whiteout.txt"
 PARAMS = {"engine": "auto", "containerd_namespace": None, "containerd_address": None, "apptainer_program": None, "hub": "/none"}
 
 
@@ -58,6 +61,68 @@ def test_docker_with_cdi_needs_no_hook_and_keeps_one_that_it_has(tree):
     assert (outcome(DOCKER_29), outcome(CLASSIC)) == ("--device=nvidia.com/gpu=all", ["toolkit_missing"])
     tree.tool(docker.HOOK, "*")
     assert outcome(DOCKER_29) == "--gpus=all"
+
+
+def failure_of_a_pull(tree, printed, registry):
+    engine = docker_with(tree, CLASSIC)
+    tree.tool("docker", "pull*", printed, rc=1)
+    with pytest.raises(Failure) as raised:
+        pull._download(engine, f"head/a@{digest('a')}", pull.Registry(registry), None, {"timeout": 60, "retries": 0})
+    return raised.value.problem
+
+
+@pytest.mark.parametrize(
+    ("printed", "of_an_upstream", "of_the_cluster"),
+    [("toomanyrequests: wait", "pytorch_upstreams", "limit raised"), ("manifest unknown", "pytorch_images", "Mirror the image again")],
+)
+def test_a_refused_pull_has_the_remedy_for_whoever_refused(tree, printed, of_an_upstream, of_the_cluster):
+    assert of_an_upstream in failure_of_a_pull(tree, printed, pull.NO_REGISTRY)["remedy"]
+    assert of_the_cluster in failure_of_a_pull(tree, printed, parse_address("head", "address"))["remedy"]
+
+
+@pytest.mark.skipif(not ON_NFS.exists(), reason="the shared cases are not beside this checkout")
+def test_the_reported_store_on_nfs_is_to_be_moved(tree):
+    found = failure_of_a_pull(tree, ON_NFS.read_text(), pull.NO_REGISTRY)
+    assert (found["code"], found["category"], "local file system" in found["remedy"]) == ("store_unsupported", "setup", True)
+
+
+def test_no_replica_is_blamed_for_a_store_that_cannot_hold_layers(tree, monkeypatch):
+    engine = docker_with(tree, CLASSIC)
+    tree.tool("docker", "pull*", "failed to register layer: operation not supported", rc=1)
+    monkeypatch.setattr(engine, "has_name", lambda _reference: False)
+    monkeypatch.setattr(node_state, "save", lambda _state, check: None)
+    image = {"name": "a.test/a:1", "digest": digest("a")}
+    with pytest.raises(Failure) as raised:
+        prefetch.prefetch(engine, image, [{"address": "http://replica"}], {"files": []}, 60)
+    assert raised.value.problem["code"] == "store_unsupported"
+
+
+def test_a_podman_that_refuses_its_store_is_not_called_stopped(tree):
+    tree.write("bin/podman", "#!/bin/sh\necho 'Error: backing file system is unsupported for this graph driver' >&2; exit 125", 0o755)
+    with pytest.raises(Failure) as raised:
+        find_engine(["podman"])
+    assert raised.value.problem["code"] == "store_unsupported"
+
+
+@pytest.mark.parametrize(
+    "printed",
+    [
+        "failed to extract layer sha256:12: write /s/a: input/output error",
+        "failed to extract layer sha256:12: archive/tar: invalid tar header: unknown",
+        "failed to extract layer sha256:12: failed to mount /tmp/containerd-mount7: operation not permitted",
+        "failed to register layer: mkdir /s/12: read-only file system",
+        "error creating overlay mount to /s/merged: no such device",
+        "error creating overlay mount to /s/merged: no such file or directory",
+        "failed to create veth pair: operation not supported",
+        "unable to join session keyring: unable to create session key: operation not permitted",
+        "open /etc/docker/certs.d/head/ca.crt: permission denied",
+        "Error response from daemon: unknown or invalid runtime name: nvidia",
+        "unsupported media type application/x-model",
+        "image has 404 layers and a size: 500 bytes",
+    ],
+)
+def test_an_engines_other_faults_blame_neither_its_store_nor_a_limit_nor_the_registry(printed):
+    assert diagnose("Pulling", printed, "engine_failed", "docker")["code"] == "engine_failed"
 
 
 def test_podman_sets_no_limit_on_tasks_unless_the_site_does(tree):

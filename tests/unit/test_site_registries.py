@@ -65,23 +65,23 @@ def test_an_account_that_may_not_push_is_not_told_that_its_password_is_wrong(cal
 
 def test_a_current_skopeos_words_for_a_refused_push_get_the_same_remedy():
     printed = "checking whether a blob sha256:12 exists in quay.example/hpc/app: authentication required"
-    assert "push" in refusals.final_refusal(diagnose("Copying", printed, "copy_failed", "skopeo"))["remedy"]
+    assert "push" in diagnose("Copying", printed, "copy_failed", "skopeo")["remedy"]
 
 
 @in_both_modes
 @pytest.mark.parametrize(
-    ("kind", "options", "endpoint", "remedy"),
+    ("kind", "options", "endpoint", "code", "remedy"),
     [
-        ("harbor", {}, {"project": "misspelt"}, "Create that project"),
-        ("harbor", {}, {"username": None}, "Give the username and password"),
-        ("quay", {"nested": False}, {}, "FEATURE_EXTENDED_REPOSITORY_NAMES"),
+        ("harbor", {}, {"project": "misspelt"}, "repository_missing", "Create that project"),
+        ("harbor", {}, {"username": None}, "registry_denied", "Give the username and password"),
+        ("quay", {"nested": False}, {}, "registry_denied", "FEATURE_EXTENDED_REPOSITORY_NAMES"),
     ],
 )
-def test_a_registry_that_cannot_take_the_image_says_why(call, registries, kind, options, endpoint, remedy, check):
+def test_a_registry_that_cannot_take_the_image_says_why(call, registries, kind, options, endpoint, code, remedy, check):
     registries.publish()
     server = registries.start(kind, **options)
     problem = mirror(call, registries, registries.endpoint(server, **endpoint), check=check)["problem"]
-    assert (problem["code"], writes(server)) == ("registry_denied", [])
+    assert (problem["code"], writes(server)) == (code, [])
     assert remedy in problem["remedy"]
 
 

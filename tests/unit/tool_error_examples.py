@@ -1,8 +1,13 @@
-"""An example for each signature of _system/tool_errors.py and of the engines. test_diagnosis.py tries them all."""
+"""An example for each signature of tool_errors.py, registry_errors.py and the engines. test_diagnosis.py tries them all."""
 
 from plugins.module_utils._system.signatures import CONTAINER
 
 TOKEN_URL = "https://harbor.example/service/token"
+UPLOADING = "writing blob: uploading layer chunked: "
+STARTING = "writing blob: initiating layer upload to /v2/a/blobs/uploads/ in r: "
+HEAD = "unexpected status from HEAD request to https://r/v2/a/manifests/1: "
+DAEMON = "Error response from daemon: "
+EXTRACTING = "failed to extract layer sha256:12: "
 # text -> its code, and a part of its remedy
 OF_A_REGISTRY_CLIENT = {
     "http: server gave HTTP response to HTTPS client": ("registry_plain_http", "http://"),
@@ -35,7 +40,118 @@ OF_A_REGISTRY_CLIENT = {
     "received unexpected HTTP status: 503 Service Unavailable": ("registry_error", "registry's log"),
     "failed to extract layer: mkdir /x: no space left on device": ("disk_full", "prune.yml"),
     "Digest did not match, expected sha256:1, got sha256:2": ("blob_corrupt", "Run again"),
+    "reading manifest 1 in r/a: denied: Your authorization token has expired. Reauthenticate.": ("registry_denied", "expired"),
+    "pinging container registry r: invalid status code from registry 404 (Not Found)": ("registry_unreachable", "no registry"),
+    "reading manifest 1 in r/unauthorized: StatusCode: 404, <html>": ("image_not_found", "name and tag"),
+    "reading manifest 1 in r/a: StatusCode: 403, <html><title>Page not found": ("registry_denied", "password"),
+    "reading manifest 1 in r/a: unknown: Forbidden": ("registry_denied", "its owner"),
+    "reading manifest 1 in r/a: unknown: Not Found": ("image_not_found", "name and tag"),
+    "reading blob sha256:12: fetching blob: blob unknown to registry": ("image_not_found", "lost a layer"),
+    f'{UPLOADING}StatusCode: 413, "<html>"': ("upload_too_large", "client_max_body_size"),
+    f"{UPLOADING}unknown: the layer exceeds the maximum size": ("upload_too_large", "client_max_body_size"),
+    f"{UPLOADING}toomanyrequests: Rate exceeded": ("rate_limited", "cluster's registry"),
+    f"{UPLOADING}received unexpected HTTP status: 507 Insufficient Storage": ("disk_full", "cluster's registry"),
+    f"{UPLOADING}received unexpected HTTP status: 501 Not Implemented": ("registry_error", "registry's log"),
+    f"{UPLOADING}blob upload unknown to registry": ("registry_error", "lost an upload"),
+    f"{UPLOADING}digest invalid: no": ("blob_corrupt", "Run again"),
+    f"{STARTING}name unknown: no such repository": ("repository_missing", "Create"),
+    f"{STARTING}denied: no": ("registry_denied", "push there"),
+    f"{STARTING}name invalid: no": ("registry_denied", "nested names"),
+    f"{STARTING}The operation is unsupported.": ("registry_denied", "read-only"),
+    "writing manifest: uploading manifest 1 to r/a: manifest invalid": ("registry_denied", "OCI"),
+    "writing manifest: uploading manifest 1 to r/a: tag invalid: the tag is immutable": ("registry_denied", "refused the push"),
 }
+# As nerdctl 2.4 and Docker 20.10 printed them, or as the source of containerd 1.6, of Docker's other store and of podman has them.
+OF_A_PULL = {
+    f"failed to resolve image: {HEAD}400 Bad Request": ("registry_denied", "its owner"),
+    f"failed to resolve image: {HEAD}403 Forbidden denied: no": ("registry_denied", "password"),
+    f"failed to resolve image: {HEAD}429": ("rate_limited", "quota"),
+    f"failed to resolve image: {HEAD}507 Insufficient Storage": ("registry_error", "registry's log"),
+    "pulling from host r failed with status code [manifests 1]: 412 Precondition Failed": ("registry_denied", "its owner"),
+    "failed open: unexpected status code https://r/v2/a/blobs/sha256:12: 451 Unavailable": ("registry_denied", "its owner"),
+    "failed open: could not fetch content descriptor sha256:12 (text/plain) from remote: not found": ("image_not_found", "lost a layer"),
+    "failed to authorize: failed to fetch anonymous token: unexpected status: 400 Bad Request": ("registry_denied", "token service"),
+    f"failed to fetch oauth token: unexpected status from POST request to {TOKEN_URL}: 422": ("registry_denied", "token service"),
+    f"failed to fetch oauth token: unexpected status from GET request to {TOKEN_URL}: 405": ("registry_error", "token service"),
+    f"failed to fetch anonymous token: unexpected status from GET request to {TOKEN_URL}: 429": ("rate_limited", "quota"),
+    f'{DAEMON}Head "https://r/v2/a/manifests/1": denied: no': ("registry_denied", "password"),
+    f'{DAEMON}Head "https://r/v2/a/manifests/1": error parsing HTTP 400 response body: ""': ("registry_denied", "token service"),
+    f'{DAEMON}Head "https://r/v2/a/manifests/1": error parsing HTTP 404 response body: ""': ("registry_error", "token service"),
+    f"{DAEMON}pull access denied for r/a, repository does not exist or may require 'docker login'": ("registry_denied", "password"),
+    f"{DAEMON}repository r/a not found: name unknown: no": ("image_not_found", "name and tag"),
+    f"{DAEMON}name invalid: no": ("image_not_found", "name and tag"),
+    f"{DAEMON}unknown: the image is quarantined": ("registry_denied", "its owner"),
+    f"{DAEMON}error parsing HTTP 403 response body: invalid character '<'": ("registry_denied", "password"),
+    f"{DAEMON}error parsing HTTP 429 response body: invalid character '<'": ("rate_limited", "quota"),
+    f"{DAEMON}error from registry: your plan does not allow this": ("registry_denied", "its owner"),
+    "error pulling image configuration: download failed after attempts=6: unknown blob": ("image_not_found", "lost a layer"),
+    "error pulling image configuration: download failed after attempts=1: denied: no": ("registry_denied", "password"),
+    "Error: initializing source docker://r/a@sha256:12: reading manifest sha256:12 in r/a: denied": ("registry_denied", "password"),
+    "Error: initializing source docker://r/a:1: Requesting bearer token: received unexpected HTTP status: 410 Gone": (
+        "registry_denied", "token service"),
+}  # fmt: skip
+MOVE = ("store_unsupported", "local file system")
+FULL = ("disk_full", "prune.yml")
+OF_A_STORE = {
+    f'{EXTRACTING}failed to convert whiteout file "opt/.wh..wh..opq": operation not supported': MOVE,
+    f'{EXTRACTING}failed to convert whiteout file "opt/.wh.a": operation not permitted': MOVE,
+    f'{EXTRACTING}mount callback failed on /s/m: failed to Lchown "/s/m/bin" for UID 0, GID 0: operation not permitted': MOVE,
+    f'{EXTRACTING}failed to Lchown "/s/etc/shadow" for UID 0, GID 42: lchown /s/etc/shadow: invalid argument: unknown': MOVE,
+    f'{EXTRACTING}failed to setxattr "/s/bin/ping" for key "security.capability": permission denied': MOVE,
+    f"{EXTRACTING}link /s/bin/a /s/bin/b: function not implemented": MOVE,
+    f"{EXTRACTING}failed to mount /var/lib/containerd/tmpmounts/containerd-mount71: invalid argument: unknown": MOVE,
+    'failed to prepare extraction snapshot "extract-7": failed to chown: lchown /s/fs: operation not permitted': MOVE,
+    "failed to create shim task: failed to mount rootfs component &{overlay overlay [index=off]}: invalid argument: unknown": MOVE,
+    'mount source: "overlay", target: "/run/m", fstype: overlay, flags: 0, data: "upperdir=/s", err: invalid argument': MOVE,
+    "snapshotter not loaded: overlayfs: invalid argument": MOVE,
+    "failed to register layer: Error processing tar file(exit status 1): operation not permitted": MOVE,
+    "failed to register layer: lsetxattr security.capability /usr/bin/ping: operation not supported": MOVE,
+    "failed to register layer: failed to mknod('/opt/a', S_IFCHR, 0): operation not permitted": MOVE,
+    "failed to register layer: lstat /s/diff/opt: stale file handle": MOVE,
+    f"{DAEMON}error creating overlay mount to /s/overlay2/12-init/merged: invalid argument": MOVE,
+    'Error: writing blob: adding layer with blob "sha256:12": processing tar file(operation not supported): exit status 1': MOVE,
+    "Error: 'overlay' is not supported over overlayfs, a mount_program is required": MOVE,
+    "Error: a network file system with user namespaces is not supported. Please use a mount_program": MOVE,
+    "Error: kernel does not support overlay fs: unable to create kernel-style whiteout: operation not permitted": MOVE,
+    "Error: kernel returned input/output error when we tried to delete an item in the merged directory: driver not supported": MOVE,
+    "/s does not support d_type. If the backing filesystem is xfs, please reformat": ("store_unsupported", "ftype=1"),
+    "Error: overlay: the backing xfs filesystem is formatted without d_type support": ("store_unsupported", "ftype=1"),
+    "processing tar file(insufficient UIDs: Check /etc/subuid: lchown /etc/shadow: invalid argument)": ("engine_failed", "user namespace"),
+    f'{EXTRACTING}failed to convert whiteout file "opt/.wh.a": no space left on device': FULL,
+    f'{EXTRACTING}failed to Lchown "/s/bin" for UID 0, GID 0: disk quota exceeded': FULL,
+    f"{DAEMON}error creating overlay mount to /s/overlay2/12/merged: no space left on device": FULL,
+}
+OF_A_RUNTIME = {
+    "crun: create keyring `12ab`: Disk quota exceeded": ("kernel_limit", "kernel.keys.maxkeys"),
+    "crun: join keyctl `12ab`: Disk quota exceeded: OCI runtime error": ("kernel_limit", "kernel.keys.maxkeys"),
+    "crun: clone: No space left on device": ("kernel_limit", "user.max"),
+    "crun: unshare (CLONE_NEWCGROUP): No space left on device": ("kernel_limit", "user.max"),
+    "crun: create `/sys/fs/cgroup/machine.slice/libpod-12.scope/container`: No space left on device": ("kernel_limit", "more cgroups"),
+    "crun: creating cgroup directory `/sys/fs/cgroup/memory/libpod-12`: Cannot allocate memory": ("kernel_limit", "more cgroups"),
+    "crun: create directory `/sys/fs/cgroup/jobs/12`: Resource temporarily unavailable": ("kernel_limit", "more cgroups"),
+    "crun: mount `proc` to `proc`: No space left on device": ("kernel_limit", "fs.mount-max"),
+    "crun: open `/dev/ptmx`: No space left on device": ("kernel_limit", "kernel.pty.max"),
+    "crun: bpf create ``: No space left on device": ("kernel_limit", "BPF"),
+    "crun: seccomp (SECCOMP_SET_MODE_FILTER): Unknown error 524": ("kernel_limit", "bpf_jit_limit"),
+    "crun: clone: Resource temporarily unavailable": ("kernel_limit", "TasksMax"),
+    "crun: setrlimit `RLIMIT_MEMLOCK`: Operation not permitted": ("kernel_limit", "LimitMEMLOCK"),
+    "nsexec-1[7]: failed to unshare remaining namespaces: No space left on device": ("kernel_limit", "user.max"),
+    "nsexec-0[7]: unable to spawn stage-1: Resource temporarily unavailable": ("kernel_limit", "TasksMax"),
+    "unable to start init: fork/exec /proc/self/fd/6: no space left on device": ("kernel_limit", "user.max"),
+    "unable to add inotify watch: no space left on device": ("kernel_limit", "fs.inotify"),
+    'error mounting "/d" to rootfs at "/d": mount src=/d, dst=/d, flags=MS_BIND|MS_REC: no space left on device': (
+        "kernel_limit", "fs.mount-max"),
+    "write /sys/fs/cgroup/cpuset/jobs/cgroup.procs: no space left on device": ("kernel_limit", "cpuset.cpus"),
+    "error setting rlimits for ready process: error setting rlimit type 8: operation not permitted": ("kernel_limit", "LimitMEMLOCK"),
+    # A disk that is really full.
+    "crun: create directory `/run/crun/12`: No space left on device": FULL,
+    'error mounting "/d" to rootfs at "/d": mkdirat /s/merged/d: no space left on device': FULL,
+    "write /s/torch/include/ATen/ops/clone.h: no space left on device": FULL,
+    "write /s/usr/bin/unshare: no space left on device": FULL,
+    "write /s/usr/include/sys/inotify.h: no space left on device": FULL,
+    "write /s/usr/bin/mount: no space left on device": FULL,
+    "write /s/usr/share/keyrings/a.gpg: disk quota exceeded": FULL,
+}  # fmt: skip
 OF_A_CONTAINER = {
     'cannot access containerd socket "/run/x.sock": no such file or directory': ("engine_stopped", "Start"),
     "permission denied while trying to connect to the Docker daemon socket": ("engine_failed", "become"),
@@ -53,8 +169,9 @@ OF_A_CONTAINER = {
 # tool -> its texts
 TEXTS = {
     "skopeo": OF_A_REGISTRY_CLIENT,
-    "nerdctl": OF_A_REGISTRY_CLIENT,
-    CONTAINER: OF_A_CONTAINER,
+    "nerdctl": {**OF_A_REGISTRY_CLIENT, **OF_A_PULL, **OF_A_STORE},
+    "docker": OF_A_RUNTIME,
+    CONTAINER: {**OF_A_CONTAINER, **OF_A_STORE, **OF_A_RUNTIME},
     "systemctl": {"Failed to restart x.service: Access denied": ("step_failed", "become")},
     "dnf": {
         "Error: Unable to find a match: skopeo": ("package_failed", "Add a repository"),

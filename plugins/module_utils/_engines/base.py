@@ -135,7 +135,7 @@ class Engine:
         return process.run(self.argv(*words), TIMEOUT)
 
     def ask(self, *words: str) -> str:
-        """Return the answer to a question that only a running engine can answer, or raise engine_stopped."""
+        """Return the answer to a question that only a running engine can answer, or raise engine_stopped or store_unsupported."""
         outcome = process.run(self.argv(*words), 30)
         if outcome.ok:
             return outcome.stdout.strip()
@@ -143,6 +143,8 @@ class Engine:
         if outcome.rc is None:
             raise Failure("engine_stopped", f"{doing}: no answer within 30 s", see_why)
         cause = diagnose(doing, outcome.stderr, "step_failed", self.name)
+        if cause["code"] == "store_unsupported":
+            raise Failure.of(cause)
         if cause["code"] == "step_failed":
             raise Failure("engine_stopped", cause["message"], see_why)
         if cause["code"] == "engine_stopped" and self.service:

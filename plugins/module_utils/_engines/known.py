@@ -14,6 +14,7 @@ from .environment import CondaEnv, Venv
 from .nerdctl import Nerdctl
 from .podman import Podman
 from .records import EngineOptions
+from .store_errors import STORE
 
 # In the order in which pytorch_engine=auto tries them.
 ENGINES: dict[str, type[Engine]] = {engine.name: engine for engine in (Nerdctl, Podman, Docker, Apptainer, CondaEnv, Venv)}
@@ -26,6 +27,7 @@ ENVIRONMENTS = tuple(name for name, engine in ENGINES.items() if issubclass(engi
 
 for _engine in ENGINES.values():
     signatures.add_engine(_engine.programs, _engine.signatures)
+signatures.add_engine((), STORE)
 
 
 def engine_of(facts: EngineFacts) -> Engine:

@@ -20,7 +20,7 @@ from . import trust
 from .state import NodeState
 
 # What no other replica would mend.
-OF_THE_NODE = ("disk_full", "engine_stopped", "kernel_limit", "bad_file")
+OF_THE_NODE = ("disk_full", "store_unsupported", "engine_stopped", "kernel_limit", "bad_file")
 RETRIES_FOR_LEFTOVERS = 5  # half a minute of pauses
 
 

@@ -16,6 +16,7 @@ from .._system import background, own_registry, transfer
 from .._system.host import platform_name
 from .._system.numbers import size_text
 from .._system.reference import DIGEST, Address, Reference, parse_address, parse_reference, stored_as
+from .._system.registry_errors import BUSY_REMEDY
 from .._types import Blob, Endpoint, FailedReplica, Problem, PulledImage
 from . import mending, prefetch, trust
 from . import state as node_state
@@ -31,6 +32,11 @@ NO_LOGIN = (
     "Only the cluster's hosts may pull from Torchyard's registry. Run pytorch.yml on this node, or the module registry "
     "earlier in the same playbook, which hands its login on."
 )
+# code -> its remedy where the cluster's registry answered, since the usual one is for an upstream
+FROM_THE_REGISTRY = {
+    "rate_limited": BUSY_REMEDY,
+    "image_not_found": "The cluster's registry lacks it. Mirror the image again, as pytorch.yml does.",
+}
 START_UP_BYTES = 2_000_000  # more than nerdctl reads before it downloads: its settings and the system's certificates
 
 
@@ -163,6 +169,8 @@ def _download(engine: Engine, reference: str, source: Registry, detour: Detour |
             raise Failure("proxy_failed", f"{detour.message}. {failure}", detour.remedy) from failure
         if failure.problem["code"] == "registry_denied" and own_registry.is_its_ca(source.ca_cert):
             raise Failure.of({**failure.problem, "remedy": NO_LOGIN}) from failure
+        if failure.problem["code"] in FROM_THE_REGISTRY and source.address != NO_REGISTRY:
+            raise Failure.of({**failure.problem, "remedy": FROM_THE_REGISTRY[failure.problem["code"]]}) from failure
         raise
 
 

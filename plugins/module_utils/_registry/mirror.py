@@ -134,11 +134,17 @@ def _not_pushed(image: MirrorImage, target: Target, refusal: Problem | None, com
 def _why_not_copied(image: MirrorImage, target: Target, failed: Problem, refusal: Problem | None) -> Problem:
     """Add what is known of the site's registry to the problem of a copy. refusal is that of the look before it."""
     name = parse_reference(image["name"])
-    if refusals.is_refusal(failed):
+    is_refused = refusals.is_of_a_push(failed) and (refusals.is_refusal(failed) or failed["code"] == "repository_missing")
+    if is_refused:
         target.require_login(name.mirror_path)
-        return refusals.final_refusal(failed) or failed
-    if failed["code"] == "copy_failed" and target.acts_as_cache(name, image["digest"]):
-        return {**failed, "remedy": f"The registry serves this image under the upstream's own path. {refusals.CACHE_REMEDY}"}
+        final = refusals.final_refusal(failed)
+        if final:
+            return final
+    if (is_refused or failed["code"] == "copy_failed") and target.acts_as_cache(name, image["digest"]):
+        as_cache = f"The registry serves this image under the upstream's own path. {refusals.CACHE_REMEDY}"
+        return {**failed, "remedy": f"{failed['remedy']} {as_cache}"}
+    if is_refused:
+        return failed
     if refusal and not refusals.means_absent(refusal):
         return refusals.after(failed, [refusal])
     return failed

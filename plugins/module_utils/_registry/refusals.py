@@ -8,38 +8,29 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable
 
+from .._system.registry_errors import NESTING_REMEDY, PUSHING
 from .._types import Problem
 
 # Quay says this of a repository that does not exist, even to an account that may create it, and of one that is hidden.
 ABSENT_OR_HIDDEN = r"access to the requested resource is not authorized"
 # Harbor says this with 401.
 NO_PROJECT = r"unauthorized: project \S+ not found"
-# Quay's token service says the first with 400, of which skopeo may show only the status.
-NO_NESTING = r"Nested repositories are not supported|bearer token: .*\b400\b"
+# Quay's token service says the first with 400, of which skopeo shows only the status: 1.4 does not even say that it asked
+# for a token. So that counts only after a nested name.
+NO_NESTING = r"Nested repositories are not supported|(/[^/\s]+){3}: (.*bear(er)? token: .*\b400\b|400 Bad Request$)"
 CACHE_REMEDY = (
     "A proxy cache cannot be pytorch_registry. Give it as its upstream's address in pytorch_upstreams, "
     "as in {docker.io: {address: cache.example.org/hub}}."
 )
 # (pattern, code, remedy) for the refusals of a push that no copy can get past.
 FINAL = (
-    (NO_PROJECT, "registry_denied", "Create that project in Harbor, or correct the path in the registry's address."),
-    (
-        rf"{NO_NESTING}|@sha256:\w+: 400 Bad Request$",  # skopeo 1.4 does not even say that it asked for a token.
-        "registry_denied",
-        "Images are stored under nested names, such as ORG/docker.io/pytorch/pytorch. "
-        "If the registry is Quay, it needs release 3.6 or later, with FEATURE_EXTENDED_REPOSITORY_NAMES on.",
-    ),
+    (NO_PROJECT, "repository_missing", "Create that project in Harbor, or correct the path in the registry's address."),
+    (NO_NESTING, "registry_denied", NESTING_REMEDY),
     (r"can not push artifact to a proxy project", "bad_setting", CACHE_REMEDY),
     (
         r"unauthorized to access repository",
         "registry_denied",
         "Give the username and password of an account with that right in the Harbor project: pull, and push unless push is false.",
-    ),
-    (
-        r"(at destination|initiating layer upload|whether a blob \S+ exists).*(unauthorized|denied|authentication required)",
-        "registry_denied",
-        "Check that the project or organisation in the registry's address exists, and give the username and password of an "
-        "account that may create repositories and push there.",
     ),
 )
 EARLIER = ". Before that: "
@@ -58,6 +49,11 @@ def _says(problem: Problem, *patterns: str) -> bool:
 def means_absent(problem: Problem) -> bool:
     """Say whether this is how some registry answers for an image that it lacks. A rejected login never is."""
     return problem["code"] == "image_not_found" or _says(problem, ABSENT_OR_HIDDEN, NO_PROJECT, NO_NESTING)
+
+
+def is_of_a_push(problem: Problem) -> bool:
+    """Say whether a copy failed at the registry that it writes to, and not at the one that it reads."""
+    return _says(problem, PUSHING)
 
 
 def is_refusal(problem: Problem) -> bool:

@@ -169,7 +169,14 @@ class Skopeo:
         if exact and self.version >= (1, 6):
             flags.append("--preserve-digests")
         words = ["copy", *flags, *source.flags("src-"), *target.flags("dest-"), source.name, target.name]
-        self._run(words, f"Copying {source.name.removeprefix('docker://')}", self.timeout, source)
+        doing = f"Copying {source.name.removeprefix('docker://')}"
+        try:
+            self._run(words, doing, self.timeout, source)
+        except Failure as failure:
+            if not target.name.startswith("docker://") or not refusals.is_of_a_push(failure.problem):
+                raise
+            pushing = f"Pushing to {target.name.removeprefix('docker://')}"
+            raise Failure.of({**failure.problem, "message": failure.problem["message"].replace(doing, pushing, 1)}) from failure
 
     def delete(self, place: Place) -> None:
         self._run(["delete", *place.flags(), place.name], f"Deleting {place.name}", INSPECT_TIMEOUT, place)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from .._problems import Failure
 from .._system.reference import Reference, parse_address
+from .._system.registry_errors import BUSY_REMEDY
 from .._types import Blob, Endpoint, Problem
 from . import refusals, service
 from .skopeo import Skopeo, in_registry
@@ -36,6 +37,8 @@ class Target:
         try:
             return Presence(self.has(path, digest))
         except Failure as failure:
+            if failure.problem["code"] == "rate_limited":
+                raise Failure.of({**failure.problem, "remedy": BUSY_REMEDY}) from failure
             if not refusals.is_refusal(failure.problem):
                 raise
             self.require_login(path)
