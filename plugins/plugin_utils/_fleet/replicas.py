@@ -22,6 +22,7 @@ from .play import Play
 # What a fill's source may be to blame for.
 OF_THE_SOURCE = (
     "registry_unreachable", "registry_error", "registry_untrusted", "image_not_found", "blob_corrupt", "copy_failed", "timed_out",
+    "registry_denied",
 )  # fmt: skip
 
 

@@ -58,7 +58,7 @@ def _lacking(play: Play, images: list[MirrorImage]) -> list[MirrorImage]:
     donors = [donor for image in images for donor in image["donors"]]
     contents = mirror_host.registry_contents(play, images, donors)
     present, obstacle = contents["present"], contents.get("obstacle")
-    if donors and obstacle and obstacle["code"] == "registry_denied":
+    if donors and obstacle and obstacle["code"] in ("registry_denied", "repository_missing"):
         raise Failure.of(obstacle)
     lacking = [image for image in images if stored_as(image["name"], image["digest"]) not in present]
     for base in (f"{donor['path']}@{donor['digest']}" for image in lacking for donor in image["donors"]):
