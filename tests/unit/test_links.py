@@ -18,7 +18,9 @@ from plugins.module_utils._types import Links
 from plugins.plugin_utils._planning import links, verdicts
 from plugins.plugin_utils._planning.oddities import odd_firmware
 from plugins.plugin_utils._report import entries, html, text
-from unit.builders import codes
+from plugins.plugin_utils._state.suspicion import Comparison
+from plugins.plugin_utils._steps import judging
+from unit.builders import codes, facts, planned_node
 from unit.linked_nodes import ACS_ON, BUILDS, Machine, config_space, port_above
 
 FAILED = {"error": {"code": "probe_failed", "message": "NCCL error"}}
@@ -270,6 +272,27 @@ def test_acs_can_explain_an_all_reduce_that_fails_over_pcie(build, name, is_name
     assert ("ACS is on" in only_problem(machine.probe())["message"]) == is_named
 
 
+@pytest.mark.parametrize(("bus_gbps", "words"), [(200.0, "The training on all devices"), (50.0, "The all-reduce within the node")])
+def test_what_is_slow_together_gets_one_problem_with_its_causes(build, tree, bus_gbps, words):
+    machine, node = build("switches", acs=ACS_ON), planned_node(facts(tree)).host
+    machine.printed["allreduce.py"]["training"] = {"tokens_per_second": 9e5, "parameters": 7}
+    nodes = {"a": machine.probe(), "b": machine.probe()}
+    machine.printed["allreduce.py"].update(bus_gbps=bus_gbps, training={"tokens_per_second": 3e5, "parameters": 7})
+    first = nodes["c"] = machine.probe()
+    node.suspicions, node.odd_firmware = verdicts.suspicions(first, verdicts.peer_norms(nodes), {}, fleet.DEFAULTS), {"cuda:1": "is odd"}
+    (found,) = judging._accuse(node, first, machine.probe())
+    assert (found["message"].startswith(words), found["message"].endswith("the CPU; the firmware of cuda:1 is odd")) == (True, True)
+    assert (first["allreduce"]["slow_training"], first["links"]["causes"][0][:9]) == (True, "ACS is on")
+
+
+@pytest.mark.parametrize(("transport", "is_named"), [("p2p+rdma", True), ("p2p+tcp", False)])
+def test_acs_and_the_iommu_can_explain_a_slow_all_reduce_across_nodes(build, tree, transport, is_named):
+    pci, node = build("nvswitch", acs=ACS_ON, iommu="DMA").probe()["links"]["pci"], planned_node(facts(tree)).host
+    node.network = {"nodes": 2, "ranks": 16, "library": "nccl", "transport": transport, "bus_gbps": 20.0, "pci": pci}
+    found = judging._judge_link(None, node, Comparison("slow_link", 140, 200, "the median of the other nodes"))
+    assert [words in found["message"] for words in ("90% below", "and 4 more, and sends", "IOMMU")] == [True, is_named, is_named]
+
+
 def test_firmware_is_odd_among_the_fleets_cards_or_else_among_the_nodes():
     def node(*versions):
         return fleet.node([{**fleet.device(card, 1, random.Random(0)), "firmware": version} for card, version in enumerate(versions)])
@@ -341,10 +364,10 @@ def test_training_and_what_it_left_out_pass_through(build):
     assert (machine.probe()["allreduce"], machine.requests["allreduce.py"]["train"]) == (machine.printed["allreduce.py"], True)
 
 
-@pytest.mark.parametrize(("code", "is_hardware"), [("wrong_result", True), ("doubtful_result", False)])
-def test_only_a_certain_error_of_the_ranks_drains(build, code, is_hardware):
+@pytest.mark.parametrize(("doubt", "is_hardware"), [({}, True), ({"doubtful": True}, False)])
+def test_only_a_certain_error_of_the_ranks_drains(build, doubt, is_hardware):
     machine = build("two with a bridge")
-    machine.printed["allreduce.py"] = {"error": {"code": code, "message": "rank 1 differs"}}
+    machine.printed["allreduce.py"] = {"error": {"code": "wrong_result", "message": "rank 1 differs", **doubt}}
     found = only_problem(machine.probe())
     assert (found["code"], found["message"], drains(found)) == (
         "wrong_result",

@@ -74,10 +74,10 @@ def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: R
     record = records[0]
     if "error" in record:
         error = record["error"]
+        if error.get("doubtful"):  # Training uses kernels that have bugs of their own, so this drains no node.
+            return _stopped_by({**problem("wrong_result", f"{doing}: {error['message']}", IN_ANOTHER_IMAGE), "category": "setup"})
         if error["code"] == "wrong_result":
             return _stopped_by(problem("wrong_result", f"{doing}: {error['message']}"))
-        if error["code"] == "doubtful_result":  # Training uses kernels that have bugs of their own, so this drains no node.
-            return _stopped_by({**problem("wrong_result", f"{doing}: {error['message']}", IN_ANOTHER_IMAGE), "category": "image"})
         return _stopped_by(probing.explain(spec, doing, f"{record.get('output', '')}\n{error['message']}", "allreduce_failed"))
     if "missing" in record:
         return {"allreduce": None, "missing": record["missing"], "problems": []}
