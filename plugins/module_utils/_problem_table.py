@@ -302,6 +302,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "The CDI spec names files or devices that are gone.",
             "Generate the spec again with nvidia-ctk cdi generate, or set pytorch_install_nvidia_toolkit=true.",
         ),
+        "toolkit_failed": (
+            ERROR,
+            "NVIDIA's hook or runtime could not give the container its cards.",
+            "Run nvidia-smi and nvidia-container-cli -k -d /dev/tty info on the node. Upgrade nvidia-container-toolkit if only that fails.",
+        ),
         "driver_in_container": (
             ERROR,
             "The GPU Operator runs NVIDIA's driver in a container, where this engine cannot find its libraries.",
@@ -353,6 +358,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "Run prune.yml, free space there, or move the store to a larger file system.",
         ),
         "disk_pressure": (ERROR, "The image would push the disk past kubelet's eviction threshold.", "Free space on the engine's store."),
+        "store_unsupported": (
+            ERROR,
+            "The engine's store is on a file system that cannot hold an image's layers, such as NFS.",
+            "Move the store to a local file system, such as ext4 or XFS.",
+        ),
         "store_in_ram": (ERROR, "The engine's store is in RAM.", "Move the store to a disk, or add store_in_ram to pytorch_ignore_checks."),
     },
     "Registries": {
@@ -360,6 +370,16 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             ERROR,
             "The registry has no such image.",
             "Check the name and tag in pytorch_images, and the address in pytorch_upstreams.",
+        ),
+        "repository_missing": (
+            ERROR,
+            "The cluster's registry takes an image only into a repository or project that exists already.",
+            "Create the repository or project that the message names in that registry, and run again.",
+        ),
+        "upload_too_large": (
+            ERROR,
+            "The registry, or a front end before it, refuses a request as large as a layer.",
+            "Raise the front end's limit on a request's size. In nginx, set client_max_body_size 0.",
         ),
         "image_unsupported": (
             ERROR,
@@ -483,7 +503,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "probe_failed": (ERROR, "The probe did not finish, for a reason that is not known.", "The message has the container's last words."),
         "torch_broken": (
             ERROR,
-            "The image has no python3 that can import torch, or this node's copy of it is damaged.",
+            "The image has no python3 that can import torch, a library in it does not load, or this node's copy of it is damaged.",
             "If the image works on other nodes, run pytorch.yml, which pulls it again. If not, name another in pytorch_images.",
         ),
         "wrong_build": (
@@ -511,6 +531,12 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             "A Gaudi card could not be acquired.",
             "It may be in use, missing from the container, or on another release than the image. Check all three with hl-smi.",
         ),
+        "device_unavailable": (
+            ERROR,
+            "The driver sees the device, but lets no new program use it.",
+            "In nvidia-smi -q, look for a compute mode other than Default, a program or an MPS server that holds the card, a vGPU "
+            "without its licence, and a reset that is due.",
+        ),
         "wrong_device": (
             ERROR,
             "The probe ran on another device than the one planned.",
@@ -523,18 +549,23 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "device_hung": (
             ERROR,
-            "The device did not finish in time.",
-            "Look in dmesg and reset the card. If the node is merely slow, raise pytorch_verify_timeout.",
+            "The test of a device did not finish in time. With evidence against the card, the category is hardware.",
+            "If the node or its storage is merely slow, raise pytorch_verify_timeout. Otherwise look in dmesg, and try another image.",
         ),
         "device_crashed": (
             ERROR,
-            "The process that tested the device died.",
-            "Look in dmesg for driver errors and for the out-of-memory killer.",
+            "The process that tested the device died, or its kernel did. With evidence against the card, the category is hardware.",
+            "Look in dmesg for the driver's errors. To see what is at fault, try this image on a like node, and another image here.",
         ),
         "device_fault": (
             ERROR,
             "The driver reported a fault of the card itself while it computed, such as an uncorrectable ECC error.",
             "Take the device out of service, look in dmesg, and reset it. If this comes back, have it replaced.",
+        ),
+        "out_of_memory": (
+            ERROR,
+            "The probe ran out of memory, on the device or on the node.",
+            "End what else holds memory there, and raise any limit on it in Slurm or in pytorch_engine_args.",
         ),
         "shm_full": (
             ERROR,
@@ -561,6 +592,11 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
             WARNING,
             "The image's PyTorch is older than 2.10.0, so torch.load can run code from a file even with weights_only.",
             "Take a newer one with pytorch_update, pytorch_images or pytorch_env_torch, or add torch_outdated to pytorch_ignore_checks.",
+        ),
+        "compile_broken": (
+            WARNING,
+            "torch.compile fails in this image on this node. Code that does not compile is not affected.",
+            "Name an image that has a C++ compiler, and a Triton that knows the card, or add compile_broken to pytorch_ignore_checks.",
         ),
         "drift": (WARNING, "What the node runs is not what the lock file and its hardware call for.", "Run pytorch.yml on this node."),
         "allreduce_failed": (
@@ -607,7 +643,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "slow_link": (
             WARNING,
-            "A node's all-reduce is slow with partners that are fast with others.",
+            "Copies between two cards of a node are slow, or a node's all-reduce is slow with partners that are fast with others.",
             "Check its network adapters, cables and switch ports.",
         ),
         "odd_driver": (
@@ -629,17 +665,19 @@ OF_HEALTH = (*TOPICS["Health"], "device_lost", "tool_timeout")
 IGNORABLE = (
     *(code for code, (severity, _meaning, _remedy) in TOPICS["Health"].items() if severity == WARNING),
     "accelerator_unused", "driver_unsupported", "rdma_unused", "odd_driver", "odd_card_count", "torch_outdated",
+    "compile_broken",
 )  # fmt: skip
 # The codes that blame a node's cards or their driver, and those that blame the image. Any other blames the setup.
+# A failure that software causes as well is not among the first: _health/blame.py moves it there, given evidence.
 OF_HARDWARE = (
     "no_driver", "accelerator_gone", "device_missing", "device_unbound", "device_lost", "driver_mismatch", "fabric_not_ready",
-    "tool_timeout", "tool_failed", "device_node_missing", "wrong_result", "device_hung", "device_crashed", "device_acquire_failed",
-    "allreduce_failed", "slow_against_peers", "slow_against_history", "slow_against_datasheet", "odd_card_count", "slow_under_load",
+    "tool_timeout", "tool_failed", "device_node_missing", "wrong_result",
+    "slow_against_peers", "slow_against_history", "slow_against_datasheet", "odd_card_count", "slow_under_load",
     "slow_link", "memory_failed", "reset_needed", "ecc_errors", "driver_errors", "device_throttled", "device_hot", "power_capped",
     "link_degraded", "network_degraded", "device_fault",
 )  # fmt: skip
 OF_IMAGE = (
     "rollout_held", "no_image", "wrong_platform", "driver_too_old", "arch_unsupported", "gaudi_version_mismatch",
     "forward_compatibility", "compatibility_unknown", "image_not_found", "image_unsupported", "blob_corrupt", "build_failed",
-    "torch_broken", "wrong_build", "wrong_device", "driver_unsupported", "torch_outdated",
+    "torch_broken", "wrong_build", "wrong_device", "driver_unsupported", "torch_outdated", "compile_broken",
 )  # fmt: skip

@@ -13,7 +13,7 @@ from plugins.module_utils._engines.known import ENGINES
 from plugins.module_utils._problems import CODES, Failure
 from plugins.module_utils._system import process, transfer
 from plugins.module_utils._system.diagnosis import diagnose, of_tool
-from plugins.module_utils._system.signatures import CONTAINER
+from plugins.module_utils._system.signatures import CONTAINER, SAME_CODE
 from plugins.module_utils._system.tool_errors import BY_TOOL
 from plugins.module_utils._vendors.known import VENDORS
 from plugins.plugin_utils._fleet.outcomes import failure_of
@@ -39,7 +39,7 @@ def test_every_signature_is_exercised():
     of_engines = [program for engine in ENGINES.values() for program in engine.programs]
     of_vendors = [source for vendor in VENDORS.values() for source in vendor.signatures if isinstance(source, str)]
     for signature in {each for tool in (*BY_TOOL, *of_engines, *of_vendors, CONTAINER, "any other") for each in of_tool(tool)}:
-        assert signature.code in CODES
+        assert signature.code in CODES or (signature.code == SAME_CODE and signature.remedy)
         assert any(re.search(signature.pattern, text, re.IGNORECASE) for text in texts), signature.pattern
 
 
@@ -49,6 +49,11 @@ def test_every_signature_is_exercised():
         (CONTAINER, "BrokenPipeError: [Errno 32] Broken pipe"),
         (CONTAINER, "gloo: connect [10.0.0.2]:29650: Connection refused"),
         (CONTAINER, "PermissionError: access denied to /data"),
+        (CONTAINER, "OSError: [Errno 95] Operation not supported"),
+        (CONTAINER, "make: *** [all] Error 2"),
+        (CONTAINER, "HTTP Error 500: unknown error"),
+        (CONTAINER, "Error 8021: initialization error"),
+        (CONTAINER, "CUDNN_STATUS_SUCCESS, miopenStatusSuccess, synStatus=0"),
         ("nvidia-smi", "Failed to initialize NVML: Unknown Error"),
         ("nerdctl", "content digest sha256:12: not found"),
         ("skopeo", "CUDA error: no kernel image is available"),
@@ -110,7 +115,7 @@ def test_chatter_around_a_cause_does_not_change_it():
     [
         ("Error 802: system not yet initialized", "No CUDA GPUs are available", "fabric_not_ready"),
         ("Unable to open /dev/kfd read-write: Permission denied", "Found no NVIDIA driver on your system", "device_permission"),
-        ("HW Exception by GPU node-2", "HIP error: an illegal memory access was encountered", "device_fault"),
+        ("HW Exception by GPU node-2 reason :ECC", "HIP error: an illegal memory access was encountered", "device_fault"),
         ("Device is NOT usable", "synStatus=26 [Generic failure] Device acquire failed", "device_lost"),
         ("insufficient shared memory", "CUDA error: uncorrectable ECC error encountered", "shm_full"),
         ("CUDA driver version is insufficient", "WARNING: The NVIDIA Driver was not detected.", "driver_too_old"),
@@ -119,6 +124,58 @@ def test_chatter_around_a_cause_does_not_change_it():
 def test_a_cause_wins_over_its_symptom_whoever_lists_them(cause, symptom, code):
     for output in (f"{cause}\n{symptom}", f"{symptom}\n{cause}"):
         assert diagnose("Probe", output, "probe_failed", CONTAINER)["code"] == code
+
+
+@pytest.mark.parametrize(
+    ("cause", "symptom", "code"),
+    [
+        (
+            'rocblaslt error: Could not load "TensileLibrary_lazy_gfx908.dat"',
+            "CUDA error: HIPBLAS_STATUS_INTERNAL_ERROR",
+            "arch_unsupported",
+        ),
+        ("libcudnn_graph.so.9: undefined symbol: cudnnGetLibConfig", "cuDNN error: CUDNN_STATUS_EXECUTION_FAILED", "torch_broken"),
+        ("CUDA error: uncorrectable ECC error encountered", "its process was killed by signal 9 (Killed)", "device_fault"),
+    ],
+)
+def test_a_cause_far_above_wins_over_a_mere_status_in_the_last_words(cause, symptom, code):
+    assert diagnose("Probe", f"{cause}\n" + "more\n" * 20 + symptom, "probe_failed", CONTAINER)["code"] == code
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "image.py:13: UserWarning: Failed to load image Python extension: image.so: undefined symbol: _ZN3c104cuda",
+        "n:1:1 [0] NCCL INFO NET/Plugin: Could not find: libnccl-net.so: cannot open shared object file: No such file or directory",
+        "libibverbs: Warning: couldn't load driver 'libmlx4.so': libmlx4.so: cannot open shared object file: No such file or directory",
+        "ERROR: ld.so: object 'libtcmalloc.so' from LD_PRELOAD cannot be preloaded (cannot open shared object file): ignored.",
+        "conv.py:456: UserWarning: Plan failed with a cudnnException: cudnnFinalize Descriptor Failed CUDNN_STATUS_NOT_SUPPORTED",
+        "MIOpen(HIP): Warning [SQLiteBase] Unable to read system database file:gfx90a.kdb Performance may degrade",
+        "linear.py:9: UserWarning: Attempting to use hipBLASLt on an unsupported architecture! Overriding blas backend to hipblas",
+        'TORCHYARD-RESULT {"device": "cuda:0", "error": {"message": "CUDA error: uncorrectable ECC error encountered"}}',
+    ],
+)
+def test_a_line_that_a_container_survives_explains_nothing(line):
+    assert diagnose("Probe", f"{line}\nit broke", "probe_failed", CONTAINER) == diagnose("Probe", "it broke", "probe_failed", CONTAINER)
+
+
+def test_only_the_drivers_own_word_on_a_card_or_on_itself_blames_the_hardware():
+    texts = container_error_examples.TEXTS[CONTAINER]
+    found = {text: diagnose("Probe", text, "device_crashed", CONTAINER) for text in texts}
+    assert {each["code"] for each in found.values() if each["category"] == "hardware"} == {
+        "device_fault", "device_lost", "reset_needed", "no_driver", "driver_mismatch", "fabric_not_ready", "device_node_missing",
+    }  # fmt: skip
+    mismatches = [text for text, each in found.items() if (each["code"], each["category"]) == ("driver_mismatch", "hardware")]
+    assert [text.startswith("nvidia-container-cli") for text in mismatches] == [True]  # The hook runs outside the image.
+
+
+def test_shuffled_pieces_of_harmless_texts_never_blame_the_hardware():
+    chance, texts = random.Random(30), container_error_examples.TEXTS[CONTAINER]
+    harmless = [text for text in texts if diagnose("", text, "probe_failed", CONTAINER)["category"] != "hardware" and "NVML" not in text]
+    for _ in range(200):
+        pieces = [text[chance.randrange(len(text)) :] for text in chance.sample(harmless, 4)]
+        found = diagnose("Probe", chance.choice(["\n", "\r", "\0"]).join(pieces), "device_crashed", CONTAINER)
+        assert (found["code"] in CODES, found["category"] != "hardware") == (True, True), pieces
 
 
 def test_whatever_explains_a_containers_output_has_the_vendors_and_the_engines_signatures():

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 
 from .._problems import COMPUTED, ERROR, OF_HEALTH, place_of, subject_of
 from .._types import Accelerator, Check, DeviceResult, Finding, Problem
+from .blame import CRASHES
 from .findings import BURN_IN, FULL, HEALTH, RUN, SMOKE, in_order
 
-# Errors that blame the hardware, but that too little shared memory, or a job that has just started, causes as well.
-OF_UNCERTAIN_CAUSE = ("allreduce_failed", "device_acquire_failed")
 # With one of these, the devices that were tested are not all that the node ought to have.
 OF_ABSENT_CARDS = ("device_missing", "accelerator_gone")
 
@@ -20,7 +19,7 @@ def timestamp(seconds: float | None = None) -> str:
 
 
 def finding(found: Problem, tests: Sequence[str], found_at: str, image: str | None = None) -> Finding:
-    drains = found["category"] == "hardware" and found["severity"] == ERROR and found["code"] not in OF_UNCERTAIN_CAUSE
+    drains = found["category"] == "hardware" and found["severity"] == ERROR
     return {**found, "tests": in_order(tests), "image": image, "found_at": found_at, "evidence": None, "drains": drains}
 
 
@@ -40,7 +39,8 @@ def _tests_to_end(found: Problem, devices: list[DeviceResult], level: str, burne
     own = [device for device in devices if device["device"] == found["device"]]
     if allreduce_failed and not place_of(found):
         return [FULL, RUN]
-    if found["category"] != "hardware":
+    may_be_the_card = found["code"] in CRASHES and found["category"] != "image"
+    if found["category"] != "hardware" and not may_be_the_card:
         return [level if any(device["matmul_tflops"] for device in own) else SMOKE]  # What fails at the start does so at any level.
     tests = [level]
     if burned_in and (found["severity"] == ERROR or found["code"].startswith("slow_")):

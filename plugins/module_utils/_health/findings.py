@@ -129,8 +129,15 @@ def how_to_end(finding: Finding) -> str:
 
 
 def reminders(findings: list[Finding], fresh: list[Problem]) -> list[Problem]:
-    """Return a problem for each open finding that is not among the problems that were found just now."""
-    said = {(*subject_of(each), each["severity"]) for each in fresh}
+    """Return a problem for each open finding that is not among the problems that were found just now.
+
+    A finding of the hardware is still told if the same has happened again with nothing to show that the card is to blame.
+    """
+
+    def is_said(finding: Finding) -> bool:
+        again = [each for each in fresh if subject_of(each) == subject_of(finding) and each["severity"] == finding["severity"]]
+        return any(each["category"] == "hardware" or finding["category"] != "hardware" for each in again)
+
     return [
         {
             "code": each["code"],
@@ -142,7 +149,7 @@ def reminders(findings: list[Finding], fresh: list[Problem]) -> list[Problem]:
             "pci_address": each["pci_address"],
         }
         for each in findings
-        if (*subject_of(each), each["severity"]) not in said
+        if not is_said(each)
     ]
 
 

@@ -11,7 +11,7 @@ import sys
 from dataclasses import dataclass
 
 from .._engines.known import engine_of
-from .._health import findings
+from .._health import blame, findings
 from .._health.checks import Checking
 from .._health.judging import without_repeats
 from .._monitoring import own_health
@@ -110,7 +110,7 @@ def _probe(scope: Scope, accelerator: Accelerator, is_shared: bool) -> ProbeOutp
         spec = _spec_for(scope, free)
         outcome = _start(scope, spec, sweep=scope.may_sweep and not is_shared)
         if outcome:
-            output = probing.results(spec, spec["units"], outcome)
+            output = probing.results(spec, spec["units"], outcome, engine=scope.active["engine"]["name"])
     for unit in left_alone:
         output["devices"].append(probing.identity(unit))
         output["problems"].append(why_left_alone(unit, busy[unit["device"]]))
@@ -160,6 +160,7 @@ def _report(scope: Scope, membership: Membership | None) -> CheckReport:
         if accelerator["devices"] and accelerator["state"] != "broken":  # The load may have brought out more.
             accelerator, afterwards = own_health.look(scope.active, membership, scope.settings, only)
             of_health = without_repeats([*of_health, *afterwards])
+        output["problems"] = blame.weighed(output["problems"], output["devices"], of_health, TIMEOUT)
 
     problems = [*of_health, *output["problems"]]
     devices = with_evidence([*output["devices"], *unprobed_cards(output["devices"], accelerator)], accelerator, problems)

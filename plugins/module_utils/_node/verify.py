@@ -23,7 +23,12 @@ from .options import LaunchParams
 from .watching import Watch
 
 # The problems that a wrong folder or flag can cause.
-OF_THE_START = ("torch_broken", "probe_failed", "device_crashed")
+OF_THE_START = (
+    "torch_broken", "probe_failed", "device_crashed", "wrong_platform", "arch_unsupported", "toolkit_failed", "device_unavailable",
+    "out_of_memory",
+)  # fmt: skip
+# What the driver itself says of a card. No image causes that, even if the card then passes in another.
+OF_THE_CARD = ("device_fault", "device_lost", "reset_needed")
 
 
 class VerifyParams(LaunchParams):
@@ -71,7 +76,7 @@ def _probe(runner: Runner, units: list[Unit], params: VerifyParams, neighbours: 
     if runner.slurm_job and slurm.stayed_busy(outcome):
         waited = problem("device_busy", f"Slurm did not give the whole node within {runner.slurm_job.wait} s")
         return {"devices": [], "problems": [waited], "torch": None}
-    return probing.results(spec, units, outcome, neighbours)
+    return probing.results(spec, units, outcome, neighbours, runner.deployment["engine"]["name"])
 
 
 def _with_status(units: list[Unit], devices: list[DeviceResult], *statuses: str) -> list[Unit]:
@@ -114,7 +119,8 @@ def _blame_image(result: ProbeResult, runner: Runner, failed: list[Unit], params
     """Try the failed units in the image that is to be replaced. What passes there is no fault of the hardware."""
     own = runner.deployment
     older: Deployment = {**own, "image": {**own["image"], "local_reference": params["compare_with"] or ""}}
-    sound = _passing_in(older, runner, failed, params)
+    faulty = {each["device"] for each in result["problems"] if each["code"] in OF_THE_CARD}
+    sound = [] if None in faulty else _passing_in(older, runner, [unit for unit in failed if unit["device"] not in faulty], params)
     result["regressed"] = [unit["device"] for unit in sound]
     for each in errors(result["problems"]):
         if sound == failed or each["device"] in result["regressed"]:
@@ -174,7 +180,7 @@ def verify(deployment: Deployment, params: VerifyParams) -> ProbeResult:
     tested = {device["device"]: device for device in result["devices"]}
     listed = [unit for unit in deployment["spec"]["units"] if unit in wanted or unit["device"] in tested]
     devices = [tested.get(unit["device"]) or probing.identity(unit) for unit in listed]
-    result["devices"], result["problems"] = watch.conclude(devices, result["problems"])
+    result["devices"], result["problems"] = watch.conclude(devices, result["problems"], params["timeout"])
     for unit in wanted:
         if unit["device"] in busy:
             result["problems"].append(why_left_alone(unit, busy[unit["device"]]))

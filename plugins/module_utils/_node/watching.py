@@ -6,6 +6,7 @@ import contextlib
 import threading
 from collections.abc import Collection, Iterator
 
+from .._health import blame
 from .._health.judging import without_repeats
 from .._problems import IGNORABLE, without_ignored
 from .._system.host import Host
@@ -54,8 +55,8 @@ class Watch:
             done.set()
             reader.join()
 
-    def conclude(self, devices: list[DeviceResult], problems: list[Problem]) -> tuple[list[DeviceResult], list[Problem]]:
-        """Take the last reading, and return the probe's devices and problems with all that was read."""
+    def conclude(self, devices: list[DeviceResult], problems: list[Problem], timeout: float) -> tuple[list[DeviceResult], list[Problem]]:
+        """Take the last reading, and return the probe's devices and problems with all that was read. timeout is the probe's."""
         accelerator = self._read()
         for device in devices:
             address = device["pci_address"]
@@ -63,5 +64,5 @@ class Watch:
                 device["burn_in"]["throttled"] = sorted(self.throttled[address])
             if "burn_in" in device and address in self.hottest:
                 device["burn_in"]["hottest"] = self.hottest[address]
-        problems = without_repeats([*problems, *self.problems])
+        problems = without_repeats([*blame.weighed(problems, devices, self.problems, timeout), *self.problems])
         return with_evidence(devices, accelerator, problems), problems

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .._problems import ERROR, problem
 from .._types import Problem
-from .container_errors import BY_STAGE
+from .container_errors import BY_STAGE, without_noise
 from .signatures import CONTAINER, Signature, Stage, of_engines, of_vendors, programs_of_engines
 from .tool_errors import BY_TOOL, DISK, KERNEL_LIMITS, OF_ANY_OTHER_TOOL, REGISTRY_CLIENT
 
@@ -51,12 +51,23 @@ def of_tool(tool: str) -> Sequence[Signature]:
     return of_vendors.get(tool) or BY_TOOL.get(tool, OF_ANY_OTHER_TOOL)
 
 
-def _first_signature(lines: list[str], tool: str) -> tuple[str, Signature] | None:
-    """Return the first of a tool's signatures that any of these lines matches, and that line."""
-    for signature in of_tool(tool):
+def _first_signature(lines: list[str], signatures: list[Signature]) -> tuple[str, Signature] | None:
+    """Return the first of the signatures that any of these lines matches, and that line."""
+    for signature in signatures:
         for line in lines:
             if re.search(signature.pattern, line, re.IGNORECASE):
                 return line, signature
+    return None
+
+
+def _best_signature(words: str, output: str, tool: str) -> tuple[str, Signature] | None:
+    """The last words decide first: earlier lines may be warnings about something that then worked."""
+    lines = [line[:LONGEST_LINE] for line in output.splitlines()]
+    for is_symptom in (False, True):
+        signatures = [each for each in of_tool(tool) if each.is_symptom == is_symptom]
+        match = _first_signature([words], signatures) or _first_signature(lines, signatures)
+        if match:
+            return match
     return None
 
 
@@ -65,12 +76,14 @@ def diagnose(doing: str, output: str, fallback: str, tool: str = "") -> Problem:
 
     The tool's own words always stay in the message.
     """
+    if tool == CONTAINER:
+        output = without_noise(output)
     words = last_words(output) or "it printed nothing"
-    # The last words decide first: earlier lines may be warnings about something that then worked.
-    match = _first_signature([words], tool) or _first_signature([line[:LONGEST_LINE] for line in output.splitlines()], tool)
+    match = _best_signature(words, output, tool)
     if not match:
         return problem(fallback, f"{doing}: {words}", severity=ERROR)
     line, signature = match
     if line != words:
         words = f"{last_words(line)} ... {words}"
-    return problem(signature.code, f"{doing}: {words}", signature.remedy, ERROR)
+    found = problem(signature.code or fallback, f"{doing}: {words}", signature.remedy, ERROR)
+    return {**found, "category": signature.category or found["category"]}

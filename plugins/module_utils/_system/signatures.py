@@ -16,8 +16,18 @@ from typing import NamedTuple, Union
 
 class Signature(NamedTuple):
     pattern: str  # searched for in each line, in any case
-    code: str
+    code: str  # or SAME_CODE
     remedy: str | None = None  # if it is not the code's usual one
+    category: str | None = None  # likewise
+    is_symptom: bool = False  # It follows from many causes, so it counts only if no line names one.
+
+
+# For a text that suggests a remedy, but says no more of the kind of failure than the caller knows.
+SAME_CODE = ""
+
+
+def symptom(pattern: str, code: str, remedy: str | None = None) -> Signature:
+    return Signature(pattern, code, remedy, is_symptom=True)
 
 
 class Stage(enum.Enum):
@@ -27,7 +37,7 @@ class Stage(enum.Enum):
     START = "The container does not start, or lacks something."
     FAULT = "A device fails at its work."
     MISFIT = "The image does not fit the driver, the firmware or the card."
-    ACCESS = "A device cannot be opened."
+    ACCESS = "A device cannot be opened, or has no room."
     NO_DEVICE = "PyTorch gets no device."
 
 

@@ -51,7 +51,7 @@ def _with_findings(history: NodeHistory) -> NodeHistory:
         entry["problems"] = [with_place_from_message(each) for each in entry["problems"]]
         entry["rejected_images"] = [{**each, "device": None, "pci_address": None} for each in entry["rejected_images"]]
         tests = [entry["verify_level"] or "smoke", *(BURN_IN for device in entry["devices"] if "burn_in" in device)]
-        faults = [each for each in errors(entry["problems"]) if each["category"] == "hardware" and each["code"] in OF_THE_PROBE]
+        faults = [each for each in errors(entry["problems"]) if each["category"] != "image" and each["code"] in OF_THE_PROBE]
         entry["findings"] = [checks.finding(each, tests, entry["checked_at"]) for each in faults]
     return {**history, "findings": report["findings"]}
 
