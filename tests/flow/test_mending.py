@@ -52,7 +52,7 @@ def test_a_damaged_copy_is_pulled_again_and_the_hardware_is_not_blamed(deployed)
     assert f"The copy of {CPU_IMAGE} on n2 was damaged, and has been pulled again" in run.text
 
 
-def test_a_crash_that_a_second_pull_does_not_mend_stays_the_hardwares(deployed):
+def test_a_crash_that_a_second_pull_does_not_mend_stays_an_error(deployed):
     deployed.change("n2", crashes=True)
     runs = [deployed.run("pytorch", succeeds=False) for _time in range(2)]
     assert [(second_pulls(run), run.codes("n2")) for run in runs] == [(["n2"], ["device_crashed"]), ([], ["device_crashed"])]
