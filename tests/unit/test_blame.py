@@ -35,6 +35,7 @@ SEGFAULT, KILLED = killed(11, "Segmentation fault"), killed(9, "Killed")
 HANGS = {"error": {"code": "device_hung", "message": f"no end after {TIMEOUT} s"}}
 ILLEGAL_ACCESS = raised("CUDA error: an illegal memory access was encountered")
 PAGE_FAULT = killed(6, "Aborted", "Memory access fault by GPU node-2 (Agent handle: 0x5) on address 0x7f. Reason: Unknown.")
+BAD_ATTENTION = {"error": {"code": "wrong_result", "message": "attention differs from the plain formula", "doubtful": True}}
 ECC = raised("CUDA error: uncorrectable ECC error encountered")
 NO_SYMBOL = killed(6, "Aborted", "Could not load library libcudnn_ops.so.9. Error: libcudnn_ops.so.9: undefined symbol: cudnnGetLibConfig")
 WARNED = killed(11, "Segmentation fault", "A1 with CUDA capability sm_130 is not compatible with the current PyTorch installation.")
@@ -63,7 +64,13 @@ def sign(code, card=0):
 
 @pytest.mark.parametrize(
     ("record", "code"),
-    [(SEGFAULT, "device_crashed"), (ILLEGAL_ACCESS, "device_crashed"), (PAGE_FAULT, "device_crashed"), (HANGS, "device_hung")],
+    [
+        (SEGFAULT, "device_crashed"),
+        (ILLEGAL_ACCESS, "device_crashed"),
+        (PAGE_FAULT, "device_crashed"),
+        (HANGS, "device_hung"),
+        (BAD_ATTENTION, "wrong_result"),
+    ],
 )
 def test_what_software_causes_too_needs_like_cards_that_pass_or_a_sign_of_that_card(record, code):
     unproven, proven = (code, "setup"), (code, "hardware")

@@ -1,4 +1,4 @@
-"""Decides whether a crash or a hang is the card's fault. All pure.
+"""Decides whether a crash, a hang or a doubtful result is the card's fault. All pure.
 
 A fault in an image, in a driver or in the node's limits ends the probe in the same ways as a sick card does. So a crash
 starts as a problem of the setup, which drains nothing, and becomes one of the hardware only with evidence against its card.
@@ -11,7 +11,8 @@ import re
 from .._problems import COMPUTED, ERROR, of_device, problem
 from .._types import DeviceResult, Problem
 
-CRASHES = ("device_crashed", "device_hung")
+# A wrong result starts as a problem of the setup only if a bug in a kernel can cause it as well.
+IN_DOUBT = ("device_crashed", "device_hung", "wrong_result")
 # The signs of a card's health that can explain a crash. Heat or a narrow link only slows it down.
 SIGNS = ("device_lost", "memory_failed", "reset_needed", "ecc_errors", "driver_errors")
 # The words of the counters that no reset clears. They may be years old.
@@ -24,6 +25,11 @@ CRASH_AFTER_A_WARNING = r"not compatible with the current PyTorch.*its process w
 PEER_OR_CARD = r"over nvlink or a hardware error|cudaErrorContained|CUDA_ERROR_CONTAINED"
 
 MEND_THE_CARD = "Look for the card's address in dmesg, reset it, and run the vendor's diagnostics. If this comes back, have it replaced."
+
+
+def is_in_doubt(found: Problem) -> bool:
+    """Tell whether a problem may be the card's fault, although nothing has shown that yet."""
+    return found["code"] in IN_DOUBT and found["category"] == "setup"
 
 
 def _like_devices(device: DeviceResult, devices: list[DeviceResult]) -> list[DeviceResult]:
@@ -81,7 +87,7 @@ def weighed(problems: list[Problem], devices: list[DeviceResult], of_health: lis
     devices are as that probe left them, and timeout was its limit for each. of_health was read after it.
     """
     on_cards = {each["device"]: each for each in devices if each["pci_address"]}
-    crashed = {each["device"] for each in problems if each["code"] in CRASHES or re.search(CRASH_AFTER_A_WARNING, each["message"])}
+    crashed = {each["device"] for each in problems if is_in_doubt(each) or re.search(CRASH_AFTER_A_WARNING, each["message"])}
 
     def weigh(found: Problem) -> Problem:
         if not found["device"] and found["code"] == "device_fault" and re.search(PEER_OR_CARD, found["message"]):
@@ -93,7 +99,7 @@ def weighed(problems: list[Problem], devices: list[DeviceResult], of_health: lis
         crashing = [each for each in alike if each["device"] in crashed]
         if found["code"] == "arch_unsupported" and passing and re.search(CRASH_AFTER_A_WARNING, found["message"]):
             found = of_device(on_cards[found["device"]], problem("device_crashed", found["message"]))
-        if found["code"] not in CRASHES or found["category"] == "image":
+        if not is_in_doubt(found):
             return found
         if found["code"] == "device_hung":
             passing = [each for each in passing if _had_time_to_spare(each, timeout)]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from .._problems import COMPUTED, ERROR, OF_HEALTH, place_of, subject_of
 from .._types import Accelerator, Check, DeviceResult, Finding, Problem
-from .blame import CRASHES
+from .blame import is_in_doubt
 from .findings import BURN_IN, FULL, HEALTH, RUN, SMOKE, in_order
 
 # With one of these, the devices that were tested are not all that the node ought to have.
@@ -39,8 +39,7 @@ def _tests_to_end(found: Problem, devices: list[DeviceResult], level: str, burne
     own = [device for device in devices if device["device"] == found["device"]]
     if allreduce_failed and not place_of(found):
         return [FULL, RUN]
-    may_be_the_card = found["code"] in CRASHES and found["category"] != "image"
-    if found["category"] != "hardware" and not may_be_the_card:
+    if found["category"] != "hardware" and not is_in_doubt(found):
         return [level if any(device["matmul_tflops"] for device in own) else SMOKE]  # What fails at the start does so at any level.
     tests = [level]
     if burned_in and (found["severity"] == ERROR or found["code"].startswith("slow_")):
