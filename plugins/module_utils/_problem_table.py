@@ -418,7 +418,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         ),
         "rate_limited": (
             ERROR,
-            "The upstream's pull quota is spent.",
+            "A registry limits requests, or an upstream's pull quota is spent.",
             "Wait for the quota to renew (up to six hours on Docker Hub), or give credentials in pytorch_upstreams.",
         ),
         "registry_untrusted": (
@@ -601,7 +601,7 @@ TOPICS: dict[str, dict[str, tuple[str, str, str]]] = {
         "drift": (WARNING, "What the node runs is not what the lock file and its hardware call for.", "Run pytorch.yml on this node."),
         "allreduce_failed": (
             ERROR,
-            "Devices that work alone could not work together.",
+            "Devices that work alone could not work together, or a copy between two cards did not end.",
             "Check the links between them, and pytorch_shm_size. NCCL_DEBUG=INFO, through pytorch_engine_args, shows more.",
         ),
         "rank_missing": (

@@ -130,6 +130,7 @@ class Support(TypedDict, total=False):
     promised: bool  # NVIDIA: check mode would have installed the toolkit
     groups: dict[str, int]  # AMD and Gaudi: device file -> its group
     order: list[int]  # AMD: the KFD nodes
+    kernels_own: bool  # AMD: whether amdgpu is the kernel's own, and not AMD's package
     runtime: str | None  # Gaudi
     verbs: dict[str, list[str]]  # Gaudi: PCI address -> its InfiniBand files
 

@@ -44,8 +44,8 @@ options:
   level:
     description:
       - V(smoke) checks tensor creation, a backward pass, a convolution, and timed and repeated matrix products on each device.
-      - V(full) adds more number formats, bandwidths, a sweep of the memory, a short training, a checkpoint and an all-reduce
-        within the node.
+      - V(full) adds more number formats, bandwidths, a sweep of the memory, training a small transformer and C(torch.compile). With
+        several devices, it also has an all-reduce, training across them, and copies between each pair.
     type: str
     default: smoke
     choices: [smoke, full]
@@ -177,7 +177,11 @@ allreduce:
   description: The C(ranks), C(library), C(transport) and C(bus_gbps) of the all-reduce within the node; null unless one passed.
   returned: if the probe ran
   type: dict
-allreduce_failed: {description: Whether that all-reduce was tried and failed., returned: if the probe ran, type: bool}
+allreduce_failed: {description: Whether that all-reduce or a copy between two cards failed., returned: if the probe ran, type: bool}
+links:
+  description: The copies between each pair of whole cards. C(gbps) has a row for each of its C(devices).
+  returned: with O(level=full), if several devices passed
+  type: dict
 deployment:
   description: The image, engine and flags that were tested. M(torchyard.cluster.image_activate) takes it as it is.
   returned: success, with O(name)

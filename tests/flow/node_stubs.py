@@ -260,6 +260,14 @@ def _verify(call):
         "allreduce_failed": False,
         "status": statuses.pop(),
     }
+    if params["level"] == "full" and [device["status"] for device in devices] == ["pass", "pass"]:
+        result["links"] = {
+            "devices": [device["device"] for device in devices],
+            "pci_addresses": [device["pci_address"] for device in devices],
+            "gbps": [[None, machine.link_gbps], [machine.link_gbps, None]],
+            "path": [[None, 0], [0, None]],
+            "paths": [{"name": "NVLink x12", "route": "direct", "peer_access": True}],
+        }
     if params["name"]:
         result["deployment"] = deployment
     return result

@@ -14,6 +14,25 @@ def test_only_the_slow_node_is_measured_again(deployed):
     assert {each.host for each in run.executions} == {"n1", "n2", "n3"}
 
 
+def test_a_slow_link_within_a_node_is_measured_again_and_stays_open_until_a_run_at_full(tmp_path):
+    site = Site(tmp_path, **dict.fromkeys(("g1", "g2", "g3"), "nvidia"))
+    site.change("g2", link_gbps=3.0)
+    run = site.run("pytorch", pytorch_verify_level="full")
+    assert [run.modules(host).count("image_verify") for host in run.statuses] == [1, 2, 1]
+    assert [run.codes(host) for host in run.statuses] == [[], ["slow_link"], []]
+    slow = run.report["nodes"]["g2"]
+    assert (slow["links"]["slow"], slow["findings"][0]["tests"]) == ([[0, 1], [1, 0]], ["full", "run"])
+
+    site.change("g2", link_gbps=12.5)
+    assert site.run("verify").codes("g2") == ["slow_link"]
+    assert site.run("verify", pytorch_verify_level="full").codes("g2") == []
+
+    for host in run.statuses:
+        site.change(host, link_gbps=3.0)
+    run = site.run("verify", pytorch_verify_level="full")
+    assert ["its own earlier rate" in node["problems"][0]["message"] for node in run.report["nodes"].values()] == [True] * 3
+
+
 def test_a_limited_run_compares_with_the_last_word_on_the_others(deployed):
     deployed.change("n2", speed=0.6)
     run = deployed.run("verify", "--limit=n2", succeeds=False, pytorch_slow_is_error=True)

@@ -82,6 +82,8 @@ def nerdctl(world, words, flags):
         del images[words[1]]
     elif words[0] == "run" and words[-2].endswith("allreduce.py"):
         yield result_line(world["allreduce"])
+    elif words[0] == "run" and words[-2].endswith("links.py"):
+        yield result_line({"pairs": []})
     elif words[0] == "run" and any(flag.startswith(("--volume=/usr:", "--bad")) for flag in flags):
         raise Fatal('exec: "python3": executable file not found in $PATH')
     elif words[0] == "run":

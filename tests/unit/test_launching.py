@@ -121,6 +121,7 @@ def test_each_mig_instance_is_a_device_of_its_own(tree):
 def test_amd_gets_single_devices_and_numeric_groups(tree):
     hardware.amd(tree)
     least = {"--device=/dev/kfd", "--device=/dev/dri/renderD128", "--device=/dev/dri/renderD129", f"--group-add={RENDER_GID}"}
+    least.add("--env=HSA_ENABLE_IPC_MODE_LEGACY=0")
     assert launch(tree) == (least, [])
     omnia = {
         "--device=/dev/dri/card0",

@@ -17,7 +17,7 @@ from unittest import mock
 import probe_host
 probe_host.load_torch("rocm")
 import torch
-import probe_exact, probe_levels, probe_memory, probe_rates
+import probe_exact, probe_levels, probe_memory, probe_rates, probe_training
 from probe_device import Device
 from probe_records import Fault
 
@@ -98,6 +98,10 @@ with amd() as device, mock.patch.dict(probe_exact.REPEAT_SIZES, smoke=128):
 for arch in ("gfx1100", "gfx942"):
     with amd(arch=arch) as device, sabotaged("healthy", slightly_off):
         seen[f"slightly off on {arch}"] = outcome(probe_exact.check_products, device, "bfloat16", 1024)
+
+for free in (0.5, 4, 16, 80):
+    with amd(free=int(free * GIB)) as device:
+        seen[f"models with {free}"] = [probe_training.SIZES[probe_training.size_for(device, fill)].width for fill in (True, False)]
 
 for fault in ("cell-0", "cell-1"):
     with amd(free=GIB * 8 // 10) as device, sabotaged(fault):
@@ -201,6 +205,10 @@ def test_the_sweep_leaves_half_of_memory_that_others_share(seen):
     assert seen["sweep discrete"] == [90, 90]
     assert seen["sweep integrated"] == seen["sweep named"] == seen["sweep shaped"] == [50, 20]
     assert seen["sweep cpu"] == [4, 2]
+
+
+def test_the_model_fits_the_free_memory_and_stays_small_beside_a_program(seen):
+    assert [seen[f"models with {free}"] for free in (0.5, 4, 16, 80)] == [[128, 128], [256, 256], [512, 512], [1024, 512]]
 
 
 def test_gaudis_rate_includes_neither_compiling_nor_checking_and_little_waiting(seen):

@@ -95,6 +95,9 @@ def note(event):
 
 if behaviour == "hangs":
     time.sleep(600)
+if behaviour == "imports-for-ever":
+    with link.importing():
+        time.sleep(600)
 if behaviour == "late":
     time.sleep(0.5)
 note("ready")
@@ -152,6 +155,11 @@ def test_a_hang_does_not_hold_up_the_others(supervise, monkeypatch, burn_in):
     assert list(records) == ["healthy", "hangs"]
     assert "error" not in records["healthy"]
     assert records["hangs"]["error"] == {"code": "device_hung", "message": f"no end after {3 + burn_in} s"}
+
+
+def test_an_import_that_hangs_is_no_fault_of_the_device(supervise):
+    records, _events = supervise(["imports-for-ever", "healthy"], timeout=3)
+    assert records["imports-for-ever"]["error"] == {"code": "probe_failed", "message": "import torch did not end within 3 s"}
 
 
 def test_devices_copy_from_the_host_in_turns(supervise):

@@ -122,8 +122,26 @@ def _test(report: Report, options: argparse.Namespace) -> None:
         report["comparisons"] = _compare(found.deployment, result["devices"], params)
 
 
+def _together(result: ProbeResult) -> list[str]:
+    """Describe the tests of all devices together."""
+    lines, reduced, links = [], result["allreduce"], result.get("links")
+    if reduced:
+        lines += ["", f"{reduced['ranks']} ranks together:", f"  all-reduce        {reduced['bus_gbps']:g} GB/s"]
+    if reduced and "training" in reduced:
+        lines.append(f"  training          {reduced['training']['tokens_per_second']:,.0f} tokens/s, and all ended with the same weights")
+    if links and links["devices"]:
+        lines += ["", "Copies in GB/s, from the row's card to the column's:"]
+        for name, rates in zip(links["devices"], links["gbps"]):
+            lines.append(f"  {name:<8}" + "".join(f"{rate or '-':>7}" for rate in rates))
+    if links and "left_out" in links:
+        lines += ["", f"Copies between cards were left out: {links['left_out']}"]
+    return lines
+
+
 def _summary(report: Report) -> list[str]:
     lines = [line for device in (report["probe"]["devices"] if report["probe"] else []) for line in ("", *device_lines(device))]
+    if report["probe"]:
+        lines += _together(report["probe"])
     if report["comparisons"]:
         lines += ["", "Our rate over torch.utils.benchmark's, which should be near 1:"]
     for each in report["comparisons"]:

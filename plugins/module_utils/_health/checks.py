@@ -44,7 +44,7 @@ def _tests_to_end(found: Problem, devices: list[DeviceResult], level: str, burne
     tests = [level]
     if burned_in and (found["severity"] == ERROR or found["code"].startswith("slow_")):
         tests.append(BURN_IN)
-    if found["code"].startswith("slow_against_"):
+    if found["code"].startswith("slow_against_") or found["code"] == "slow_link":
         tests.append(RUN)
     return [*tests, HEALTH] if found["code"] in OF_HEALTH else tests
 

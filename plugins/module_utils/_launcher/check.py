@@ -21,7 +21,7 @@ from .._node.busy import in_use, why_left_alone
 from .._node.command import container_for_test
 from .._node.evidence import unprobed_cards, with_evidence
 from .._node.state import build_of, offered_builds, versions_in
-from .._problems import COMPUTED, place_of, status_of
+from .._problems import COMPUTED, place_of, status_of, without_ignored
 from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._system.host import Host
@@ -162,7 +162,7 @@ def _report(scope: Scope, membership: Membership | None) -> CheckReport:
             of_health = without_repeats([*of_health, *afterwards])
         output["problems"] = blame.weighed(output["problems"], output["devices"], of_health, TIMEOUT)
 
-    problems = [*of_health, *output["problems"]]
+    problems = [*of_health, *without_ignored(output["problems"], scope.settings.ignore_checks)]
     devices = with_evidence([*output["devices"], *unprobed_cards(output["devices"], accelerator)], accelerator, problems)
     check, open_now, reason = _check(scope, accelerator, of_health, output, devices), open_findings.load()["findings"], None
     if _counts(scope, is_shared) and (scope.settings.wants_action or open_now or check["findings"]):

@@ -52,15 +52,21 @@ def device_lines(device: DeviceResult) -> list[str]:
         rows["memory sweep"] = "left out; --level=full sweeps the cards on which no program runs"
     if "host_to_device_gbps" in device:
         rows["host to device"] = f"{device['host_to_device_gbps']:g} GB/s"
-    if "training_loss" in device:
-        first, last = device["training_loss"]
-        rows["training"] = f"loss fell from {first:g} to {last:g}"
+    if "attention_kernels" in device:
+        rows["attention"] = f"right with these kernels: {', '.join(device['attention_kernels'])}"
+    if "training" in device:
+        training, (first, last) = device["training"], device["training_loss"]
+        rate = f"{training['tokens_per_second']:,.0f} tokens/s in {training['number_format']}"
+        rows["training"] = f"{rate}, loss fell from {first:g} to {last:g}"
     if device.get("checkpoint"):
         rows["checkpoint"] = "saved and reloaded"
+    if "compiled" in device:
+        rows["torch.compile"] = "works" if device["compiled"] else "fails"
     if "burn_in" in device and "tflops" in device["burn_in"]:
         load = device["burn_in"]
         rows["burn-in"] = f"{load['seconds']:.0f} s, from {load['first_tflops']:g} to {load['tflops']:g} TFLOP/s"
-    return [_device_heading(device), *(f"  {title:<18}{text}" for title, text in rows.items())]
+    left_out = [("left out", f"{part}: {why}") for part, why in device.get("left_out", {}).items()]
+    return [_device_heading(device), *(f"  {title:<18}{text}" for title, text in (*rows.items(), *left_out))]
 
 
 def _torch_text(torch: TorchBuild | None) -> str:

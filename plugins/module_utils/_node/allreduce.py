@@ -14,7 +14,6 @@ from .command import as_it_is_now
 from .container import Runner, scripts_folder
 
 LOCAL_PLACE: RankPlace = {"nodes": 1, "node_rank": 0, "master": "127.0.0.1", "port": 29500}
-IN_ANOTHER_IMAGE = "Test the node in another image, and like nodes in this one. If only this node fails, have the card examined."
 
 
 class AllreduceParams(TypedDict):
@@ -74,8 +73,8 @@ def _run(runner: Runner, units: list[Unit], ranks: int, timeout: float, place: R
     record = records[0]
     if "error" in record:
         error = record["error"]
-        if error.get("doubtful"):  # Training uses kernels that have bugs of their own, so this drains no node.
-            return _stopped_by({**problem("wrong_result", f"{doing}: {error['message']}", IN_ANOTHER_IMAGE), "category": "setup"})
+        if error.get("doubtful"):
+            return _stopped_by(probing.doubtful(f"{doing}: {error['message']}"))
         if error["code"] == "wrong_result":
             return _stopped_by(problem("wrong_result", f"{doing}: {error['message']}"))
         return _stopped_by(probing.explain(spec, doing, f"{record.get('output', '')}\n{error['message']}", "allreduce_failed"))

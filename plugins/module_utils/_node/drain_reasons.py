@@ -36,5 +36,5 @@ def findings_in(reason: str) -> list[Finding]:
         code, _space, address = cause.partition(" ")
         recalled = problem(code if code in CODES else "device_fault", f"The node was drained for {cause}", severity=ERROR)
         recalled["pci_address"] = address if address and len(causes) < MOST_CAUSES else None
-        findings.append({**checks.finding(recalled, tests, checks.timestamp()), "drains": True})
+        findings.append({**checks.finding(recalled, tests, checks.timestamp()), "category": "hardware", "drains": True})
     return findings

@@ -154,6 +154,8 @@ def _test(runner: Runner, units: list[Unit], neighbours: list[Unit], params: Ver
             result["problems"] += together["problems"]
             result["allreduce"] = together["allreduce"]
             result["allreduce_failed"] = bool(errors(together["problems"]))
+            if "links" in together:
+                result["links"] = together["links"]
     return result
 
 

@@ -63,10 +63,6 @@ PEAKS = (
 )
 
 
-class AmdSupport(Support, total=False):
-    kernels_own: bool  # whether amdgpu is the kernel's own, and not AMD's package
-
-
 @dataclass(frozen=True)
 class KfdNode:
     """A GPU in the KFD topology: a whole card, or one partition of it."""
@@ -287,8 +283,7 @@ class Amd(Vendor):
     def support(self, host: Host, cards: list[Card], engine: EngineFacts) -> Support:
         dri_files = [f"/dev/dri/{name}" for name in host.names("/dev/dri", "(card|renderD)[0-9]+")]
         order = sorted(node.index for nodes in kfd_nodes(host).values() for node in nodes)
-        support: AmdSupport = {"groups": host.groups([KFD, *dri_files]), "order": order, "kernels_own": not host.read(VERSION)}
-        return support
+        return {"groups": host.groups([KFD, *dri_files]), "order": order, "kernels_own": not host.read(VERSION)}
 
     def busy(self, host: Host, units: list[Unit]) -> dict[str, str]:
         """A unit is in use while a process has memory on it."""

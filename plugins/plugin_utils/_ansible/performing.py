@@ -20,7 +20,7 @@ Options = Mapping[str, Any]
 QUICK = {"_act": 4 * 30 + 7 * 10, "_cluster_lock": 10, "_cluster_records": 10, "_hub_info": 10, "_registry_ports": 10}
 AROUND_THE_PULL = 600  # seconds for the engine's other commands, and for earlier work on the host to end
 USUAL_SWITCH = 60  # seconds at most. Each question for its progress would send all the files again.
-MOST_PROBES = 5  # the probe, its repeats that find what is to blame, and the all-reduce
+MOST_PROBES = 6  # the probe, its repeats that find what is to blame, the all-reduce, and the copies between cards
 
 
 def _number(options: Options, name: str, default: int) -> int:

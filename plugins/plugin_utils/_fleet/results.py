@@ -60,7 +60,7 @@ def probe_result(version: Version, outcome: Probed) -> ProbeResult | None:
     if not outcome.get("devices"):
         stops(version, outcome)
         return None
-    return {
+    result: ProbeResult = {
         "level": outcome["level"],
         "devices": outcome["devices"],
         "problems": outcome["problems"],
@@ -69,6 +69,7 @@ def probe_result(version: Version, outcome: Probed) -> ProbeResult | None:
         "allreduce": outcome["allreduce"],
         "allreduce_failed": outcome["allreduce_failed"],
     }
+    return {**result, "links": outcome["links"]} if "links" in outcome else result
 
 
 def _take_probes(host: Host, outcome: ProbedVersions) -> None:

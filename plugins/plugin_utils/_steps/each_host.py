@@ -15,7 +15,7 @@ from .._fleet import handout, modules
 from .._fleet.gathering import CheckedSettings
 from .._fleet.modules import Outcome, Survey
 from .._fleet.options import Order
-from .._fleet.outcomes import failure_of, together
+from .._fleet.outcomes import failure_of, summarised, together
 from .._fleet.play import Execute, pace_of_transfers
 from .._settings.groups import NodeSettings
 from .._settings.reading import Settings
@@ -149,4 +149,4 @@ def carry_out(folder: Path, host: str, settings: Settings, execute: Execute, mod
             shown.append(shown[-1] if is_lost else execute(module, options, pace))
             results[number] = None if only_start and _is_at_work(shown[-1]) else shown[-1]
     handout.hand_in(folder, host, module, results)
-    return together(shown)
+    return together([summarised(each) if each.get("failed") and not each.get("unreachable") else each for each in shown])

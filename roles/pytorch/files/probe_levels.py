@@ -52,8 +52,9 @@ def test_device(request: Request, record: Record) -> None:
         import probe_training  # only here and below, since smoke would spend time on compiling them
 
         probe_rates.measure_bandwidth(device, request, record)
-        probe_training.test_training(device, record)
-        if request.get("sweep", True):
+        may_fill = request.get("sweep", True)
+        probe_training.test_training(device, record, may_fill)
+        if may_fill:
             record["memory_swept_mib"] = probe_memory.sweep(device, request["device_count"])
         device.release_cached_memory()
     record["seconds"] = round(time.perf_counter() - started, 2)

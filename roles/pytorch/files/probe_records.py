@@ -28,7 +28,7 @@ class Request(TypedDict, total=False):
 
     # For probe.py
     level: str  # smoke or full
-    sweep: bool  # optional: false leaves out the sweep of the memory at full
+    sweep: bool  # optional: false spares the memory at full, with no sweep and a smaller model
     burn_in: float  # optional: seconds for which all devices are loaded together after the level's tests
     neighbours: list[DeviceEntry]  # optional: devices that are kept under load while the others are tested
 

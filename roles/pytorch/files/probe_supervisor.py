@@ -28,7 +28,8 @@ from probe_records import MARK, DeviceEntry, Record, Request, ScriptError, emit
 POLL_SECONDS = 0.02
 LONGEST_WAIT = 120  # seconds for which devices that are ready wait for one that is not
 STOP_SECONDS = 10  # for a neighbour to check its last products
-OUTPUT_CHARACTERS = 3000
+OUTPUT_CHARACTERS = 20_000  # After a crash, the dump of the threads follows the words that tell its cause.
+ERROR_CHARACTERS = 3000
 IMPORTING, IMPORTED = b"importing", b"imported"
 COMPILING, COMPILED = b"compiling", b"compiled"  # The record so far follows the first.
 
@@ -68,9 +69,9 @@ class Link:
 
 def _with_first_errors(text: str, output: str) -> str:
     """Shorten torch.compile's error, and add the compiler's first ones. Those are far down in it, or with Triton only printed."""
-    rest = f"{text[OUTPUT_CHARACTERS:]}\n{output}".splitlines()
+    rest = f"{text[ERROR_CHARACTERS:]}\n{output}".splitlines()
     errors = [line[:500] for line in rest if re.search(r"error\b|\bfatal\b|cannot find", line, re.IGNORECASE)]
-    return "\n".join([text[:OUTPUT_CHARACTERS], *errors[:5]])
+    return "\n".join([text[:ERROR_CHARACTERS], *errors[:5]])
 
 
 class Worker:
@@ -122,6 +123,8 @@ class Worker:
         return self.ready_at is not None and not self.told
 
     def _how_it_ended(self, status: int | None) -> ScriptError:
+        if status is None and self.is_importing:
+            return {"code": "probe_failed", "message": f"import torch did not end within {self.timeout:g} s"}
         if status is None:
             return {"code": "device_hung", "message": f"no end after {self.timeout:g} s"}
         end = f"was killed by signal {-status} ({signal.strsignal(-status)})" if status < 0 else f"exited with status {status}"

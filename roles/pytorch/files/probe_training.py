@@ -27,11 +27,11 @@ VOCABULARY, HEAD_WIDTH = 256, 64
 SAMPLES, STEPS_IN_SAMPLE = 9, 4  # One more sample comes first, to warm up.
 
 
-def size_for(device: Device) -> int:
-    """Choose a place in SIZES from what the device is, so that like devices do like work."""
+def size_for(device: Device, may_fill: bool = True) -> int:
+    """Choose a place in SIZES from what the device is, so that like devices do like work. may_fill allows the largest."""
     if not device.api:
         return 0 if torch.get_num_threads() < 16 else 1
-    return sum(device.free_bytes() > gibibytes * GIB for gibibytes in (1, 6, 30))
+    return sum(device.free_bytes() > gibibytes * GIB for gibibytes in ((1, 6, 30) if may_fill else (1, 6)))
 
 
 def mixed_format(device: Device) -> str:
@@ -152,11 +152,11 @@ def check_checkpoint(device: Device, model: torch.nn.Module) -> None:
         require_equal(f"{name} of a reloaded checkpoint", restored.state_dict()[name].cpu(), weights.cpu())
 
 
-def test_training(device: Device, record: Record) -> None:
+def test_training(device: Device, record: Record, may_fill: bool = True) -> None:
     """Check attention and the optimiser alone, so that a fault in either is named. Then train with both."""
     probe_attention.check_attention(device, record)
     check_optimiser(device)
-    trainer = Trainer(device, SIZES[size_for(device)], mixed_format(device))
+    trainer = Trainer(device, SIZES[size_for(device, may_fill)], mixed_format(device))
     if trainer.number_format == "float32":
         leave_out(record, "mixed precision", "this CPU, or this build of torch, has no bfloat16")
     training = trainer.train()
