@@ -24,7 +24,9 @@ HISTORIES = [*PYTEST, "-m", "histories", "tests/flow"]
 ON_IDLE_TIME = ["sh", "-c", 'test ! -e /proc/self/autogroup || echo 16 >/proc/self/autogroup; exec chrt --idle 0 "$@"', "sh"]
 
 
-def stop_labs():
+def stop_labs(names):
+    if names == ["cuda"]:  # It starts none.
+        return
     for worker in WORKERS:
         subprocess.run([*LAB, "down"], env={**os.environ, "PYTEST_XDIST_WORKER": worker}, check=True)
 
@@ -103,12 +105,12 @@ def main(names):
         sys.exit(f"{__doc__}\nThe areas are: {', '.join(AREAS)}")
     for name in names:
         needs.for_area(name)
-    stop_labs()
+    stop_labs(names)
     start = time.monotonic()
     try:
         has_passed, results = run(names)
     finally:
-        stop_labs()
+        stop_labs(names)
     results["all of these"] = has_passed and all(passed for passed, _ in results.values()), time.monotonic() - start
     print()
     for name, (passed, seconds) in results.items():

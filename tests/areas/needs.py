@@ -1,6 +1,6 @@
 """Fetches and builds what the tests need. That must come first, since the lab has no route out. All of it is cached."""
 
-from lab import cluster, controller_wheels, images, module_systems, monitoring, nvidia_tools, repositories, systems, tools
+from lab import cluster, controller_wheels, cuda_nodes, images, module_systems, monitoring, nvidia_tools, repositories, systems, tools
 
 WITH_OTHER_SYSTEMS = ("engines", "systems", "kubernetes", "registry")
 WITH_CUDA_PACKAGES = ("air-gap", "environments")
@@ -28,6 +28,9 @@ def for_every_test():
 
 
 def for_area(name):
+    if name == "cuda":  # 11 GB, and nothing of the lab
+        cuda_nodes.build()
+        return
     for_every_test()
     if name in WITH_OTHER_SYSTEMS:
         systems.build()

@@ -76,6 +76,10 @@ AREAS = {
         "The probe, the all-reduce, findings, hung nodes, simulated cards and NVIDIA's tools",
         f"roles/pytorch/files/ tools/ {CONTROLLER}_report/ {NODES}_health/ {NODES}_node/ {NODES}_vendors/ docs/verifying.md",
     ),
+    "cuda": Area(
+        "The probe, the all-reduce and the copies between cards, on a [simulation of CUDA](#the-simulation-of-cuda), which needs no lab",
+        f"roles/pytorch/files/ {NODES}_node/allreduce.py {NODES}_node/links.py {NODES}_system/ {NODES}_vendors/",
+    ),
     "upgrading": Area(
         "Canaries, rollback, prune, adopt, uninstall, shared registries and the files of earlier releases",
         f"roles/pytorch/tasks/ {CONTROLLER}_steps/ {CONTROLLER}_fleet/ {CONTROLLER}_planning/ {CONTROLLER}_state/"

@@ -35,6 +35,7 @@ def test_every_path_that_an_area_names_exists():
         (["CHANGELOG.md", "tests/unit/test_areas.py"], []),
         (["tests/cluster/air_gap/test_air_gap.py", "docs/security.md"], ["registry", "air-gap"]),
         (["plugins/module_utils/_monitoring/draining.py"], ["kubernetes"]),
+        (["roles/pytorch/files/probe_ranks.py"], ["launcher", "habits", "verifying", "cuda", "deploying"]),
         (["tests/lab/site.py"], BESIDE_MAKE_TEST),
     ],
 )
