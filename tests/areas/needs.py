@@ -14,6 +14,7 @@ def for_every_test():
     tools.oldest_ansible()
     tools.newest_ansible()
     tools.old_skopeo()
+    tools.current_skopeo()
     tools.current_distribution()
     for package in tools.PROGRAMS:
         tools.from_conda(package)

@@ -138,6 +138,10 @@ def old_skopeo():
     return go_program("skopeo", "github.com/containers/skopeo", "1.4.1", f"-tags={tags}")
 
 
+def current_skopeo():
+    return conda_env("skopeo", ["skopeo=1.22"]) / "bin/skopeo"
+
+
 def oldest_python():
     """The oldest that nodes may have."""
     return python("3.9")

@@ -21,7 +21,6 @@ from unit.modules import load
 
 LOOPBACK = "127.0.0.1"
 PLATFORM = f"linux/{images.ARCH}"
-CURRENT_SKOPEO = "skopeo=1.22"
 PASSWORD = "correct horse"
 ACCOUNTS = {"robot": Account(PASSWORD), "reader": Account(PASSWORD, may=("pull",))}
 
@@ -61,7 +60,7 @@ def store(tmp_path_factory):
 @pytest.fixture(params=["old", "current"])
 def skopeo(request, monkeypatch):
     """Runs a test with the oldest skopeo that we support and with a current one, since they print the same answer in different words."""
-    program = tools.old_skopeo() if request.param == "old" else tools.conda_env("skopeo", [CURRENT_SKOPEO]) / "bin/skopeo"
+    program = tools.old_skopeo() if request.param == "old" else tools.current_skopeo()
     monkeypatch.setenv("PATH", f"{program.parent}:{os.environ['PATH']}")
     return request.param
 

@@ -56,8 +56,8 @@ def device_lines(device: DeviceResult) -> list[str]:
         rows["attention"] = f"right with these kernels: {', '.join(device['attention_kernels'])}"
     if "training" in device:
         training, (first, last) = device["training"], device["training_loss"]
-        rate = f"{training['tokens_per_second']:,.0f} tokens/s in {training['number_format']}"
-        rows["training"] = f"{rate}, loss fell from {first:g} to {last:g}"
+        speed = f"{training['tokens_per_second']:,.0f} tokens/s in {training['number_format']}"
+        rows["training"] = f"{speed}, loss fell from {first:g} to {last:g}"
     if device.get("checkpoint"):
         rows["checkpoint"] = "saved and reloaded"
     if "compiled" in device:
