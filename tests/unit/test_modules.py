@@ -34,7 +34,7 @@ def test_a_public_module_documents_its_modes_and_its_examples_use_its_options(na
         assert set(arguments) <= set(load(module.rpartition(".")[2]).ARGUMENTS)
 
 
-def test_every_documented_key_is_returned(run, world, registry_host):
+def test_every_documented_key_is_returned(run, world, tree, registry_host):
     world.publish(APP)
     results = {
         "node_info": [run("node_info")],
@@ -47,6 +47,8 @@ def test_every_documented_key_is_returned(run, world, registry_host):
     }
     other = {"deployment": results["image_verify"][0]["deployment"], "devices": [], "compare_with": None, "launcher": False}
     results["image_verify"].append(run("image_verify", versions={"old": other}))
+    hardware.nvidia(tree, hook=True)
+    results["image_verify"].append(run("image_verify", name="lab/app:1", level="full"))
     for name in PUBLIC:
         assert {key for result in results[name] for key in result} - ANSIBLE_KEYS == set(documented(name)) - {"problem"}
 
