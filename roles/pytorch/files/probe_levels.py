@@ -1,12 +1,13 @@
-"""Which tests a level has, and their order."""
+"""Which tests a level has, and their order.
+
+What smoke does not need is imported where it is used, since each import is compiled afresh.
+"""
 
 from __future__ import annotations
 
 import time
 
 import probe_exact
-import probe_load
-import probe_memory
 import probe_rates
 import torch
 from probe_device import Device, computing_in
@@ -49,7 +50,8 @@ def test_device(request: Request, record: Record) -> None:
     probe_exact.check_backward(device)
     probe_exact.check_convolution(device)
     if request["level"] == "full":
-        import probe_training  # only here and below, since smoke would spend time on compiling them
+        import probe_memory
+        import probe_training
 
         probe_rates.measure_bandwidth(device, request, record)
         may_fill = request.get("sweep", True)
@@ -59,6 +61,8 @@ def test_device(request: Request, record: Record) -> None:
         device.release_cached_memory()
     record["seconds"] = round(time.perf_counter() - started, 2)
     if request.get("burn_in"):
+        import probe_load
+
         probe_load.burn_in(device, request["burn_in"], record)
     if request["level"] == "full":
         import probe_compile
@@ -68,4 +72,6 @@ def test_device(request: Request, record: Record) -> None:
 
 def load_neighbour(request: Request, record: Record) -> None:
     """Keep a device under load while others are tested."""
+    import probe_load
+
     probe_load.work_until_stopped(open_device(request["backend"], record), record)

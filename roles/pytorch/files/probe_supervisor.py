@@ -25,7 +25,7 @@ from pathlib import Path
 from probe_host import compiler_folder, scratch_file, scratch_folder
 from probe_records import MARK, DeviceEntry, Record, Request, ScriptError, emit
 
-POLL_SECONDS = 0.02
+POLL_SECONDS = 0.01
 LONGEST_WAIT = 120  # seconds for which devices that are ready wait for one that is not
 STOP_SECONDS = 10  # for a neighbour to check its last products
 OUTPUT_CHARACTERS = 20_000  # After a crash, the dump of the threads follows the words that tell its cause.
