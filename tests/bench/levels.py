@@ -63,11 +63,11 @@ def level_times(folder):
 
 
 def healthy_runs(folder):
-    """The lab's image has no compiler, so that one warning is right, and is left out."""
+    """The lab's image has no compiler, so that one warning is right, and is left out. The lab's limits for slow devices are loose."""
     nodes = [machines.Machine("node1")]
     reset(nodes)
     site = Site(folder, nodes, machines.Machine("head"))
-    site.variables.update(pytorch_ignore_checks=["compile_broken"], pytorch_slow_history_shortfall=0.15)
+    site.variables["pytorch_ignore_checks"] = ["compile_broken"]
     try:
         with contextlib.redirect_stdout(io.StringIO()):
             site.play(pytorch_verify_level="none")
