@@ -124,6 +124,7 @@ class Conda:
             if outcome.ok or not blamed or not re.search(UNSOLVABLE, outcome.output):
                 return outcome
             extras.remove(blamed[-1])
+            shutil.rmtree(prefix, ignore_errors=True)
 
     def _solve(self, prefix: Path, *flags: str) -> process.Outcome:
         outcome = self._create_afresh(prefix, *flags)

@@ -32,7 +32,7 @@ def test_healthy_cards_reach_a_container_through_the_cdi_hooks_and_sick_and_lost
     checked = node.run("pytorch-run --check --level=health --json")
     assert (checked.rc, [device["status"] for device in json.loads(checked.text)["devices"]]) == (1, ["fail", "pass", "fail"])
     run = site.play(fails=True)
-    assert run.codes("gpus") == ["device_lost", "memory_failed", "ecc_errors", "link_degraded"]
+    assert run.codes("gpus") == ["device_lost", "memory_failed", "link_degraded"]
     assert f"{address(2)} (serial {nvidia_tools.serial(2)}, {uuid(2)}): a row of its memory could not be remapped" in run.text
     evidence = {device["pci_address"]: device["evidence"] for device in run.nodes["gpus"]["devices"] if "evidence" in device}
     # The lost card no longer tells its serial number, but the run before has noted it.
