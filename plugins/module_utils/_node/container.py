@@ -15,7 +15,7 @@ from .._problems import Failure
 from .._system import fileio, probing, process
 from .._system.caller import Caller
 from .._types import Deployment
-from .._vendors import known  # noqa: F401  It adds the signatures by which callers explain what the scripts print.
+from .._vendors import known  # noqa: F401  # pylint: disable=unused-import  # It adds the signatures that explain the output.
 from . import slurm
 from .command import container_for_test
 

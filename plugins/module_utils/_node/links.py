@@ -114,7 +114,7 @@ def between_cards(runner: Runner, passed: list[Unit], timeout: float, host: Host
 def explained_by(links: Links, found: Problem) -> Problem:
     """Add to a problem of the all-reduce what can explain it. Where all copies were right, the bus is no excuse for a wrong sum."""
     if "broken" in links and found["code"] in ("wrong_result", "allreduce_failed"):
-        return _with_causes(links, [(source, target) for source, target in links["broken"]], found)
+        return _with_causes(links, [(pair[0], pair[1]) for pair in links["broken"]], found)
     if found["code"] == "allreduce_failed":
         return link_causes.explained(found, link_causes.of_bus(links, link_causes.pairs_of(links)), links)
     return found

@@ -68,7 +68,7 @@ MISFITS = (
         (302, "SharedObjectSymbolNotFound|SHARED_OBJECT_SYMBOL_NOT_FOUND", "shared object symbol not found"),
         (303, "SharedObjectInitFailed|SHARED_OBJECT_INIT_FAILED", "shared object initialization failed"),
     ), "torch_broken",
-              "Code for the card is missing from the image, or does not load. Name an image built for this GPU in pytorch_images."),
+        "Code for the card is missing from the image, or does not load. Name an image built for this GPU in pytorch_images."),
     symptom(statuses((500, "SymbolNotFound|NotFound|NOT_FOUND", "named symbol not found")), SAME_CODE,
             "The image has no code for this GPU, or the container lacks a part of the driver. Upgrade the toolkit or the image."),
     symptom(rf"{BLAS}NOT_INITIALIZED", SAME_CODE, DID_NOT_START),
@@ -91,7 +91,7 @@ ACCESS = (
         (711, "TooManyPeers|TOO_MANY_PEERS", "peer mapping resources exhausted"),
         (205, "MapBufferObjectFailed|MapFailed|MAP_FAILED", r"\bmapping of buffer object failed"),
     ), SAME_CODE,
-            "The cards cannot map each other's memory. Check ACS, the IOMMU and the size of their BARs. NCCL_P2P_DISABLE=1 does without."),
+        "The cards cannot map each other's memory. Check ACS, the IOMMU and the size of their BARs. NCCL_P2P_DISABLE=1 does without."),
     symptom(statuses((801, "NotSupported|NOT_SUPPORTED", f"{SAID}operation not supported")), SAME_CODE,
             "The card or its driver lacks a feature. On a vGPU, check its profile, licence and unified memory. Or upgrade the driver."),
 )

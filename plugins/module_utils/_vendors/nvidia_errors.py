@@ -130,8 +130,8 @@ ACCESS = (
         (809, "MpsMaxConnectionsReached|MPS_MAX_CONNECTIONS_REACHED", "required to support device connections"),
         (810, "MpsClientTerminated|MPS_CLIENT_TERMINATED", "MPS client has been terminated"),
     ), "device_unavailable",
-              "The card's MPS server refuses the probe. Restart nvidia-cuda-mps-control, and check that the container has its pipe folder "
-              "and its user."),
+        "The card's MPS server refuses the probe. Restart nvidia-cuda-mps-control, and check that the container has its pipe folder "
+        "and its user."),
     Signature(r"CUDNN_STATUS_\w*ALLOC(ATION)?_FAILED", "out_of_memory"),
 )
 
