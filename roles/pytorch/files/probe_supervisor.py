@@ -25,7 +25,7 @@ from pathlib import Path
 from probe_host import compiler_folder, scratch_file, scratch_folder
 from probe_records import MARK, DeviceEntry, Record, Request, ScriptError, emit
 
-POLL_SECONDS = 0.01
+POLL_SECONDS = 0.02
 LONGEST_WAIT = 120  # seconds for which devices that are ready wait for one that is not
 STOP_SECONDS = 10  # for a neighbour to check its last products
 OUTPUT_CHARACTERS = 20_000  # After a crash, the dump of the threads follows the words that tell its cause.
@@ -245,7 +245,8 @@ class Supervisor:
 
 def supervise(request: Request, script: str) -> None:
     """Run the script again for each device and each neighbour, and print each result as it comes."""
-    with scratch_folder() as folder, compiler_folder() as variables:
+    with scratch_folder() as folder, contextlib.ExitStack() as stack:
+        variables = {} if request.get("level") == "smoke" else stack.enter_context(compiler_folder())
         supervisor = Supervisor(request, script, folder, variables)
         supervisor.start_neighbours()
         supervisor.test_devices()
